@@ -1,0 +1,1 @@
+//! Builds CUDA kernels from a build script.

@@ -1,0 +1,1 @@
+//! Typed kernel launchers for `cuda-driver`.
