@@ -1,3 +1,59 @@
-//! Development tasks.
+//! Development tasks, run as `cargo xtask <task>`. Each has its own module.
 
-fn main() {}
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+const USAGE: &str = "usage: cargo xtask <task> [options]
+
+tasks:
+";
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let Some((task, args)) = args.split_first() else {
+        bail!("no task given\n\n{USAGE}");
+    };
+    match task.as_str() {
+        "help" | "--help" | "-h" => {
+            print!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown task `{task}` (with arguments {args:?})\n\n{USAGE}"),
+    }
+}
+
+/// The root of the workspace.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask lies in the workspace's root")
+}
+
+/// The cargo that started this task, set to run in the workspace's root.
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root());
+    command
+}
+
+/// Runs a command and fails unless it succeeds.
+fn run(command: &mut Command) -> Result<()> {
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    Ok(())
+}
+
+/// Runs a command and returns its standard output. Its standard error is passed on.
+fn output(command: &mut Command) -> Result<String> {
+    let output = command
+        .stderr(std::process::Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot start {command:?}"))?;
+    let status = output.status;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    String::from_utf8(output.stdout).with_context(|| format!("{command:?} did not print UTF-8"))
+}
