@@ -1,0 +1,53 @@
+//! The crate's error.
+
+use std::{fmt, io, path::Path};
+
+/// The result of building or reading kernels.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why kernels could not be built or read.
+///
+/// `Debug` prints the same text as `Display`, so that a build script whose `main` returns this
+/// error shows the compiler's messages line by line.
+#[derive(Clone)]
+pub struct Error {
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+        }
+    }
+
+    /// For `map_err`: names the action and the file that an I/O error came from.
+    pub(crate) fn io(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::new(format!("cannot {action} `{}`: {error}", path.display()))
+    }
+
+    /// Puts what was being done in front of the cause.
+    pub(crate) fn context(self, doing: impl fmt::Display) -> Self {
+        Self::new(format!("{doing}: {self}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Returns early with a formatted [`Error`].
+macro_rules! bail {
+    ($($message:tt)*) => { return Err($crate::Error::new(format!($($message)*))) };
+}
+pub(crate) use bail;

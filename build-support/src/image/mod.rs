@@ -1,0 +1,15 @@
+//! What a kernel image holds: the interface between this crate and `#[kernels]`.
+//!
+//! Not covered by semantic versioning. It has no dependencies, because every user of the macro
+//! compiles it.
+
+mod built;
+mod ptx;
+mod record;
+mod signatures;
+pub(crate) mod text;
+
+pub use built::Built;
+pub use ptx::Ptx;
+pub use record::{Format, Record};
+pub use signatures::{Class, Kernel, Kind, Param, Signatures, Space, Type, Variable};
