@@ -1,5 +1,8 @@
 //! Development tasks, run as `cargo xtask <task>`. Each has its own module.
 
+#[cfg(feature = "bindgen")]
+mod bindings;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -8,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 const USAGE: &str = "usage: cargo xtask <task> [options]
 
 tasks:
+    bindings    regenerate the driver bindings, or --check them
 ";
 
 fn main() -> Result<()> {
@@ -16,12 +20,29 @@ fn main() -> Result<()> {
         bail!("no task given\n\n{USAGE}");
     };
     match task.as_str() {
+        #[cfg(feature = "bindgen")]
+        "bindings" => bindings::run(args),
+        #[cfg(not(feature = "bindgen"))]
+        "bindings" => rerun_with_bindgen(task, args),
         "help" | "--help" | "-h" => {
             print!("{USAGE}");
             Ok(())
         }
-        _ => bail!("unknown task `{task}` (with arguments {args:?})\n\n{USAGE}"),
+        _ => bail!("unknown task `{task}`\n\n{USAGE}"),
     }
+}
+
+/// Runs a task in a build of xtask that has bindgen, which the other tasks need not wait for.
+#[cfg(not(feature = "bindgen"))]
+fn rerun_with_bindgen(task: &str, args: &[String]) -> Result<()> {
+    let status = cargo()
+        .current_dir(std::env::current_dir()?)
+        .args(["run", "--quiet", "--package=xtask", "--features=bindgen"])
+        .args(["--", task])
+        .args(args)
+        .status()
+        .context("cannot start cargo")?;
+    std::process::exit(status.code().unwrap_or(1))
 }
 
 /// The root of the workspace.

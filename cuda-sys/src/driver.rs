@@ -1,0 +1,147 @@
+//! The table of functions, filled on demand.
+
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{fmt, mem, ptr};
+
+use crate::generated::{SYMBOL_COUNT, SYMBOLS};
+
+/// A slot that has not been looked up.
+const UNBOUND: *mut c_void = ptr::null_mut();
+/// A slot whose function the driver lacks. No function lies at this address.
+const MISSING: *mut c_void = ptr::without_provenance_mut(1);
+
+type Lookup = dyn Fn(&CStr) -> *const c_void + Send + Sync;
+
+#[derive(PartialEq, Eq)]
+pub(crate) struct Symbol {
+    /// The exported name, with a NUL at its end.
+    pub(crate) name: &'static str,
+    pub(crate) since: u32,
+}
+
+/// A CUDA driver's functions.
+///
+/// Each is looked up by its exported name when first asked for. After that, asking costs one
+/// atomic load. A library that was opened is never unloaded, so function pointers outlive the
+/// `Driver` that gave them.
+pub struct Driver {
+    slots: [AtomicPtr<c_void>; SYMBOL_COUNT],
+    lookup: Box<Lookup>,
+    source: String,
+}
+
+impl Driver {
+    /// Takes functions from `lookup`, which maps an exported name to an address, or to null if
+    /// there is no such function. `source` describes it in messages.
+    ///
+    /// This serves a host that has loaded the driver already, and stand-ins for the driver.
+    ///
+    /// ```
+    /// // SAFETY: this look-up returns no address at all.
+    /// let driver = unsafe { cuda_sys::Driver::from_lookup("nothing", |_| std::ptr::null()) };
+    /// assert_eq!(driver.cuFuncGetParamInfo().unwrap_err().since(), 12040);
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// Each address must be that of a function with the signature and the behaviour of the
+    /// driver's export of that name, and stay valid for as long as the process runs.
+    /// `cuGetProcAddress` is not such a look-up: it picks among variants by version.
+    #[must_use]
+    pub unsafe fn from_lookup(
+        source: impl Into<String>,
+        lookup: impl Fn(&CStr) -> *const c_void + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            slots: [const { AtomicPtr::new(UNBOUND) }; SYMBOL_COUNT],
+            lookup: Box::new(lookup),
+            source: source.into(),
+        }
+    }
+
+    /// Where the functions come from: the file that was loaded (on Unix, its full path), or the
+    /// description given to [`from_lookup`](Self::from_lookup).
+    #[must_use]
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// # Safety
+    ///
+    /// `F` must be the function pointer type of the symbol in `slot`.
+    #[inline]
+    pub(crate) unsafe fn function<F>(&self, slot: usize) -> Result<F, MissingFunction> {
+        let mut address = self.slots[slot].load(Ordering::Acquire);
+        if address <= MISSING {
+            address = self.bind(slot)?;
+        }
+        // SAFETY: `from_lookup`'s caller vouches for the address, and ours for its type.
+        Ok(unsafe { mem::transmute_copy(&address) })
+    }
+
+    /// Threads may race here, but they all store the same answer.
+    #[cold]
+    fn bind(&self, slot: usize) -> Result<*mut c_void, MissingFunction> {
+        let symbol = &SYMBOLS[slot];
+        let mut address = self.slots[slot].load(Ordering::Acquire);
+        if address == UNBOUND {
+            let name = CStr::from_bytes_with_nul(symbol.name.as_bytes());
+            let found = (self.lookup)(name.expect("generated names end in NUL")).cast_mut();
+            address = if found.is_null() { MISSING } else { found };
+            self.slots[slot].store(address, Ordering::Release);
+        }
+        if address == MISSING {
+            return Err(MissingFunction(symbol));
+        }
+        Ok(address)
+    }
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Driver")
+            .field("source", &self.source)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The driver does not export a function, which usually means that it is too old.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct MissingFunction(&'static Symbol);
+
+impl MissingFunction {
+    /// The function's exported name.
+    #[must_use]
+    pub fn name(&self) -> &'static str {
+        self.0.name.trim_end_matches('\0')
+    }
+
+    /// The version that introduced it, as `cuDriverGetVersion` counts: 12040 is CUDA 12.4.
+    #[must_use]
+    pub fn since(&self) -> u32 {
+        self.0.since
+    }
+}
+
+impl fmt::Display for MissingFunction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, major, minor) = (self.name(), self.since() / 1000, self.since() % 1000 / 10);
+        write!(
+            f,
+            "the CUDA driver has no `{name}`, which needs a driver for CUDA {major}.{minor} or \
+             later; update the driver"
+        )
+    }
+}
+
+impl fmt::Debug for MissingFunction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MissingFunction")
+            .field("name", &self.name())
+            .field("since", &self.since())
+            .finish()
+    }
+}
+
+impl std::error::Error for MissingFunction {}

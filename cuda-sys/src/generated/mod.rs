@@ -1,0 +1,16 @@
+//! The output of `cargo xtask bindings`. Only this file is written by hand.
+
+#![allow(missing_docs, reason = "NVIDIA documents these items")]
+#![allow(nonstandard_style, reason = "items keep their C names")]
+#![allow(clippy::type_complexity, reason = "C dictates the signatures")]
+
+use std::ffi::*;
+use std::ptr::without_provenance_mut;
+
+use crate::driver::{Driver, MissingFunction, Symbol};
+
+include!("constants.rs");
+include!("enums.rs");
+include!("functions.rs");
+include!("layout.rs");
+include!("types.rs");
