@@ -11,11 +11,26 @@ use super::model::Api;
 
 const HEADING: &str = "# The released items of the bindings, format 1. See `cargo xtask bindings`.";
 
-#[derive(Debug, Default)]
+/// Constants that are meant to change: the header's version, and the end markers of enums.
+const GROWING: &[&str] = &[
+    "CUDA_VERSION",
+    "CU_ATOMIC_OPERATION_MAX",
+    "CU_COREDUMP_MAX",
+    "CU_DEVICE_ATTRIBUTE_MAX",
+    "CU_EXEC_AFFINITY_TYPE_MAX",
+    "CU_FUNCTION_LOADING_STATE_MAX",
+    "CU_FUNC_ATTRIBUTE_MAX",
+    "CU_JIT_NUM_INPUT_TYPES",
+    "CU_JIT_NUM_OPTIONS",
+    "CU_LIBRARY_NUM_OPTIONS",
+    "CU_LIMIT_MAX",
+];
+
+#[derive(Debug)]
 pub struct Ledger(BTreeMap<String, String>);
 
 /// How one ledger differs from an earlier one.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug)]
 pub struct Changes<'a> {
     pub added: Vec<&'a str>,
     /// The name of each item that was dropped or changed, and what became of it.
@@ -96,10 +111,45 @@ impl fmt::Display for Ledger {
     }
 }
 
-/// Whether a constant is meant to change: the header's version, or the end marker of an enum.
 fn grows(name: &str) -> bool {
-    name == "CUDA_VERSION"
-        || name.ends_with("_MAX")
-        || name.contains("_NUM_OPTIONS")
-        || name == "CU_JIT_NUM_INPUT_TYPES"
+    GROWING.contains(&name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ledger(items: &str) -> Ledger {
+        Ledger::parse(&format!("{HEADING}\n{items}")).unwrap()
+    }
+
+    #[test]
+    fn additions_are_reported_and_break_nothing() {
+        let (old, new) = (ledger("E enum u32"), ledger("E enum u32\nE::A = 1"));
+        let changes = new.changes_since(&old);
+        assert_eq!(changes.added, ["E::A"]);
+        assert_eq!(changes.broken, []);
+    }
+
+    #[test]
+    fn dropped_and_changed_items_are_breaks() {
+        let (old, new) = (ledger("E::A = 1\nE::B = 2"), ledger("E::A = 3"));
+        let expected = [
+            ("E::A", "was `= 1`, is now `= 3`".to_owned()),
+            ("E::B", "dropped".to_owned()),
+        ];
+        assert_eq!(new.changes_since(&old).broken, expected);
+    }
+
+    #[test]
+    fn a_ledger_saved_on_windows_reads_the_same() {
+        let clean = ledger("E enum u32\n").to_string();
+        let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        assert_eq!(Ledger::parse(&saved).unwrap().to_string(), clean);
+    }
+
+    #[test]
+    fn another_format_is_refused() {
+        assert!(Ledger::parse("# format 2\nE enum u32").is_err());
+    }
 }
