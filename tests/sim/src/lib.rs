@@ -1,1 +1,3 @@
 //! A simulated CUDA driver for tests.
+
+pub mod ptx;
