@@ -2,9 +2,11 @@
 
 #[cfg(feature = "bindgen")]
 mod bindings;
+mod bundle;
+mod ci;
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -12,9 +14,19 @@ const USAGE: &str = "usage: cargo xtask <task> [options]
 
 tasks:
     bindings    regenerate the driver bindings, or --check them
+    bundle      pack tests, examples and benchmarks for a GPU machine without Rust
+    ci          run every check that needs no GPU
 ";
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = dispatch() else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn dispatch() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let Some((task, args)) = args.split_first() else {
         bail!("no task given\n\n{USAGE}");
@@ -24,6 +36,8 @@ fn main() -> Result<()> {
         "bindings" => bindings::run(args),
         #[cfg(not(feature = "bindgen"))]
         "bindings" => rerun_with_bindgen(task, args),
+        "bundle" => bundle::run(args),
+        "ci" => ci::run(args),
         "help" | "--help" | "-h" => {
             print!("{USAGE}");
             Ok(())

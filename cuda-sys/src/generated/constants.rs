@@ -2,8 +2,8 @@
 
 pub const CUDA_VERSION: u32 = 13050;
 pub const CU_IPC_HANDLE_SIZE: u32 = 64;
-pub const CU_STREAM_LEGACY: CUstream = CUstream(without_provenance_mut(0x1 as usize));
-pub const CU_STREAM_PER_THREAD: CUstream = CUstream(without_provenance_mut(0x2 as usize));
+pub const CU_STREAM_LEGACY: CUstream = CUstream(without_provenance_mut(0x1));
+pub const CU_STREAM_PER_THREAD: CUstream = CUstream(without_provenance_mut(0x2));
 pub const CU_COMPUTE_ACCELERATED_TARGET_BASE: u32 = 0x10000;
 pub const CU_COMPUTE_FAMILY_TARGET_BASE: u32 = 0x20000;
 pub const CU_GRAPH_COND_ASSIGN_DEFAULT: u32 = 0x1;

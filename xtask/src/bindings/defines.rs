@@ -10,7 +10,11 @@ const NOT_VALUES: &[&str] = &["CUDAAPI", "CUDA_CB"];
 pub fn constants(header: &str, enums: &[Enum]) -> Result<Vec<Constant>> {
     let mut constants = Vec::new();
     for line in header.lines() {
-        let code = line.split('/').next().unwrap_or_default();
+        let code = line
+            .split("/*")
+            .flat_map(|code| code.split("//"))
+            .next()
+            .unwrap_or_default();
         let mut words = code.split_whitespace();
         let (Some("#define"), Some(name)) = (words.next(), words.next()) else {
             continue;
@@ -34,7 +38,12 @@ pub fn constants(header: &str, enums: &[Enum]) -> Result<Vec<Constant>> {
 fn translate<'a>(body: &'a str, enums: &'a [Enum]) -> Option<(&'a str, String)> {
     if let Some(cast) = body.strip_prefix("((") {
         let (ty, value) = cast.strip_suffix(')')?.split_once(')')?;
-        let pointer = format!("without_provenance_mut({value} as usize)");
+        let cast = if value.starts_with("CU") {
+            " as usize"
+        } else {
+            ""
+        };
+        let pointer = format!("without_provenance_mut({value}{cast})");
         return match ty {
             "void*" => Some(("*mut c_void", pointer)),
             "CUstream" => Some((ty, format!("{ty}({pointer})"))),
@@ -52,4 +61,27 @@ fn translate<'a>(body: &'a str, enums: &'a [Enum]) -> Option<(&'a str, String)> 
     let has_value = |e: &&Enum| e.values.iter().any(|(name, _)| name == body);
     let owner = &enums.iter().find(has_value)?.name;
     Some((owner, format!("{owner}::{body}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_casts_are_translated_without_their_comments() {
+        let header =
+            "#define CU_A 0x10 /**< words */\r\n#define CU_B ((CUdevice)-1)\r\n#define CU_GUARD";
+        let constants = constants(header, &[]).unwrap();
+        let found: Vec<_> = constants
+            .iter()
+            .map(|c| [&c.name, &c.ty, &c.value])
+            .collect();
+        assert_eq!(found, [["CU_A", "u32", "0x10"], ["CU_B", "CUdevice", "-1"]]);
+    }
+
+    #[test]
+    fn a_macro_of_an_unknown_shape_is_refused_by_name() {
+        let error = constants("#define CU_NEW (1 << 3)", &[]).unwrap_err();
+        assert!(error.to_string().contains("CU_NEW"), "{error}");
+    }
 }

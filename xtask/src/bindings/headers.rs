@@ -33,7 +33,9 @@ pub fn read(include: &Path) -> Result<Api> {
     for &name in retired::FUNCTIONS {
         if api.functions.iter().all(|f| f.name != name) {
             let index = internal.iter().position(|f| f.name == name);
-            let index = index.with_context(|| format!("cuda.h does not declare `{name}`"))?;
+            let index = index.with_context(|| {
+                format!("this cuda.h lacks `{name}`; use one that is no older than the bindings")
+            })?;
             api.functions.push(internal.swap_remove(index));
         }
     }
