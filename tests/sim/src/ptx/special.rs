@@ -16,6 +16,7 @@ pub struct Place {
 impl Place {
     fn thread_id(&self, axis: usize) -> u32 {
         match axis {
+            0 if self.thread < self.block[0] => self.thread,
             0 => self.thread % self.block[0],
             1 => self.thread / self.block[0] % self.block[1],
             _ => self.thread / self.block[0] / self.block[1],

@@ -16,7 +16,7 @@ pub struct Type {
     pub class: Class,
     /// The width of one value.
     pub bits: u32,
-    /// Two 16-bit floats share a register.
+    /// Two 16-bit values share a register.
     pub paired: bool,
 }
 
@@ -38,11 +38,11 @@ impl Type {
         let (class, bits) = match name {
             "pred" => (Class::Unsigned, 1),
             "b8" | "u8" => (Class::Unsigned, 8),
-            "b16" | "u16" => (Class::Unsigned, 16),
+            "b16" | "u16" | "u16x2" => (Class::Unsigned, 16),
             "b32" | "u32" => (Class::Unsigned, 32),
             "b64" | "u64" => (Class::Unsigned, 64),
             "s8" => (Class::Signed, 8),
-            "s16" => (Class::Signed, 16),
+            "s16" | "s16x2" => (Class::Signed, 16),
             "s32" => (Class::Signed, 32),
             "s64" => (Class::Signed, 64),
             "f16" | "f16x2" => (Class::Float, 16),
@@ -109,7 +109,8 @@ impl Type {
     /// Applies `operation` to the value in each operand, or to each half of a pair.
     pub fn each(self, operands: [u64; 3], operation: impl Fn([u64; 3]) -> u64) -> u64 {
         if self.paired {
-            let half = |shift: u32| operation(operands.map(|x| (x >> shift) & 0xffff)) << shift;
+            let half =
+                |shift: u32| (operation(operands.map(|x| (x >> shift) & 0xffff)) & 0xffff) << shift;
             half(0) | half(16)
         } else {
             operation(operands)

@@ -1,7 +1,7 @@
 //! Logic, shifts and bit fields.
 
-use super::Decoded;
 use super::statement::{Statement, invalid};
+use super::{Decoded, Refusal};
 use crate::ptx::code::Op;
 use crate::ptx::types::Type;
 
@@ -63,7 +63,7 @@ fn join(low: u64, high: u64) -> u64 {
     (high << 32) | Type::U32.truncate(low)
 }
 
-fn funnel_shift(statement: &mut Statement<'_>) -> Result<Op, super::Refusal> {
+fn funnel_shift(statement: &mut Statement<'_>) -> Result<Op, Refusal> {
     Ok(Op::Ternary(
         match (statement.one_of("l r"), statement.one_of("wrap clamp")) {
             ("l", "wrap") => |_, a, b, c| (join(a, b) << (c & 31)) >> 32,

@@ -1,6 +1,6 @@
 //! Moves, conversions and memory accesses.
 
-use super::statement::{Statement, build, invalid};
+use super::statement::{Statement, build, invalid, unsupported};
 use super::{Argument, Decoded, Refusal};
 use crate::ptx::code::{Access, Op, Operand, Ternary};
 use crate::ptx::float::{self, Conversion, Mode, Rounding};
@@ -68,7 +68,7 @@ fn space(statement: &mut Statement<'_>) -> Space {
 pub fn address(statement: &mut Statement<'_>) -> Decoded {
     let (op, ty): (Op, _) = if statement.mnemonic == "isspacep" {
         if statement.flag("const") {
-            return super::statement::unsupported("telling constant from global memory");
+            return unsupported("telling constant from global memory");
         }
         (
             Op::Binary(|_, address, window| (Space::of(address).window() == window).into()),

@@ -7,7 +7,7 @@ use crate::ptx::special;
 use crate::ptx::types::Type;
 
 /// Types that PTX has and the interpreter lacks.
-const OTHER_TYPES: &str = "b128 tf32 f32x2 s16x2 u16x2 e4m3x2 e5m2x2 e2m1x2 e2m3x2 e3m2x2 \
+const OTHER_TYPES: &str = "b128 tf32 f32x2 e4m3x2 e5m2x2 e2m1x2 e2m3x2 e3m2x2 \
     ue8m0x2 u4 s4 u2 s2";
 
 #[derive(Debug)]

@@ -19,6 +19,15 @@ fn span(address: u64, size: usize) -> Range<usize> {
 impl Machine<'_, '_> {
     pub fn load(&mut self, instruction: &Instruction, access: &Access) -> Result<(), Trap> {
         let (ty, address) = (instruction.ty, self.address(instruction, access)?);
+        // Most loads are of one parameter, for which this avoids a copy of variable length.
+        if (access.space, access.count) == (Space::Param, 1)
+            && let Some(bytes) = self.grid.launch.params.get(span(address, 8))
+            && let Ok(word) = bytes.try_into()
+        {
+            self.thread
+                .set(instruction.outputs[0], ty.extend(u64::from_le_bytes(word)));
+            return Ok(());
+        }
         // Spare bytes at the end let every element be read as a whole word.
         let mut bytes = [0; MAX_ACCESS + 8];
         self.read_memory(address, &mut bytes[..ty.bytes() * access.count])?;

@@ -44,6 +44,9 @@ impl Machine<'_, '_> {
             let result = match op {
                 Op::Nothing => continue,
                 Op::Move => input(0),
+                Op::Binary(operation) if ty.paired => {
+                    ty.each([input(0), input(1), 0], |[a, b, _]| operation(ty, a, b))
+                }
                 Op::Binary(operation) => operation(ty, input(0), input(1)),
                 Op::Ternary(operation) => operation(ty, input(0), input(1), input(2)),
                 Op::Quaternary(operation) => operation(ty, [0, 1, 2, 3].map(input)),
@@ -142,31 +145,19 @@ impl Machine<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, operand: &Operand) -> u64 {
         match *operand {
             Operand::Register(register) => self.thread.get(register),
             Operand::Constant(value) => value,
-            _ => self.read_rare(operand),
-        }
-    }
-
-    fn read_rare(&self, operand: &Operand) -> u64 {
-        let Grid {
-            kernel,
-            launch,
-            place,
-            ..
-        } = &self.grid;
-        match *operand {
-            Operand::Register(_) | Operand::Constant(_) => self.read(operand),
             Operand::Not(register) => !self.thread.get(register),
-            Operand::Special(read, axis) => read(place, axis.into()).into(),
+            Operand::Special(read, axis) => read(&self.grid.place, axis.into()).into(),
             Operand::Variable(index, offset) => {
-                launch.variables[index as usize].wrapping_add(offset)
+                self.grid.launch.variables[index as usize].wrapping_add(offset)
             }
             Operand::Frame(offset) => offset.wrapping_add(self.thread.frame.local as u64),
             Operand::Shared(id, offset) => {
+                let kernel = self.grid.kernel;
                 let found = kernel.shared.binary_search_by_key(&id, |placed| placed.0);
                 let start = found.map_or(kernel.dynamic_shared_start, |at| kernel.shared[at].1);
                 offset.wrapping_add(start.into())

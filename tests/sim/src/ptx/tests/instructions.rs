@@ -33,6 +33,8 @@ fn integer_edges() {
         ("mad.hi.s32 r0, -1, 1, 5", 4),
         ("mul.wide.s16 r0, 0xffff, 3", -3i32 as u32),
         ("mul24.lo.s32 r0, 0xffffff, 2", -2i32 as u32),
+        ("add.s16x2 r0, 0x0001ffff, 0x00010001", 0x0002_0000),
+        ("max.s16x2 r0, 0x0001ffff, 0xffff0002", 0x0001_0002),
         ("sad.s32 r0, -3, 4, 10", 17),
         ("add.cc.u32 r0, -1, 1; addc.u32 r0, 1, 1", 3),
         ("sub.cc.u32 r0, 0, 1; subc.u32 r0, 5, 1", 3),

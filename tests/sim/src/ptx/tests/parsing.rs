@@ -160,7 +160,7 @@ fn instructions_with_swapped_parts_never_panic() {
          cvt.rzi cvt.rm cvt.sat cvta.shared ld.shared ld.v4 st.local st.v2 atom.inc atom.add \
          red.cas bar.red shfl.sync.up vote.sync.any call",
     );
-    let types = split(".pred .s8 .u16 .s32 .b32 .u64 .s64 .f16 .bf16x2 .f32 .f64");
+    let types = split(".pred .s8 .u16 .s32 .b32 .u64 .s64 .s16x2 .f16 .bf16x2 .f32 .f64");
     let operands =
         split("r0 d !p -1 0 64 1e300 0x8000000000000000 [s] [l+4] s {r0,r1} {d,d,d,d} (l)");
     let (mut random, mut ran) = (Random(5), 0);
