@@ -12,12 +12,29 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Error {
     message: String,
+    is_missing_compiler: bool,
 }
 
 impl Error {
+    /// Whether the only trouble is that no compiler was found. A crate whose GPU support is
+    /// optional can go on without its kernels then, and still fail on a mistake in them.
+    #[must_use]
+    pub fn is_missing_compiler(&self) -> bool {
+        self.is_missing_compiler
+    }
+
+    #[cfg(feature = "compile")]
+    pub(crate) fn missing_compiler(message: String) -> Self {
+        Self {
+            message,
+            is_missing_compiler: true,
+        }
+    }
+
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
+            is_missing_compiler: false,
         }
     }
 
@@ -28,7 +45,10 @@ impl Error {
 
     /// Puts what was being done in front of the cause.
     pub(crate) fn context(self, doing: impl fmt::Display) -> Self {
-        Self::new(format!("{doing}: {self}"))
+        Self {
+            message: format!("{doing}: {self}"),
+            ..self
+        }
     }
 }
 

@@ -4,6 +4,8 @@
 mod bindings;
 mod bundle;
 mod ci;
+mod kernels;
+mod toolkit;
 
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -16,6 +18,8 @@ tasks:
     bindings    regenerate the driver bindings, or --check them
     bundle      pack tests, examples and benchmarks for a GPU machine without Rust
     ci          run every check that needs no GPU
+    kernels     rebuild the committed PTX with clang, or --check it
+    toolkit     install the pinned nvcc under target/ and print its path
 ";
 
 fn main() -> ExitCode {
@@ -38,6 +42,8 @@ fn dispatch() -> Result<()> {
         "bindings" => rerun_with_bindgen(task, args),
         "bundle" => bundle::run(args),
         "ci" => ci::run(args),
+        "kernels" => kernels::run(args),
+        "toolkit" => toolkit::run(args),
         "help" | "--help" | "-h" => {
             print!("{USAGE}");
             Ok(())

@@ -103,7 +103,7 @@ pub(crate) fn source_name(root: &Path, file: &Path) -> String {
         match part {
             "." => {}
             "" if index > 0 => {}
-            ".." if parts.last().is_some_and(|&last| last != ".." && last != "") => _ = parts.pop(),
+            ".." if parts.last().is_some_and(|&last| !matches!(last, ".." | "")) => _ = parts.pop(),
             _ => parts.push(part),
         }
     }

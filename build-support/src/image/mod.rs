@@ -3,7 +3,7 @@
 //! Not covered by semantic versioning. It has no dependencies, because every user of the macro
 //! compiles it.
 
-mod built;
+pub(crate) mod built;
 mod ptx;
 mod record;
 mod signatures;

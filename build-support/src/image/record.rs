@@ -108,6 +108,9 @@ impl fmt::Display for Record {
         }
         for kernel in &self.signatures.kernels {
             writeln!(f, "kernel {} {}", kernel.symbol, kernel.name)?;
+            for alias in &kernel.aliases {
+                writeln!(f, "  alias {alias}")?;
+            }
             for (word, shape) in [
                 ("max-threads", kernel.max_threads),
                 ("required-threads", kernel.required_threads),
@@ -218,6 +221,7 @@ impl Record {
                         ..Kernel::default()
                     });
                 }
+                ("alias", Some(kernel)) => kernel.aliases.push(line.rest()),
                 ("max-threads", Some(kernel)) => kernel.max_threads = line.shape()?,
                 ("required-threads", Some(kernel)) => kernel.required_threads = line.shape()?,
                 ("required-cluster", Some(kernel)) => kernel.required_cluster = line.shape()?,

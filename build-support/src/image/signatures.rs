@@ -29,7 +29,8 @@ impl Signatures {
                 if name.trim_end().ends_with(')') {
                     comparable(&kernel.to_string()) == wanted
                 } else {
-                    comparable(&kernel.name) == wanted
+                    let mut names = kernel.aliases.iter().chain([&kernel.name]);
+                    names.any(|name| comparable(name) == wanted)
                 }
             })
             .collect()
@@ -76,6 +77,8 @@ pub struct Kernel {
     pub symbol: String,
     /// The C++ name, with namespaces and template arguments; the symbol if only PTX was read.
     pub name: String,
+    /// Other spellings of the name: those that the build script instantiated it by.
+    pub aliases: Vec<String>,
     /// The parameters, in order.
     pub params: Vec<Param>,
     /// The largest block (`.maxntid`, from `__launch_bounds__`); only the product is binding.

@@ -42,7 +42,15 @@ impl Ptx {
         match bytes {
             [0x7F, b'E', b'L', b'F', ..] => bail!("it is a cubin; build it with `nvcc --ptx`"),
             [0x50, 0xED, 0x55, 0xBA, ..] => bail!("it is a fatbin; build it with `nvcc --ptx`"),
-            _ => parse::module(tokens::to_ascii(&text::normalize(bytes))?),
+            _ => parse::module(Self::clean(bytes)?),
         }
+    }
+
+    /// Only turns the text into what [`Ptx::text`] would be, without reading its declarations.
+    ///
+    /// # Errors
+    /// If it has a byte outside ASCII that is not in a comment or a string.
+    pub fn clean(bytes: &[u8]) -> Result<String> {
+        tokens::to_ascii(&text::normalize(bytes))
     }
 }

@@ -1,0 +1,204 @@
+//! A builder's settings, checked and with every path made absolute.
+
+use std::path::{Path, PathBuf};
+
+use super::{Kernels, architecture::Architecture, cargo, hash};
+use crate::{
+    Format,
+    error::{Result, bail},
+    image::built::source_name,
+};
+
+/// How signature files write the start of a path under `OUT_DIR`.
+const OUT_DIR: &str = "$OUT_DIR";
+
+pub(super) struct Plan<'a> {
+    pub(super) settings: &'a Kernels,
+    pub(super) root: PathBuf,
+    pub(super) out_dir: PathBuf,
+    pub(super) includes: Vec<PathBuf>,
+    /// `-DNAME=value` for each macro.
+    pub(super) defines: Vec<String>,
+    /// Oldest first, each once.
+    pub(super) architectures: Vec<Architecture>,
+    pub(super) sources: Vec<Source<'a>>,
+}
+
+pub(super) struct Source<'a> {
+    /// What the macro calls it.
+    pub(super) name: String,
+    /// Where it is, or where generated text pretends to be.
+    pub(super) path: PathBuf,
+    pub(super) generated: Option<&'a str>,
+    /// The templates to instantiate.
+    pub(super) instances: Vec<String>,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(settings: &'a Kernels, root: PathBuf, out_dir: PathBuf) -> Result<Self> {
+        let mut plan = Self {
+            settings,
+            includes: settings
+                .includes
+                .iter()
+                .map(|folder| root.join(folder))
+                .collect(),
+            defines: settings
+                .defines
+                .iter()
+                .map(|(name, value)| define(name, value))
+                .collect::<Result<_>>()?,
+            architectures: architectures(settings.architectures.iter().map(String::as_str))?,
+            sources: Vec::new(),
+            root,
+            out_dir,
+        };
+        for (path, generated) in &settings.sources {
+            plan.add_source(path, generated.as_deref())?;
+        }
+        if plan.sources.is_empty() {
+            bail!("cannot build kernels: no source was given; add one with `file` or `source`");
+        }
+        for (file, instance) in &settings.instances {
+            let name = plan.name_of(file);
+            let Some(source) = plan.sources.iter_mut().find(|source| source.name == name) else {
+                bail!(
+                    "cannot instantiate `{instance}`: `{name}` is not among this builder's sources"
+                );
+            };
+            source
+                .instances
+                .push(instance.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+        Ok(plan)
+    }
+
+    fn add_source(&mut self, path: &Path, generated: Option<&'a str>) -> Result<()> {
+        let (name, path) = (self.name_of(path), self.root.join(path));
+        if generated.is_none() {
+            self.watch(&path);
+            if !path.is_file() {
+                bail!(
+                    "cannot build `{name}`: there is no file `{}`; paths start at the folder of `Cargo.toml`",
+                    path.display()
+                );
+            }
+        }
+        match self.sources.iter().find(|source| source.name == name) {
+            None => self.sources.push(Source {
+                name,
+                path,
+                generated,
+                instances: Vec::new(),
+            }),
+            Some(same) if same.path == path && same.generated == generated => {}
+            Some(_) => bail!("cannot build `{name}`: two different sources have that name"),
+        }
+        Ok(())
+    }
+
+    /// Has Cargo watch an input, unless the script itself writes it and so would always run again.
+    pub(super) fn watch(&self, path: &Path) {
+        if !path.starts_with(&self.out_dir) {
+            cargo::watch(path);
+        }
+    }
+
+    fn name_of(&self, path: &Path) -> String {
+        source_name(&self.root, path.strip_prefix(&self.out_dir).unwrap_or(path))
+    }
+
+    pub(super) fn override_architectures(&mut self, list: &str) -> Result<()> {
+        let items = list.split([',', ';', ' ']).filter(|item| !item.is_empty());
+        self.architectures = architectures(items)
+            .map_err(|error| error.context("cannot use `CUDA_DRIVER_ARCHITECTURES`"))?;
+        Ok(())
+    }
+
+    /// The hash of every setting that shapes this source's image, the same on every machine.
+    pub(super) fn options_hash(&self, source: &Source) -> String {
+        let includes = self
+            .includes
+            .iter()
+            .filter_map(|folder| self.portable(folder));
+        hash::Fields::default()
+            .add(
+                "generated",
+                source.generated.map(|text| hash::of_text(text.as_bytes())),
+            )
+            .add("instance", &source.instances)
+            .add("include", includes)
+            .add("define", &self.defines)
+            .add("flag", &self.settings.flags)
+            .add("nvcc-flag", &self.settings.nvcc_flags)
+            .add("clang-flag", &self.settings.clang_flags)
+            .add("architecture", &self.architectures)
+            .add("format", self.settings.format.map(Format::extension))
+            .add("debug", self.settings.debug.then_some(true))
+            .finish()
+    }
+
+    /// The folders that a project's own files lie in, each with a name that does not depend on
+    /// where the project is.
+    fn bases(&self) -> impl Iterator<Item = (String, &PathBuf)> {
+        let includes = self.includes.iter().zip(0..);
+        [
+            (OUT_DIR.to_owned(), &self.out_dir),
+            (".".to_owned(), &self.root),
+        ]
+        .into_iter()
+        .chain(includes.map(|(folder, index)| (format!("$INCLUDE{index}"), folder)))
+    }
+
+    /// How a signature file names this path; `None` if it is the system's and not the project's.
+    pub(super) fn portable(&self, path: &Path) -> Option<String> {
+        self.bases().find_map(|(base, folder)| {
+            let parts = path
+                .strip_prefix(folder)
+                .ok()?
+                .iter()
+                .map(|part| part.to_string_lossy());
+            Some(parts.fold(base, |path, part| format!("{path}/{part}")))
+        })
+    }
+
+    /// Undoes [`Self::portable`]. `None` if it lay in an outside include folder that this machine
+    /// lacks: a library that only compiling needs.
+    pub(super) fn locate(&self, portable: &str) -> Option<PathBuf> {
+        let (base, rest) = portable.split_once('/').unwrap_or((portable, ""));
+        match self.bases().find(|(name, _)| name == base) {
+            Some((_, folder)) => folder.is_dir().then(|| folder.join(rest)),
+            None => Some(self.root.join(portable)),
+        }
+    }
+}
+
+fn architectures<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<Architecture>> {
+    let mut list = names.map(str::parse).collect::<Result<Vec<_>>>()?;
+    list.sort();
+    list.dedup();
+    Ok(list)
+}
+
+fn define(name: &str, value: &str) -> Result<String> {
+    let (identifier, parameters) = name.split_once('(').unwrap_or((name, ")"));
+    let in_name = |c: char| c.is_alphanumeric() || c == '_';
+    let is_valid = identifier.starts_with(|c: char| in_name(c) && !c.is_numeric())
+        && identifier.chars().all(in_name)
+        && parameters
+            .strip_suffix(')')
+            .is_some_and(|list| list.chars().all(|c| in_name(c) || ", .".contains(c)));
+    if !is_valid {
+        bail!(
+            "cannot define `{name}`: a macro's name is an identifier, such as `TILE` or `MIN(a, b)`"
+        );
+    }
+    if value.contains('\0') {
+        bail!("cannot define `{name}`: its value holds a NUL character; write it as `\\0`");
+    }
+    // A preprocessor would drop whatever follows a line break.
+    Ok(format!(
+        "-D{name}={}",
+        value.replace("\r\n", " ").replace(['\r', '\n'], " ")
+    ))
+}

@@ -1,0 +1,121 @@
+//! Finds a compiler.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use super::{cargo, compiler::Compiler};
+use crate::{Error, Result};
+
+/// The choice that forbids compiling.
+pub(super) const NONE: &str = "none";
+
+/// The variables that name a toolkit's folder, in the order they are tried.
+const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"];
+
+const NVCC_PLACES: &str = "nvcc in `NVCC`, `CUDA_HOME`, `CUDA_PATH`, `CUDA_ROOT`, `CONDA_PREFIX`, \
+                           `PATH`, /usr/local/cuda* and /opt/cuda";
+const CLANG_PLACES: &str = "a clang with the NVPTX back end in `PATH`";
+
+/// The compiler that `choice` means: `nvcc`, `clang`, `none` or a program; by default, any.
+pub(super) fn find(choice: Option<&PathBuf>, root: &Path) -> Result<Compiler> {
+    let (found, tried) = match choice.map(|choice| (choice, choice.to_str())) {
+        Some((_, Some(NONE))) => (None, "the choice of compiler is `none`".to_owned()),
+        Some((_, Some("nvcc"))) => (nvcc(root)?, format!("looked for {NVCC_PLACES}")),
+        Some((_, Some("clang"))) => (clang(), format!("looked for {CLANG_PLACES}")),
+        Some((program, _)) => return named(program, root),
+        None => (
+            nvcc(root)?.or_else(clang),
+            format!("looked for {NVCC_PLACES}, then for {CLANG_PLACES}"),
+        ),
+    };
+    found.ok_or_else(|| {
+        Error::missing_compiler(format!(
+            "cannot build kernels: there is no CUDA compiler ({tried}); install the CUDA toolkit or \
+             clang, name one in `CUDA_DRIVER_COMPILER`, or commit output with `Kernels::prebuilt`"
+        ))
+    })
+}
+
+/// A program that someone asked for, so that any failure is an error and not a reason to go on.
+fn named(program: &Path, root: &Path) -> Result<Compiler> {
+    let is_bare = program.components().count() == 1;
+    let on_path = is_bare
+        .then(|| first_in(path_folders(), &program.to_string_lossy()))
+        .flatten();
+    Compiler::identify(on_path.unwrap_or_else(|| root.join(program)))
+}
+
+fn nvcc(root: &Path) -> Result<Option<Compiler>> {
+    if let Some(program) = cargo::var("NVCC") {
+        let compiler = named(program.as_ref(), root);
+        return compiler
+            .map(Some)
+            .map_err(|error| error.context("cannot use `NVCC`"));
+    }
+    let bin = |toolkit: PathBuf| root.join(toolkit).join("bin");
+    let named_toolkits = TOOLKIT_VARIABLES
+        .into_iter()
+        .filter_map(cargo::var)
+        .map(PathBuf::from);
+    let usual_toolkits = || {
+        let versioned = newest_first([PathBuf::from("/usr/local")], "cuda-");
+        ["/usr/local/cuda", "/opt/cuda"]
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(versioned)
+    };
+    first_in(named_toolkits.map(bin), "nvcc")
+        .or_else(|| first_in(path_folders(), "nvcc"))
+        .or_else(|| first_in(usual_toolkits().map(bin), "nvcc"))
+        .map(Compiler::identify)
+        .transpose()
+}
+
+fn clang() -> Option<Compiler> {
+    let plain = ["clang", "clang++"]
+        .into_iter()
+        .filter_map(|name| first_in(path_folders(), name));
+    plain
+        .chain(newest_first(path_folders(), "clang-"))
+        .filter_map(|program| Compiler::identify(program).ok())
+        .find(Compiler::builds_for_gpus)
+}
+
+fn path_folders() -> Vec<PathBuf> {
+    let path = cargo::var("PATH").unwrap_or_default();
+    env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .collect()
+}
+
+fn first_in(folders: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<PathBuf> {
+    let suffix = env::consts::EXE_SUFFIX;
+    let file = format!("{}{suffix}", name.strip_suffix(suffix).unwrap_or(name));
+    folders
+        .into_iter()
+        .map(|folder| folder.join(&file))
+        .find(|program| program.is_file())
+}
+
+/// The entries of these folders that are named `prefix` and a version, such as `cuda-12.8`.
+fn newest_first(folders: impl IntoIterator<Item = PathBuf>, prefix: &str) -> Vec<PathBuf> {
+    let entries = folders
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
+    let mut versioned: Vec<(Vec<u32>, PathBuf)> = entries
+        .filter_map(|entry| {
+            let name = entry.file_name();
+            let parts = name.to_str()?.strip_prefix(prefix)?.split('.');
+            Some((
+                parts.map(|part| part.parse().ok()).collect::<Option<_>>()?,
+                entry.path(),
+            ))
+        })
+        .collect();
+    versioned.sort_by(|(left, _), (right, _)| right.cmp(left));
+    versioned.into_iter().map(|(_, path)| path).collect()
+}
