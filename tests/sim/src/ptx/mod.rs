@@ -93,7 +93,7 @@ pub struct Kernel {
     pub static_shared: u32,
     /// The largest block that `.maxntid` or `.reqntid` allows.
     pub max_threads: Option<u32>,
-    cluster: Option<[u32; 3]>,
+    pub(crate) cluster: Option<[u32; 3]>,
     function: usize,
     /// Pairs of a shared variable and its address, sorted.
     shared: Vec<(u32, u32)>,

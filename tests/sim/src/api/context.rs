@@ -1,0 +1,170 @@
+//! Contexts and each thread's stack of them.
+
+use std::ffi::{c_int, c_uint};
+
+use cuda_sys::{CUcontext, CUdevice, CUresult};
+
+use super::Out;
+use super::stream::PRIORITIES;
+use crate::call::Call;
+use crate::context::Context;
+use crate::table::{Status, require, valid};
+
+const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_CONTEXT;
+
+fn retain(call: &mut Call, context: CUcontext) -> CUcontext {
+    let id = call.serial();
+    let retained = &mut call.contexts[context];
+    if retained.references == 0 {
+        retained.id = id;
+    }
+    retained.references += 1;
+    context
+}
+
+calls!(
+    fn cuDevicePrimaryCtxRetain(
+        call: &mut Call,
+        context: Out<CUcontext>,
+        device: CUdevice,
+    ) -> Status {
+        let device = call.device(device)?;
+        call.healthy(device)?;
+        context.make(|| {
+            let primary = call.devices[device].primary;
+            let primary = primary.unwrap_or_else(|| {
+                call.contexts.insert(Context {
+                    device,
+                    ..Context::default()
+                })
+            });
+            call.devices[device].primary = Some(primary);
+            Ok(retain(call, primary))
+        })
+    }
+
+    fn cuDevicePrimaryCtxRelease_v2(call: &mut Call, device: CUdevice) -> Status {
+        let primary = call.devices[call.device(device)?].primary.ok_or(INVALID)?;
+        require(call.contexts[primary].references > 0, INVALID)?;
+        call.release_context(primary)
+    }
+
+    fn cuCtxCreate_v2(
+        call: &mut Call,
+        context: Out<CUcontext>,
+        _flags: c_uint,
+        device: CUdevice,
+    ) -> Status {
+        let device = call.device(device)?;
+        call.healthy(device)?;
+        context.make(|| {
+            let created = call.contexts.insert(Context {
+                device,
+                ..Context::default()
+            });
+            call.edit_thread(|thread| thread.stack.push(created));
+            Ok(retain(call, created))
+        })
+    }
+
+    fn cuCtxDestroy_v2(call: &mut Call, context: CUcontext) -> Status {
+        let device = call.live_context(Some(context))?.device;
+        require(call.devices[device].primary != Some(context), INVALID)?;
+        call.release_context(context)?;
+        call.edit_thread(|thread| thread.stack.pop_if(|top| *top == context));
+        Ok(())
+    }
+
+    fn cuCtxGetCurrent(call: &mut Call, context: Out<CUcontext>) -> Status {
+        context.set(call.top_context().unwrap_or_default())
+    }
+
+    fn cuCtxSetCurrent(call: &mut Call, context: CUcontext) -> Status {
+        require(
+            context.is_null() || call.contexts.get(context).is_ok(),
+            INVALID,
+        )?;
+        call.edit_thread(|thread| {
+            thread.stack.pop();
+            thread.stack.extend((!context.is_null()).then_some(context));
+        });
+        Ok(())
+    }
+
+    fn cuCtxPushCurrent_v2(call: &mut Call, context: CUcontext) -> Status {
+        valid(!context.is_null())?;
+        require(call.contexts.get(context).is_ok(), INVALID)?;
+        call.edit_thread(|thread| thread.stack.push(context));
+        Ok(())
+    }
+
+    fn cuCtxPopCurrent_v2(call: &mut Call, popped: Out<CUcontext>) -> Status {
+        popped.set_optional(
+            call.edit_thread(|thread| thread.stack.pop())
+                .ok_or(INVALID)?,
+        );
+        Ok(())
+    }
+
+    fn cuCtxGetDevice(call: &mut Call, device: Out<CUdevice>) -> Status {
+        device.set(call.live_context(call.top_context())?.device as CUdevice)
+    }
+
+    fn cuCtxGetId(call: &mut Call, context: CUcontext, id: Out<u64>) -> Status {
+        let context = if context.is_null() {
+            call.top_context()
+        } else {
+            Some(context)
+        };
+        id.set(call.live_context(context)?.id)
+    }
+
+    fn cuCtxSynchronize(call: &mut Call) -> Status {
+        let (context, device) = call.current()?;
+        let code = CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+        call.invalidate(code, |capture| capture.context == context)?;
+        let all = call.contexts[context].all_work.clone();
+        call.synchronize(&all, device)
+    }
+
+    fn cuCtxGetStreamPriorityRange(
+        call: &mut Call,
+        least: Out<c_int>,
+        greatest: Out<c_int>,
+    ) -> Status {
+        call.current()?;
+        least.set_optional(*PRIORITIES.end());
+        greatest.set_optional(*PRIORITIES.start());
+        Ok(())
+    }
+
+    fn cuCtxEnablePeerAccess(call: &mut Call, peer: CUcontext, flags: c_uint) -> Status {
+        let (context, device) = call.current()?;
+        valid(flags == 0)?;
+        require(peer != context, INVALID)?;
+        let possible = call.usable(peer)? != device && call.config.peer_access;
+        require(possible, CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)?;
+        let id = call.contexts[peer].id;
+        let reaches = &mut call.contexts[context].reaches;
+        require(
+            !reaches.contains(&id),
+            CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+        )?;
+        reaches.push(id);
+        call.contexts[peer].peers |= 1 << device;
+        for region in call
+            .memory
+            .regions_mut()
+            .filter(|region| region.context == Some(peer))
+        {
+            region.devices |= 1 << device;
+        }
+        Ok(())
+    }
+
+    fn cuMemGetInfo_v2(call: &mut Call, free: Out<u64>, total: Out<u64>) -> Status {
+        free.set_optional(call.free_memory(call.current()?.1));
+        total.set_optional(call.config.device_memory);
+        Ok(())
+    }
+);

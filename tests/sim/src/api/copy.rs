@@ -1,0 +1,355 @@
+//! Copies and fills.
+
+use std::ffi::c_void;
+
+use cuda_sys::{CUDA_MEMCPY2D, CUcontext, CUdeviceptr, CUmemorytype, CUstream};
+
+use super::given;
+use crate::call::Call;
+use crate::memory::{AddressSpace, Region};
+use crate::table::{Status, valid};
+use crate::work::{Fill, Rows, Transfer, Work};
+
+const HOST: CUmemorytype = CUmemorytype::CU_MEMORYTYPE_HOST;
+const DEVICE: CUmemorytype = CUmemorytype::CU_MEMORYTYPE_DEVICE;
+const UNIFIED: CUmemorytype = CUmemorytype::CU_MEMORYTYPE_UNIFIED;
+
+/// A pageable upload larger than this waits for its stream.
+const STAGING_BYTES: u64 = 1 << 20;
+/// A pinned source no larger than this is watched for changes until its copy runs.
+const WATCHED_BYTES: u64 = 1 << 16;
+
+/// One side of a copy as the caller describes it: the kind of memory, the address and the pitch.
+#[derive(Clone, Copy)]
+struct Side(CUmemorytype, u64, u64);
+
+fn rows(
+    call: &mut Call,
+    Side(kind, address, pitch): Side,
+    width: u64,
+    height: u64,
+) -> Status<Rows> {
+    valid(height == 1 || width <= pitch && pitch <= i32::MAX as u64)?;
+    let extent = given(
+        pitch
+            .checked_mul(height - 1)
+            .and_then(|rows| rows.checked_add(width)),
+    )?;
+    let on_device = AddressSpace::is_device(address);
+    valid(address != 0 && !(kind == HOST && on_device))?;
+    let pageable = kind != DEVICE && !on_device && call.memory.region(address).is_none();
+    if !pageable && let Err(bad) = call.memory.check_held(address, extent) {
+        return Err(call.refuse_access(&bad));
+    }
+    Ok(Rows {
+        address,
+        pitch,
+        pageable,
+    })
+}
+
+/// # Safety
+///
+/// A side in host memory must be valid for as long as the driver's documentation asks.
+unsafe fn copy(
+    call: &mut Call,
+    stream: CUstream,
+    to: Side,
+    from: Side,
+    width: u64,
+    height: u64,
+) -> Status {
+    let stream = call.stream(stream)?;
+    if width == 0 || height == 0 {
+        return Ok(());
+    }
+    let (to, from) = (
+        rows(call, to, width, height)?,
+        rows(call, from, width, height)?,
+    );
+    let mut transfer = Transfer {
+        to,
+        from,
+        width,
+        height,
+        snapshot: None,
+    };
+    if call.streams[stream].capturing.is_some() {
+        return call.submit(stream, Work::Copy(transfer));
+    }
+    let is_host = |side: Rows| {
+        side.pageable
+            || call
+                .memory
+                .region(side.address)
+                .is_some_and(Region::is_host)
+    };
+    let synchronous = to.pageable || is_host(to) && is_host(from);
+    let watched =
+        is_host(from) && width * height <= WATCHED_BYTES && call.in_host_function.is_empty();
+    if from.pageable || watched {
+        transfer.take_snapshot(&call.memory);
+    }
+    let earlier = call.frontier(stream)?;
+    call.submit(stream, Work::Copy(transfer))?;
+    if synchronous {
+        let (past, device) = (
+            call.streams[stream].past.clone(),
+            call.streams[stream].device,
+        );
+        call.synchronize(&past, device)
+    } else if from.pageable && width * height > STAGING_BYTES {
+        call.stall(&earlier)
+    } else {
+        Ok(())
+    }
+}
+
+fn fill<const N: usize>(
+    call: &mut Call,
+    stream: CUstream,
+    to: Side,
+    value: [u8; N],
+    count: u64,
+    height: u64,
+) -> Status {
+    let stream = call.stream(stream)?;
+    if count == 0 || height == 0 {
+        return Ok(());
+    }
+    let width = given(count.checked_mul(N as u64))?;
+    let to = rows(call, to, width, height)?;
+    valid(
+        to.address.is_multiple_of(N as u64) && (height == 1 || to.pitch.is_multiple_of(N as u64)),
+    )?;
+    let pattern = std::array::from_fn(|index| value[index % N]);
+    call.submit(
+        stream,
+        Work::Fill(Fill {
+            to,
+            width,
+            height,
+            pattern,
+        }),
+    )
+}
+
+fn host(pointer: *const c_void) -> Side {
+    Side(HOST, pointer.expose_provenance() as u64, 0)
+}
+
+fn device(address: CUdeviceptr) -> Side {
+    Side(DEVICE, address, 0)
+}
+
+fn corner(
+    kind: CUmemorytype,
+    pointer: *const c_void,
+    address: u64,
+    [x, y, pitch]: [usize; 3],
+) -> Status<Side> {
+    valid(matches!(kind, HOST | DEVICE | UNIFIED))?;
+    let base = if kind == HOST {
+        host(pointer).1
+    } else {
+        address
+    };
+    let offset = given(y.checked_mul(pitch).and_then(|rows| rows.checked_add(x)))?;
+    Ok(Side(
+        kind,
+        given(base.checked_add(offset as u64))?,
+        pitch as u64,
+    ))
+}
+
+calls!(
+    fn cuMemcpyHtoDAsync_v2(
+        call: &mut Call,
+        to: CUdeviceptr,
+        from: *const c_void,
+        size: u64,
+        stream: CUstream,
+    ) -> Status {
+        // SAFETY: the caller vouches for its source.
+        unsafe { copy(call, stream, device(to), host(from), size, 1) }
+    }
+
+    fn cuMemcpyDtoHAsync_v2(
+        call: &mut Call,
+        to: *mut c_void,
+        from: CUdeviceptr,
+        size: u64,
+        stream: CUstream,
+    ) -> Status {
+        // SAFETY: the caller vouches for its destination.
+        unsafe { copy(call, stream, host(to), device(from), size, 1) }
+    }
+
+    fn cuMemcpyDtoDAsync_v2(
+        call: &mut Call,
+        to: CUdeviceptr,
+        from: CUdeviceptr,
+        size: u64,
+        stream: CUstream,
+    ) -> Status {
+        // SAFETY: neither side can be pageable, so both are checked.
+        unsafe { copy(call, stream, device(to), device(from), size, 1) }
+    }
+
+    fn cuMemcpyAsync(
+        call: &mut Call,
+        to: CUdeviceptr,
+        from: CUdeviceptr,
+        size: u64,
+        stream: CUstream,
+    ) -> Status {
+        // SAFETY: the caller vouches for each side that is in host memory.
+        unsafe {
+            copy(
+                call,
+                stream,
+                Side(UNIFIED, to, 0),
+                Side(UNIFIED, from, 0),
+                size,
+                1,
+            )
+        }
+    }
+
+    fn cuMemcpyPeerAsync(
+        call: &mut Call,
+        to: CUdeviceptr,
+        to_context: CUcontext,
+        from: CUdeviceptr,
+        from_context: CUcontext,
+        size: u64,
+        stream: CUstream,
+    ) -> Status {
+        call.usable(to_context)?;
+        call.usable(from_context)?;
+        // The driver cannot capture this call, unlike the other copies.
+        if call.streams.get(stream).is_ok() {
+            call.forbid_capturing(stream)?;
+        }
+        // SAFETY: neither side can be pageable, so both are checked.
+        unsafe { copy(call, stream, device(to), device(from), size, 1) }
+    }
+
+    fn cuMemcpy2DAsync_v2(
+        call: &mut Call,
+        plan: Option<&CUDA_MEMCPY2D>,
+        stream: CUstream,
+    ) -> Status {
+        let p = given(plan)?;
+        let to = corner(
+            p.dstMemoryType,
+            p.dstHost,
+            p.dstDevice,
+            [p.dstXInBytes, p.dstY, p.dstPitch],
+        )?;
+        let from = corner(
+            p.srcMemoryType,
+            p.srcHost,
+            p.srcDevice,
+            [p.srcXInBytes, p.srcY, p.srcPitch],
+        )?;
+        // SAFETY: the caller vouches for each side that is in host memory.
+        unsafe {
+            copy(
+                call,
+                stream,
+                to,
+                from,
+                p.WidthInBytes as u64,
+                p.Height as u64,
+            )
+        }
+    }
+
+    fn cuMemsetD8Async(
+        call: &mut Call,
+        to: CUdeviceptr,
+        value: u8,
+        count: u64,
+        stream: CUstream,
+    ) -> Status {
+        fill(call, stream, device(to), [value], count, 1)
+    }
+
+    fn cuMemsetD16Async(
+        call: &mut Call,
+        to: CUdeviceptr,
+        value: u16,
+        count: u64,
+        stream: CUstream,
+    ) -> Status {
+        fill(call, stream, device(to), value.to_le_bytes(), count, 1)
+    }
+
+    fn cuMemsetD32Async(
+        call: &mut Call,
+        to: CUdeviceptr,
+        value: u32,
+        count: u64,
+        stream: CUstream,
+    ) -> Status {
+        fill(call, stream, device(to), value.to_le_bytes(), count, 1)
+    }
+
+    fn cuMemsetD2D8Async(
+        call: &mut Call,
+        to: CUdeviceptr,
+        pitch: u64,
+        value: u8,
+        width: u64,
+        height: u64,
+        stream: CUstream,
+    ) -> Status {
+        fill(
+            call,
+            stream,
+            Side(DEVICE, to, pitch),
+            [value],
+            width,
+            height,
+        )
+    }
+
+    fn cuMemsetD2D16Async(
+        call: &mut Call,
+        to: CUdeviceptr,
+        pitch: u64,
+        value: u16,
+        width: u64,
+        height: u64,
+        stream: CUstream,
+    ) -> Status {
+        fill(
+            call,
+            stream,
+            Side(DEVICE, to, pitch),
+            value.to_le_bytes(),
+            width,
+            height,
+        )
+    }
+
+    fn cuMemsetD2D32Async(
+        call: &mut Call,
+        to: CUdeviceptr,
+        pitch: u64,
+        value: u32,
+        width: u64,
+        height: u64,
+        stream: CUstream,
+    ) -> Status {
+        fill(
+            call,
+            stream,
+            Side(DEVICE, to, pitch),
+            value.to_le_bytes(),
+            width,
+            height,
+        )
+    }
+);

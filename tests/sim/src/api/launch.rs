@@ -1,0 +1,201 @@
+//! Launching kernels.
+
+use std::ffi::{c_uint, c_void};
+use std::sync::Arc;
+
+use cuda_sys::{CUfunction, CUlaunchAttributeID as Id, CUlaunchConfig, CUresult, CUstream};
+
+use super::device::{MAX_BLOCK, MAX_GRID, PROCESSORS};
+use super::function::{Function, function};
+use super::{Out, array, given};
+use crate::call::Call;
+use crate::table::{Status, require, valid};
+use crate::work::{Launch, Work};
+
+struct Shape {
+    grid: [u32; 3],
+    block: [u32; 3],
+    dynamic_shared: u32,
+    cluster: Option<[u32; 3]>,
+    cooperative: bool,
+}
+
+fn volume(dimensions: [u32; 3]) -> u64 {
+    dimensions
+        .into_iter()
+        .map(u64::from)
+        .fold(1, u64::saturating_mul)
+}
+
+impl Shape {
+    fn new(grid: [u32; 3], block: [u32; 3], dynamic_shared: u32) -> Self {
+        Self {
+            grid,
+            block,
+            dynamic_shared,
+            cluster: None,
+            cooperative: false,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `config` must point to as many attributes as it says.
+    unsafe fn of(call: &mut Call, config: &CUlaunchConfig) -> Status<Self> {
+        let grid = [config.gridDimX, config.gridDimY, config.gridDimZ];
+        let block = [config.blockDimX, config.blockDimY, config.blockDimZ];
+        let mut shape = Self::new(grid, block, config.sharedMemBytes);
+        // SAFETY: by this function's contract.
+        for attribute in unsafe { array(config.attrs, config.numAttrs as usize) }? {
+            match attribute.id {
+                Id::CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
+                    // SAFETY: the id names the union's field.
+                    shape.cooperative = unsafe { attribute.value.cooperative } != 0;
+                }
+                Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                    // SAFETY: the id names the union's field.
+                    let cluster = unsafe { attribute.value.clusterDim };
+                    shape.cluster = Some([cluster.x, cluster.y, cluster.z]);
+                }
+                // These only allow the driver a schedule that it need not choose.
+                Id::CU_LAUNCH_ATTRIBUTE_IGNORE
+                | Id::CU_LAUNCH_ATTRIBUTE_PRIORITY
+                | Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {}
+                id => return Err(call.unsupported(format_args!("{id:?}"))),
+            }
+        }
+        Ok(shape)
+    }
+
+    /// How many of its blocks the whole device holds at once.
+    fn resident_blocks(&self, function: &Function) -> u64 {
+        let threads = u32::try_from(volume(self.block)).unwrap_or(u32::MAX);
+        (function.occupancy(threads, self.dynamic_shared.into()) * PROCESSORS).into()
+    }
+
+    /// The cluster size in effect, if `function` can have it.
+    fn cluster(&self, function: &Function) -> Status<[u32; 3]> {
+        let required = function.kernel().cluster;
+        let cluster = self.cluster.or(required).unwrap_or([1; 3]);
+        let most = if function.large_clusters { 16 } else { 8 };
+        let fits = (1..=most).contains(&volume(cluster))
+            && required.is_none_or(|required| required == cluster)
+            && self
+                .grid
+                .iter()
+                .zip(cluster)
+                .all(|(blocks, size)| blocks.is_multiple_of(size));
+        require(fits, CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE).map(|()| cluster)
+    }
+
+    fn check(&self, function: &Function) -> Status {
+        let within = |sizes: [u32; 3], limits: [u32; 3]| {
+            sizes
+                .iter()
+                .zip(limits)
+                .all(|(size, limit)| (1..=limit).contains(size))
+        };
+        valid(within(self.grid, MAX_GRID) && within(self.block, MAX_BLOCK))?;
+        valid(volume(self.block) <= function.max_threads().into())?;
+        valid(self.dynamic_shared <= function.max_dynamic_shared)?;
+        let fits = !self.cooperative || volume(self.grid) <= self.resident_blocks(function);
+        require(fits, CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
+    }
+}
+
+/// # Safety
+///
+/// `arguments` must be null, or point to a pointer to a value for each of the kernel's parameters.
+unsafe fn launch(
+    call: &mut Call,
+    handle: CUfunction,
+    shape: &Shape,
+    stream: CUstream,
+    arguments: *const *const u8,
+    extra: *const c_void,
+) -> Status {
+    let stream = call.stream(stream)?;
+    if !extra.is_null() {
+        return Err(call.unsupported("arguments packed in `extra`"));
+    }
+    let function = function(call, handle)?;
+    require(
+        function.context == call.streams[stream].context,
+        CUresult::CUDA_ERROR_INVALID_HANDLE,
+    )?;
+    shape.check(function)?;
+    let kernel = function.kernel();
+    let mut params = vec![0; kernel.param_bytes];
+    // SAFETY: by this function's contract.
+    let arguments = unsafe { array(arguments, kernel.params.len()) }?;
+    for (param, &value) in kernel.params.iter().zip(arguments) {
+        valid(!value.is_null())?;
+        let slot = &mut params[param.offset..][..param.size];
+        // SAFETY: the value has the parameter's size. It is copied raw, as it may have padding.
+        unsafe { value.copy_to(slot.as_mut_ptr(), slot.len()) };
+    }
+    let launch = Launch {
+        code: function.code.clone(),
+        kernel: function.index,
+        name: function.name.clone(),
+        grid: shape.grid,
+        block: shape.block,
+        cluster: shape.cluster(function)?,
+        dynamic_shared: shape.dynamic_shared,
+        cooperative: shape.cooperative,
+        params,
+    };
+    call.submit(stream, Work::Kernel(Arc::new(launch)))
+}
+
+calls!(
+    fn cuLaunchKernel(
+        call: &mut Call,
+        function: CUfunction,
+        grid_x: c_uint,
+        grid_y: c_uint,
+        grid_z: c_uint,
+        block_x: c_uint,
+        block_y: c_uint,
+        block_z: c_uint,
+        dynamic_shared: c_uint,
+        stream: CUstream,
+        arguments: *const *const u8,
+        extra: *const c_void,
+    ) -> Status {
+        let shape = Shape::new(
+            [grid_x, grid_y, grid_z],
+            [block_x, block_y, block_z],
+            dynamic_shared,
+        );
+        // SAFETY: the caller passes the kernel's arguments.
+        unsafe { launch(call, function, &shape, stream, arguments, extra) }
+    }
+
+    fn cuLaunchKernelEx(
+        call: &mut Call,
+        config: Option<&CUlaunchConfig>,
+        function: CUfunction,
+        arguments: *const *const u8,
+        extra: *const c_void,
+    ) -> Status {
+        let config = given(config)?;
+        // SAFETY: the caller passes the attributes that it counts, and the kernel's arguments.
+        unsafe {
+            let shape = Shape::of(call, config)?;
+            launch(call, function, &shape, config.hStream, arguments, extra)
+        }
+    }
+
+    fn cuOccupancyMaxActiveClusters(
+        call: &mut Call,
+        clusters: Out<u32>,
+        handle: CUfunction,
+        config: Option<&CUlaunchConfig>,
+    ) -> Status {
+        // SAFETY: the caller passes the attributes that it counts.
+        let shape = unsafe { Shape::of(call, given(config)?) }?;
+        let function = function(call, handle)?;
+        clusters.set((shape.resident_blocks(function) / volume(shape.cluster(function)?)) as u32)
+    }
+);

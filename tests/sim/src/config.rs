@@ -1,0 +1,78 @@
+//! What kind of driver and devices the simulator plays.
+
+use std::str::FromStr;
+
+/// The machine to simulate. The default is one H100 under a CUDA 13.0 driver.
+///
+/// Each field can also be set by the environment variable that its description names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    /// Decides the order of unordered work and how long queries stall (`CUDA_SIM_SEED`).
+    pub seed: u64,
+    /// As `cuDriverGetVersion` reports it. Newer functions are absent and newer PTX is refused
+    /// (`CUDA_SIM_DRIVER_VERSION`).
+    pub driver_version: i32,
+    /// The number of devices, at most 64 (`CUDA_SIM_DEVICES`).
+    pub devices: usize,
+    /// Whether devices have stream-ordered memory pools (`CUDA_SIM_POOLS`).
+    pub pools: bool,
+    /// Whether devices have virtual memory management (`CUDA_SIM_VIRTUAL_MEMORY`).
+    pub virtual_memory: bool,
+    /// Whether devices can reach each other's memory (`CUDA_SIM_PEER_ACCESS`).
+    pub peer_access: bool,
+    /// Bytes of memory on each device (`CUDA_SIM_DEVICE_MEMORY`).
+    pub device_memory: u64,
+    /// Bytes of host memory that can be pinned at once (`CUDA_SIM_PINNED_MEMORY`).
+    pub pinned_memory: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            driver_version: 13000,
+            devices: 1,
+            pools: true,
+            virtual_memory: true,
+            peer_access: true,
+            device_memory: 80 << 30,
+            pinned_memory: 16 << 30,
+        }
+    }
+}
+
+impl Config {
+    /// The default, changed by the `CUDA_SIM_*` variables. A process starts with this.
+    ///
+    /// # Errors
+    ///
+    /// Names the variable whose value is not a decimal number, or not 0 or 1 for a switch.
+    pub fn from_env() -> Result<Self, String> {
+        let default = Self::default();
+        Ok(Self {
+            seed: number("CUDA_SIM_SEED", default.seed)?,
+            driver_version: number("CUDA_SIM_DRIVER_VERSION", default.driver_version)?,
+            devices: number("CUDA_SIM_DEVICES", default.devices)?,
+            pools: switch("CUDA_SIM_POOLS", default.pools)?,
+            virtual_memory: switch("CUDA_SIM_VIRTUAL_MEMORY", default.virtual_memory)?,
+            peer_access: switch("CUDA_SIM_PEER_ACCESS", default.peer_access)?,
+            device_memory: number("CUDA_SIM_DEVICE_MEMORY", default.device_memory)?,
+            pinned_memory: number("CUDA_SIM_PINNED_MEMORY", default.pinned_memory)?,
+        })
+    }
+}
+
+fn number<T: FromStr>(name: &str, default: T) -> Result<T, String> {
+    let Some(value) = std::env::var_os(name) else {
+        return Ok(default);
+    };
+    let parsed = value.to_str().and_then(|text| text.trim().parse().ok());
+    parsed.ok_or_else(|| format!("{name} is {value:?}, but must be a decimal number"))
+}
+
+fn switch(name: &str, default: bool) -> Result<bool, String> {
+    match number(name, u8::from(default)) {
+        Ok(value @ (0 | 1)) => Ok(value == 1),
+        _ => Err(format!("{name} must be 0 or 1")),
+    }
+}

@@ -1,0 +1,98 @@
+//! The contents of device memory, stored only where they have been written.
+
+use std::alloc::Layout;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// What new memory holds.
+pub(crate) const JUNK: [u8; 4] = 0xdead_beef_u32.to_le_bytes();
+
+const PAGE: u64 = 1 << 16;
+
+enum Page {
+    Pattern([u8; 4]),
+    Bytes(Box<[u8]>),
+}
+
+#[derive(Default)]
+pub(crate) struct Bytes {
+    len: u64,
+    pages: BTreeMap<u64, Page>,
+}
+
+impl Bytes {
+    pub fn junk(len: u64) -> Self {
+        Self {
+            len,
+            pages: BTreeMap::new(),
+        }
+    }
+
+    pub fn read(&self, offset: u64, into: &mut [u8]) {
+        for (page, within, part) in pieces(offset, into.len()) {
+            match self.pages.get(&page).unwrap_or(&Page::Pattern(JUNK)) {
+                Page::Bytes(bytes) => into[part].copy_from_slice(&bytes[within]),
+                Page::Pattern(pattern) => repeat(&mut into[part], *pattern, within.start),
+            }
+        }
+    }
+
+    pub fn write(&mut self, offset: u64, from: &[u8]) {
+        for (page, within, part) in pieces(offset, from.len()) {
+            self.page(page)[within].copy_from_slice(&from[part]);
+        }
+    }
+
+    /// Sets the byte at each offset `i` of the range to `pattern[i % 4]`.
+    pub fn fill(&mut self, offset: u64, len: usize, pattern: [u8; 4]) {
+        for (page, within, _) in pieces(offset, len) {
+            if within.len() as u64 == PAGE {
+                self.pages.insert(page, Page::Pattern(pattern));
+            } else {
+                let phase = within.start;
+                repeat(&mut self.page(page)[within], pattern, phase);
+            }
+        }
+    }
+
+    fn page(&mut self, index: u64) -> &mut [u8] {
+        let page = self.pages.entry(index).or_insert(Page::Pattern(JUNK));
+        if let Page::Pattern(pattern) = page {
+            let len = PAGE.min(self.len - index * PAGE) as usize;
+            *page = Page::Bytes(pattern.repeat(len.div_ceil(4)).into());
+        }
+        match page {
+            Page::Bytes(bytes) => bytes,
+            Page::Pattern(_) => unreachable!("the page was just expanded"),
+        }
+    }
+}
+
+/// Fills `bytes` with `pattern`, beginning at its byte `phase % 4`.
+pub(crate) fn repeat(bytes: &mut [u8], mut pattern: [u8; 4], phase: usize) {
+    pattern.rotate_left(phase % 4);
+    let (words, rest) = bytes.as_chunks_mut();
+    words.fill(pattern);
+    rest.copy_from_slice(&pattern[..rest.len()]);
+}
+
+/// Splits a range by page: the page, the part of the page, and the part of the range.
+fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let at = offset + done as u64;
+        let start = (at % PAGE) as usize;
+        let size = (len - done).min(PAGE as usize - start);
+        done += size;
+        (size > 0).then(|| (at / PAGE, start..start + size, done - size..done))
+    })
+}
+
+pub(crate) fn pinned_layout(size: u64) -> Option<Layout> {
+    Layout::from_size_align(size as usize, 4096).ok()
+}
+
+/// Host addresses reach the driver as integers too, so their provenance is the exposed one.
+pub(crate) fn host_pointer(address: u64) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(address as usize)
+}
