@@ -72,6 +72,19 @@ fn absorb(into: &mut Span, span: Span) -> bool {
     touches
 }
 
+/// The allocations that an operation touched, hashed to a bit each, to rule out most pairs quickly.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Footprint {
+    reads: u128,
+    writes: u128,
+}
+
+impl Footprint {
+    pub fn may_conflict(self, other: Self) -> bool {
+        self.writes & (other.reads | other.writes) | self.reads & other.writes != 0
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Accesses {
     reads: Spans,
@@ -94,10 +107,16 @@ impl Accesses {
         .add(span);
     }
 
-    /// Readies the lists for [`Self::conflict`].
-    pub fn sort(&mut self) {
-        self.reads.sort();
-        self.writes.sort();
+    /// Readies the lists for [`Self::conflict`], and sums them up.
+    pub fn seal(&mut self) -> Footprint {
+        let [reads, writes] = [&mut self.reads, &mut self.writes].map(|spans| {
+            spans.sort();
+            spans
+                .list
+                .iter()
+                .fold(0, |bits, span| bits | 1 << (span.serial % 127))
+        });
+        Footprint { reads, writes }
     }
 
     /// Bytes that both touch and at least one writes, and what `self` and `other` do to them.

@@ -50,7 +50,7 @@ pub fn resume() {
     Call::control().paused = false;
 }
 
-/// The mistakes seen since the last call. Those in queued work show once it has run; see [`finish`].
+/// The mistakes seen since the last call. Those in queued work show after [`finish`].
 #[must_use]
 pub fn take_findings() -> Vec<Finding> {
     std::mem::take(&mut Call::control().findings)

@@ -9,7 +9,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use crate::FindingKind;
-use crate::access::{Accesses, Span};
+use crate::access::{Accesses, Footprint, Span};
 use crate::past::{OpId, Past};
 use crate::state::State;
 use crate::work::Work;
@@ -64,6 +64,8 @@ pub(crate) struct Op {
 #[derive(Default)]
 pub(crate) struct Queue {
     ops: VecDeque<Op>,
+    /// One for each of `ops`, kept apart because the detector scans them.
+    footprints: VecDeque<Footprint>,
     first: OpId,
     /// What has run.
     pub done: Past,
@@ -98,6 +100,7 @@ impl Queue {
             time: self.host_time,
             known_floor: self.known.floor(),
         });
+        self.footprints.push_back(Footprint::default());
         past.insert(id);
         id
     }
@@ -132,6 +135,7 @@ impl Queue {
         let oldest_unfinished = self.get(self.done.floor());
         let keep = oldest_unfinished.map_or(self.known.floor(), |op| op.known_floor);
         self.ops.drain(..(keep - self.first) as usize);
+        self.footprints.drain(..(keep - self.first) as usize);
         self.first = keep;
     }
 }
@@ -153,9 +157,14 @@ impl IndexMut<OpId> for Queue {
 impl State {
     /// Marks operation `id` as done and reports its first race with one that is done already.
     pub fn complete(&mut self, id: OpId) {
-        self.queue[id].accesses.sort();
+        let (footprint, first) = (self.queue[id].accesses.seal(), self.queue.first);
+        self.queue.footprints[(id - first) as usize] = footprint;
         let (queue, op) = (&self.queue, &self.queue[id]);
-        let race = queue.done.without(&op.before).find_map(|other_id| {
+        let mut suspects = queue
+            .done
+            .without(&op.before)
+            .filter(|other| footprint.may_conflict(queue.footprints[(other - first) as usize]));
+        let race = suspects.find_map(|other_id| {
             let other = &queue[other_id];
             let (Span { start, end, .. }, ours, theirs) = op.accesses.conflict(&other.accesses)?;
             let released = op.origin.releases || other.origin.releases;
@@ -171,6 +180,7 @@ impl State {
             );
             Some((kind, message))
         });
+        drop(suspects);
         if let Some((kind, message)) = race {
             self.report(kind, message);
         }

@@ -94,7 +94,7 @@ impl Call {
         }
     }
 
-    /// Ends a call: bounds the queue if the call added to it, and runs the destructors that are due.
+    /// Ends a call: bounds the queue if the call added to it, and runs due destructors.
     pub fn keep_up(&mut self, queued: bool) {
         if self.host_function().is_some() {
             return;

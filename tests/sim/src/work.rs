@@ -85,6 +85,7 @@ pub(crate) struct Rows {
     pub pageable: bool,
 }
 
+/// A copy. Whoever makes one vouches for its host sides, as the caller of the driver does.
 #[derive(Clone)]
 pub(crate) struct Transfer {
     pub to: Rows,

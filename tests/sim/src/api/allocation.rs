@@ -94,7 +94,7 @@ calls!(
             let start = unsafe { std::alloc::alloc(layout) };
             require(!start.is_null(), OUT_OF_MEMORY)?;
             let len = layout.size().min(JUNK_BYTES);
-            // SAFETY: these bytes are inside the new allocation, and are zeroed before they are lent.
+            // SAFETY: these bytes are in the new allocation, and are zeroed before they are lent.
             let front = unsafe {
                 start.write_bytes(0, len);
                 std::slice::from_raw_parts_mut(start, len)

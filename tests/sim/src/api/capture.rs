@@ -98,7 +98,7 @@ calls!(
         let stream = call.stream(stream)?;
         valid(Update(flags).name().is_some())?;
         let mut frontier = call.capture_frontier(stream)?.ok_or(ILLEGAL_STATE)?;
-        // SAFETY: the caller passes `count` nodes. They may be the stream's own list, so are copied.
+        // SAFETY: the caller passes `count` nodes. They are copied, as the list may be ours.
         let nodes = unsafe { array(nodes, count) }?.to_vec();
         call.graphs[call.captures[&frontier.capture].graph].indices(&nodes)?;
         let old = std::mem::replace(&mut frontier.nodes, nodes);

@@ -227,7 +227,7 @@ calls!(
     ) -> Status {
         call.usable(to_context)?;
         call.usable(from_context)?;
-        // The driver cannot capture this call, unlike the other copies.
+        // Unlike the other copies, this one has no graph node of its own to be captured as.
         if call.streams.get(stream).is_ok() {
             call.forbid_capturing(stream)?;
         }

@@ -13,7 +13,8 @@ use crate::table::{Status, valid};
 macro_rules! calls {
     ($(
         $(#[$attribute:meta])*
-        fn $name:ident($call:ident: &mut Call $(, $argument:ident: $type:ty)* $(,)?) -> Status $body:block
+        fn $name:ident($call:ident: &mut Call $(, $argument:ident: $type:ty)* $(,)?) -> Status
+        $body:block
     )*) => {
         $(
             $(#[$attribute])*
