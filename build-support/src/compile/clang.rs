@@ -12,14 +12,14 @@ use crate::{Error, Result};
 
 /// What stands in for the headers that nvcc includes by itself, in the order of inclusion.
 const PRELUDE: [(&str, &str); 4] = [
-    ("cuda-driver-language.h", include_str!("prelude/language.h")),
-    ("cuda-driver-threads.h", include_str!("prelude/threads.h")),
-    (
-        "cuda-driver-intrinsics.h",
-        include_str!("prelude/intrinsics.h"),
-    ),
-    ("cuda-driver-maths.h", include_str!("prelude/maths.h")),
+    ("language.h", include_str!("prelude/language.h")),
+    ("threads.h", include_str!("prelude/threads.h")),
+    ("intrinsics.h", include_str!("prelude/intrinsics.h")),
+    ("maths.h", include_str!("prelude/maths.h")),
 ];
+
+/// The functions that the driver links in by itself.
+const SUPPLIED: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
 /// Toolkit headers that sources include out of habit, and that the prelude has made unnecessary.
 const IMPLIED_HEADERS: [&str; 2] = ["cuda_runtime.h", "device_launch_parameters.h"];
@@ -58,9 +58,13 @@ pub(super) fn prepare(command: &mut Command, site: Site, step: Step) -> Result<(
             &["-O3"]
         });
     for (name, text) in PRELUDE {
-        write_if_changed(&scratch.join(name), text.as_bytes())?;
-        command.args(["-include", name]);
+        write_if_changed(&scratch.join("prelude").join(name), text.as_bytes())?;
     }
+    write_if_changed(
+        &scratch.join("prelude/all.h"),
+        prelude(&plan.defines).as_bytes(),
+    )?;
+    command.args(["-include", "prelude/all.h"]);
     for name in IMPLIED_HEADERS {
         write_if_changed(&scratch.join("implied").join(name), b"")?;
     }
@@ -77,6 +81,35 @@ pub(super) fn prepare(command: &mut Command, site: Site, step: Step) -> Result<(
         .args(&plan.settings.clang_flags)
         .args(action);
     Ok(())
+}
+
+/// Includes the prelude with the user's macros set aside, since `T` or `n` may be among them.
+fn prelude(defines: &[String]) -> String {
+    let names = || {
+        defines
+            .iter()
+            .filter_map(|define| define.strip_prefix("-D")?.split(['=', '(']).next())
+    };
+    let hide = names().map(|name| format!("#pragma push_macro(\"{name}\")\n#undef {name}\n"));
+    let include = PRELUDE.map(|(name, _)| format!("#include \"{name}\"\n"));
+    let restore = names().map(|name| format!("#pragma pop_macro(\"{name}\")\n"));
+    hide.chain(include).chain(restore).collect()
+}
+
+/// Refuses PTX that calls a function it does not define, which would only fail when it is loaded.
+pub(super) fn check_linked(ptx: &[u8]) -> Result<()> {
+    let ptx = String::from_utf8_lossy(ptx);
+    let declared = ptx
+        .lines()
+        .filter_map(|line| line.strip_prefix(".extern .func"));
+    let mut names = declared.filter_map(|rest| rest.split_whitespace().last());
+    match names.find(|name| !SUPPLIED.contains(name)) {
+        None => Ok(()),
+        Some(name) => Err(Error::new(format!(
+            "the device function `{name}` is called but not defined; each source is compiled by \
+             itself, so define it there or in a header"
+        ))),
+    }
 }
 
 /// The oldest PTX version, from 7.0 up, that knows the architecture: older drivers read it too.

@@ -19,6 +19,7 @@ mod preprocessed;
 mod probe;
 mod scratch;
 mod search;
+mod union;
 mod unit;
 
 pub use builder::Kernels;

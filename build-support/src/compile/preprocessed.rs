@@ -108,7 +108,7 @@ pub(super) fn scopes<'a>(
 }
 
 /// The words, literals and single characters of one line.
-fn tokens(mut line: &str) -> impl Iterator<Item = &str> {
+pub(super) fn tokens(mut line: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         line = line.trim_start();
         let first = line.chars().next()?;

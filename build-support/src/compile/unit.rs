@@ -8,13 +8,14 @@ use std::{
 
 use super::{
     architecture::Architecture,
-    cargo,
+    cargo, clang,
     compiler::{Compiler, INPUT, OUTPUT, Site, Step, Target},
     hash,
     output::{Output, path_in, write_if_changed},
     plan::{Plan, Source},
     preprocessed, probe,
     scratch::Scratch,
+    union::merge,
 };
 use crate::{
     Format,
@@ -120,7 +121,7 @@ impl<'a> Unit<'a> {
             let escaped = path
                 .replace('\\', r"\\")
                 .replace('"', "\\\"")
-                .replace(char::is_control, "?");
+                .replace(['\n', '\r'], "?");
             [
                 format!("#line 1 \"{escaped}\"\n").as_bytes(),
                 &text::normalize(&contents),
@@ -167,6 +168,9 @@ impl<'a> Unit<'a> {
         )?;
         let output = text::read(&scratch.join(OUTPUT))
             .map_err(|error| error.context("the compiler reported success but wrote nothing"))?;
+        if matches!(step, Step::Ptx(_)) && !self.compiler.is_nvcc() {
+            clang::check_linked(&output)?;
+        }
         Ok((output, warnings))
     }
 
@@ -202,7 +206,7 @@ impl<'a> Unit<'a> {
             {
                 inputs.push((
                     hash::of_text(&text::read(path)?),
-                    name.replace(char::is_control, "?"),
+                    name.replace(['\n', '\r'], "?"),
                 ));
             }
         }
@@ -279,58 +283,4 @@ fn kept_ptx(folder: &Path, architectures: &[Architecture]) -> Result<Vec<Ptx>> {
         ),
     };
     architectures.iter().map(take).collect()
-}
-
-/// Adds one architecture's signatures. One declaration serves them all, so they must agree.
-fn merge(union: &mut Signatures, more: Signatures, architecture: Architecture) -> Result<()> {
-    let known_kernels = union.kernels.len();
-    for kernel in more.kernels {
-        match union.kernels[..known_kernels]
-            .iter_mut()
-            .find(|known| known.symbol == kernel.symbol)
-        {
-            None => union.kernels.push(kernel),
-            Some(known) => {
-                let layout = |it: &crate::image::Param| (it.size, it.align, it.ty.clone());
-                if !known
-                    .params
-                    .iter()
-                    .map(layout)
-                    .eq(kernel.params.iter().map(layout))
-                {
-                    bail!(
-                        "`{known}` takes other parameters on sm_{architecture}: `{kernel}`; make them the same on every architecture"
-                    );
-                }
-                // A bound that depends on the architecture is left for the driver to report.
-                known
-                    .max_threads
-                    .take_if(|bound| Some(*bound) != kernel.max_threads);
-                known
-                    .required_threads
-                    .take_if(|bound| Some(*bound) != kernel.required_threads);
-                known
-                    .required_cluster
-                    .take_if(|bound| Some(*bound) != kernel.required_cluster);
-            }
-        }
-    }
-    for variable in more.variables {
-        match union
-            .variables
-            .iter()
-            .find(|known| known.symbol == variable.symbol)
-        {
-            None => union.variables.push(variable),
-            Some(known)
-                if (known.space, known.size, &known.ty)
-                    == (variable.space, variable.size, &variable.ty) => {}
-            Some(_) if variable.ty.is_none() => {}
-            Some(known) => bail!(
-                "`{}` has another type on sm_{architecture}; make it the same on every architecture",
-                known.name
-            ),
-        }
-    }
-    Ok(())
 }

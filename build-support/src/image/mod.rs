@@ -7,6 +7,7 @@ pub(crate) mod built;
 mod ptx;
 mod record;
 mod signatures;
+mod spelling;
 pub(crate) mod text;
 
 pub use built::Built;

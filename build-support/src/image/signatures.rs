@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::spelling::comparable;
+
 /// Everything that an image exports.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signatures {
@@ -19,21 +21,31 @@ impl Signatures {
         if let Some(kernel) = self.kernels.iter().find(|kernel| kernel.symbol == name) {
             return vec![kernel];
         }
+        let called = |matches: &dyn Fn(&str) -> bool| -> Vec<&Kernel> {
+            let is_called = |kernel: &&Kernel| {
+                matches(&kernel.name) || kernel.aliases.iter().any(|it| matches(it))
+            };
+            self.kernels.iter().filter(is_called).collect()
+        };
+        // The usual spellings come first, because a macro asks for hundreds of names unoptimised.
+        let respaced = name
+            .split(',')
+            .map(str::trim)
+            .collect::<Vec<_>>()
+            .join(", ");
+        let exact = called(&|known| known == name || known == respaced);
+        if !exact.is_empty() {
+            return exact;
+        }
         let wanted = comparable(name);
-        let cpp_kernels = self
-            .kernels
-            .iter()
-            .filter(|kernel| kernel.name != kernel.symbol);
-        cpp_kernels
-            .filter(|kernel| {
-                if name.trim_end().ends_with(')') {
-                    comparable(&kernel.to_string()) == wanted
-                } else {
-                    let mut names = kernel.aliases.iter().chain([&kernel.name]);
-                    names.any(|name| comparable(name) == wanted)
-                }
-            })
-            .collect()
+        if wanted.ends_with(')') {
+            self.kernels
+                .iter()
+                .filter(|it| comparable(&it.to_string()) == wanted)
+                .collect()
+        } else {
+            called(&|known| comparable(known) == wanted)
+        }
     }
 
     /// The variable with this symbol or C++ name.
@@ -46,30 +58,6 @@ impl Signatures {
     }
 }
 
-/// A C++ name with the differences in spelling taken out: spacing, a leading `::`, the suffixes of
-/// integers, and the several names of one integer type.
-fn comparable(name: &str) -> String {
-    let name = name.trim().trim_start_matches("::");
-    let mut result = String::new();
-    let mut previous = "";
-    for piece in name.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
-        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
-        let separator = piece[word.len()..].trim();
-        result += match word {
-            "int" if matches!(previous, "unsigned" | "short" | "long") => "",
-            "half" => "__half",
-            "nv_bfloat16" => "__nv_bfloat16",
-            _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
-                word.trim_end_matches(['u', 'U', 'l', 'L'])
-            }
-            _ => word,
-        };
-        result += separator;
-        previous = if separator.is_empty() { word } else { "" };
-    }
-    result
-}
-
 /// One `__global__` function. It prints as its C++ signature, `scale<float>(const float*, int)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kernel {
@@ -77,7 +65,8 @@ pub struct Kernel {
     pub symbol: String,
     /// The C++ name, with namespaces and template arguments; the symbol if only PTX was read.
     pub name: String,
-    /// Other spellings of the name: those that the build script instantiated it by.
+    /// Other names: those that the build script instantiated it by, or with C linkage its
+    /// qualified name.
     pub aliases: Vec<String>,
     /// The parameters, in order.
     pub params: Vec<Param>,

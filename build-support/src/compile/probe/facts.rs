@@ -97,8 +97,8 @@ fn read_type<'a>(
 
 fn kind(shape: u64, name: &str) -> Kind {
     match (shape, name) {
-        (_, "__half" | "_Float16" | "half") if shape == 0 || name == "__half" => Kind::Half,
-        (_, "__nv_bfloat16" | "__bf16" | "std::bfloat16_t") => Kind::BFloat16,
+        (_, "__half" | "_Float16") => Kind::Half,
+        (_, "__nv_bfloat16" | "__bf16") => Kind::BFloat16,
         (1, _) => Kind::Enum,
         (2, _) => Kind::Struct,
         (_, "void") => Kind::Void,

@@ -12,13 +12,13 @@
 mod facts;
 mod names;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use self::facts::Fact;
 use super::preprocessed;
 use crate::{
     Result,
-    image::{Ptx, Signatures},
+    image::{Kernel, Ptx, Signatures},
 };
 
 /// The start of the file name that each item's lines are given.
@@ -72,20 +72,21 @@ impl<'a> Probe<'a> {
                 .map(|scope| format!("{prefix}::{scope}{symbol}"))
                 .collect()
         };
+        let mut uses = HashMap::<String, usize>::new();
+        for kernel in kernels.iter_mut() {
+            kernel.name = names::name(&kernel.symbol).unwrap_or_else(|| kernel.symbol.clone());
+            *uses.entry(kernel.name.clone()).or_default() += 1;
+        }
         let mut guesses = Vec::new();
-        for kernel in kernels {
-            guesses.push(match names::name(&kernel.symbol) {
-                Some(name) => {
-                    kernel.name = name;
-                    names::addresses(&kernel.symbol, &kernel.name).into()
-                }
-                None => {
-                    let mut guesses = with_c_linkage("&", &kernel.symbol);
-                    // In case the search for its namespace went astray.
-                    let global = format!("&::{}", kernel.symbol);
-                    guesses.extend((!guesses.contains(&global)).then_some(global));
-                    guesses
-                }
+        for Kernel { symbol, name, .. } in kernels.iter() {
+            guesses.push(if name == symbol {
+                let mut guesses = with_c_linkage("&", symbol);
+                // In case the search for its namespace went astray.
+                let global = format!("&::{symbol}");
+                guesses.extend((!guesses.contains(&global)).then_some(global));
+                guesses
+            } else {
+                names::addresses(symbol, name, uses[name] > 1).into()
             });
         }
         for variable in variables {
@@ -109,7 +110,10 @@ impl<'a> Probe<'a> {
     fn text(&self) -> String {
         let kernels = self.signatures.kernels.len();
         let named = kernels + self.signatures.variables.len();
-        let mut text = format!(
+        let mut spelt_by_user =
+            "template <class cuda_driver_type, cuda_driver_type> struct cuda_driver_identity {};\n"
+                .to_owned();
+        let mut ours = format!(
             "#line 1 \"cuda-driver-probe.h\"\n{}",
             include_str!("probe.h")
         );
@@ -117,26 +121,30 @@ impl<'a> Probe<'a> {
             let Some(guess) = guesses.front() else {
                 continue;
             };
-            let identity = format!("cuda_driver_probe::identity<decltype({guess}), {guess}>");
-            text += &format!("#line 1 \"{ITEM_FILE}{item}\"\n");
+            let place = format!("#line 1 \"{ITEM_FILE}{item}\"\n");
+            let identity = format!("cuda_driver_identity_{item}");
+            let define_identity =
+                format!("using {identity} = cuda_driver_identity<decltype({guess}), {guess}>;\n");
             let description = if item < kernels {
                 if !self.instances.is_empty() && self.signatures.kernels[item].name.ends_with('>') {
-                    text += &format!(
-                        "using cuda_driver_kernel_{item} = {identity}; \
-                         namespace cuda_driver_probe {{ item<{item}> which(::cuda_driver_kernel_{item}); }} "
+                    // Errors about other items list this overload, and must not blame this one.
+                    ours += &format!(
+                        "{place}{define_identity}#line 1 \"cuda-driver-overload\"\n\
+                         namespace cuda_driver_probe {{ item<{item}> which({identity}); }}\n"
                     );
                 }
                 format!("cuda_driver_probe::parameters<decltype({guess})>::type")
             } else if item < named {
                 format!("cuda_driver_probe::describe<decltype({guess})>::type")
             } else {
+                spelt_by_user += &format!("{place}{define_identity}");
                 format!("decltype(cuda_driver_probe::which({identity}()))")
             };
-            text += &format!(
-                "template __global__ void cuda_driver_probe::fact<{item}, {description}>();\n"
+            ours += &format!(
+                "{place}template __global__ void cuda_driver_probe::fact<{item}, {description}>();\n"
             );
         }
-        text
+        spelt_by_user + &undefine_words(&ours) + &ours
     }
 
     /// Moves on from each guess that the compiler's messages blame. False if they blame none.
@@ -147,11 +155,16 @@ impl<'a> Probe<'a> {
                 .parse()
                 .ok()
         };
-        let blamed: BTreeSet<usize> = messages
+        let mut blamed: BTreeSet<usize> = messages
             .split(ITEM_FILE)
             .skip(1)
             .filter_map(number)
             .collect();
+        // A bad guess at a kernel spoils the look-up of instances too, so they get another chance.
+        let named = self.guesses.len() - self.instances.len();
+        if blamed.first().is_some_and(|&first| first < named) {
+            blamed.retain(|&item| item < named);
+        }
         blamed
             .into_iter()
             .filter_map(|item| self.guesses.get_mut(item)?.pop_front())
@@ -195,6 +208,10 @@ impl<'a> Probe<'a> {
                 .iter_mut()
                 .zip(types)
                 .for_each(|(param, ty)| param.ty = Some(ty));
+            let qualified = self.guesses[item].front()?.strip_prefix("&::");
+            kernel
+                .aliases
+                .extend(qualified.filter(|it| *it != kernel.name).map(str::to_owned));
         } else if let Some(variable) = variables.get_mut(item - kernel_count) {
             variable.ty = Some(types.pop().filter(|ty| ty.size == variable.size)?);
         } else {
@@ -206,4 +223,20 @@ impl<'a> Probe<'a> {
         }
         Some(())
     }
+}
+
+/// Takes back any macro of the user's, such as `N`, that would change the meaning of `text`.
+fn undefine_words(text: &str) -> String {
+    let code = text.lines().filter(|line| !line.starts_with(['#', '/']));
+    let is_users = |word: &&str| {
+        word.starts_with(|c: char| c.is_ascii_alphabetic()) && !word.starts_with("cuda_driver_")
+    };
+    let words: BTreeSet<_> = code
+        .flat_map(preprocessed::tokens)
+        .filter(is_users)
+        .collect();
+    words
+        .iter()
+        .flat_map(|word| ["#undef ", word, "\n"])
+        .collect()
 }

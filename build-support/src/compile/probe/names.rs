@@ -1,9 +1,12 @@
 //! From a symbol to the ways that C++ source can name it.
 
+use std::{fmt, thread};
+
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-/// How deep a mangled name may nest. Threads have 2 MiB of stack, and this is not optimised code.
+/// How deep a mangled name may nest, and the stack that unoptimised code needs to follow it.
 const MAX_NESTING: u32 = 256;
+const STACK_BYTES: usize = 16 << 20;
 /// The longest demangled name; back-references let a short symbol expand without bound.
 const MAX_LENGTH: usize = 1 << 20;
 
@@ -22,25 +25,33 @@ fn demangle(symbol: &str, options: DemangleOptions) -> Option<String> {
     if !symbol.starts_with("_Z") {
         return None;
     }
-    let limit = ParseOptions::default().recursion_limit(MAX_NESTING);
-    let parsed = Symbol::new_with_options(symbol, &limit).ok()?;
-    let mut text = Bounded(String::new());
-    parsed
-        .structured_demangle(
-            &mut text,
-            &options.no_return_type().recursion_limit(MAX_NESTING),
-        )
-        .ok()?;
-    Some(without_hidden_scopes(&text.0))
+    let demangle = || {
+        let limit = ParseOptions::default().recursion_limit(MAX_NESTING);
+        let options = options.no_return_type().recursion_limit(MAX_NESTING);
+        let mut text = Bounded(String::new());
+        Symbol::new_with_options(symbol, &limit)
+            .ok()?
+            .structured_demangle(&mut text, &options)
+            .ok()?;
+        Some(text.0)
+    };
+    let text = thread::scope(|scope| {
+        let thread = thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, demangle);
+        thread.expect("cannot start a thread").join().ok()?
+    })?;
+    // The standard's name for the type needs a header and C++23.
+    Some(without_hidden_scopes(&text).replace("std::bfloat16_t", "__bf16"))
 }
 
 struct Bounded(String);
 
-impl std::fmt::Write for Bounded {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0 += text;
         if self.0.len() > MAX_LENGTH {
-            Err(std::fmt::Error)
+            Err(fmt::Error)
         } else {
             Ok(())
         }
@@ -64,12 +75,15 @@ fn without_hidden_scopes(name: &str) -> String {
 /// Expressions for the address of a kernel with a mangled name, likeliest first.
 ///
 /// The bare name fails for overloads. A cast picks among them, but needs the parameter types to
-/// survive demangling, which those that depend on a template's arguments may not.
-pub(super) fn addresses(symbol: &str, name: &str) -> Vec<String> {
+/// survive demangling, which those that depend on a template's arguments may not. Where another
+/// kernel shares the name, the bare name could mean that one, so it is not tried.
+pub(super) fn addresses(symbol: &str, name: &str, is_shared: bool) -> Vec<String> {
     let bare = format!("&::{name}");
     let parameters = signature(symbol).and_then(|it| Some(it.strip_prefix(name)?.to_owned()));
     let cast = parameters.map(|parameters| format!("static_cast<void (*){parameters}>({bare})"));
-    if name.ends_with('>') {
+    if is_shared {
+        cast.into_iter().collect()
+    } else if name.ends_with('>') {
         [bare].into_iter().chain(cast).collect()
     } else {
         cast.into_iter().chain([bare]).collect()
@@ -105,7 +119,7 @@ mod tests {
 
         #[test]
         fn any_symbol_is_read_without_panic(symbol in "_Z(N|I|E|P|K|L|J|T_|S_|Dp|1a|2ns|[vif0-9]){0,30}") {
-            prop_assert!(!addresses(&symbol, &name(&symbol).unwrap_or_default()).is_empty());
+            prop_assert!(!addresses(&symbol, &name(&symbol).unwrap_or_default(), false).is_empty());
         }
     }
 }

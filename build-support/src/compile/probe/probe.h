@@ -45,8 +45,7 @@ template <class... A> struct parameters<void (*)(A...)> { typedef list<typename 
 template <class... A> struct parameters<void (*)(A...) noexcept> : parameters<void (*)(A...)> {};
 #endif
 
-// `which` is overloaded for each kernel, to learn which of them another spelling means.
-template <class Function, Function> struct identity {};
+// `which` is overloaded on each kernel's identity, to learn which kernel another spelling means.
 template <int Item> struct item {};
 void which(...);
 

@@ -1,0 +1,116 @@
+//! The other programs that this test binary plays: a build script, and a compiler.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::Write,
+    path::Path,
+    process::{self, Command, ExitCode},
+    thread,
+    time::Duration,
+};
+
+use cuda_driver_build::{Format, Kernels};
+
+/// The exit code of a build script that found no compiler.
+pub const NO_COMPILER: u8 = 3;
+
+/// Plays the part that the program's name or first argument asks for, if any.
+pub fn play() -> Option<ExitCode> {
+    let args: Vec<String> = env::args().collect();
+    if Path::new(&args[0]).file_stem()? == "nvcc" {
+        return Some(compiler(&args[0], &args[1..]));
+    }
+    (args.get(1)? == "build-script").then(|| match build_script(&args[2..]) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:?}");
+            if error.is_missing_compiler() {
+                NO_COMPILER.into()
+            } else {
+                ExitCode::FAILURE
+            }
+        }
+    })
+}
+
+/// Calls the builder's methods as the words say: each method's name, then its arguments.
+fn build_script(words: &[String]) -> cuda_driver_build::Result<()> {
+    let mut kernels = Kernels::new();
+    let mut words = words.iter();
+    while let Some(method) = words.next() {
+        let mut next = || words.next().unwrap();
+        match method.as_str() {
+            "file" => kernels.file(next()),
+            "source" => kernels.source(next(), next()),
+            "instantiate" => kernels.instantiate(next(), [next()]),
+            "include" => kernels.include(next()),
+            "define" => kernels.define(next(), next()),
+            "flag" => kernels.flag(next()),
+            "nvcc_flag" => kernels.nvcc_flag(next()),
+            "clang_flag" => kernels.clang_flag(next()),
+            "architectures" => kernels.architectures(next().split(',')),
+            "ptx" => kernels.format(Format::Ptx),
+            "fatbin" => kernels.format(Format::Fatbin),
+            "debug" => kernels.debug(true),
+            "prebuilt" => kernels.prebuilt(next()),
+            "then" => {
+                std::mem::take(&mut kernels).build()?;
+                continue;
+            }
+            _ => panic!("unknown method `{method}`"),
+        };
+    }
+    kernels.build()
+}
+
+/// Logs the call with the number of calls under way. Then runs `REAL_COMPILER`, or else pretends to
+/// be an nvcc from the future that compiles everything to one empty kernel.
+fn compiler(program: &str, args: &[String]) -> ExitCode {
+    let logs = Path::new(&env::var_os("COMPILER_LOGS").unwrap()).to_owned();
+    let running = logs.join("running").join(process::id().to_string());
+    File::create(&running).unwrap();
+    thread::sleep(Duration::from_millis(20));
+    let count = fs::read_dir(logs.join("running")).unwrap().count();
+    let mut log = File::options()
+        .create(true)
+        .append(true)
+        .open(logs.join("calls"))
+        .unwrap();
+    log.write_all(format!("{count} {program} {}\n", args.join(" ")).as_bytes())
+        .unwrap();
+
+    let succeeded = match env::var_os("REAL_COMPILER") {
+        Some(real) => Command::new(real).args(args).status().unwrap().success(),
+        None => pretend(args),
+    };
+    fs::remove_file(running).unwrap();
+    if succeeded {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+fn pretend(args: &[String]) -> bool {
+    match args {
+        [only] if only == "--version" => println!("nvcc: release 99.0, V99.0.1"),
+        [only] if only == "--list-gpu-arch" => println!("compute_1000\ncompute_990"),
+        [.., input, _, output] if args.iter().any(|arg| arg == "-E") => {
+            let input = fs::read_to_string(input).unwrap();
+            let source = input.split('"').nth(1).unwrap();
+            let text = fs::read_to_string(source).unwrap_or_default();
+            fs::write(output, format!("# 1 {source:?}\n{text}{input}")).unwrap();
+        }
+        [.., architecture, _, _, output] => {
+            let target = architecture.replace("-arch=compute", "sm");
+            fs::write(
+                output,
+                format!(".version 99.0\n.target {target}\n.entry k() {{ ret; }}\n"),
+            )
+            .unwrap();
+        }
+        _ => return false,
+    }
+    true
+}
