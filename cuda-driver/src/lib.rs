@@ -1,1 +1,36 @@
-//! A safe layer over the CUDA driver API.
+//! A safe layer over the CUDA driver API, at the raw driver's speed.
+//!
+//! GPU memory behaves as if every call had finished before it returned. The borrow checker orders the calls on
+//! the host, this library makes the GPU keep that order wherever two operations touch the same bytes, and everything
+//! else overlaps. Start at [`Context::primary`], then [`Stream`] and [`DeviceBuffer`].
+
+mod background;
+mod context;
+mod device;
+mod driver;
+mod error;
+mod event;
+mod graph;
+mod memory;
+mod order;
+mod ownership;
+mod process;
+mod stream;
+mod sync;
+
+pub use bytemuck;
+pub use cuda_sys as sys;
+
+pub use self::context::Context;
+pub use self::device::Device;
+pub use self::driver::{Driver, Version};
+pub use self::error::{Error, ErrorKind, IntoRawError, Result};
+pub use self::event::Event;
+pub use self::graph::{CaptureOptions, Graph};
+pub use self::memory::{
+    Arena, AsView, AsViewMut, Chunks, ChunksMut, Copy2d, CopySource, CopyTarget, DeviceBuffer,
+    Download, MemoryUsage, OnDevice, OnHost, PinnedBuffer, RawArgs, ReadGuard, Ready, View,
+    ViewMut, WriteGuard,
+};
+pub use self::order::Completion;
+pub use self::stream::Stream;

@@ -1,0 +1,95 @@
+//! Making a context current for the length of a call, and putting the thread back as it was.
+
+use std::marker::PhantomData;
+
+use crate::driver::{call, insist, log_failure};
+use crate::error::Result;
+use crate::process;
+use crate::sys::{CUcontext, CUstreamCaptureMode};
+
+/// A context's handle and identity. It does not keep the context alive: whoever holds one sees to that.
+#[derive(Clone, Copy)]
+pub(crate) struct RawContext {
+    pub(crate) handle: CUcontext,
+    /// Unlike the handle, never reused.
+    pub(crate) id: u64,
+}
+
+impl RawContext {
+    /// Makes the context current. Enough for queueing work.
+    #[inline]
+    pub(crate) fn bind(self) -> Result<Bound> {
+        process::check()?;
+        let mut current = CUcontext::default();
+        // SAFETY: `current` is writable.
+        unsafe { call!(cuCtxGetCurrent(&mut current)) }?;
+        let pushed = current != self.handle;
+        if pushed {
+            // SAFETY: the holder of `self` keeps the context alive.
+            unsafe { call!(cuCtxPushCurrent_v2(self.handle)) }?;
+        }
+        Ok(Bound {
+            pushed,
+            this_thread: PhantomData,
+        })
+    }
+
+    /// Makes the context current and relaxes the thread's capture mode, so that allocating,
+    /// freeing and waiting do not break a capture that is open somewhere in the process.
+    pub(crate) fn enter(self) -> Result<Entered> {
+        let bound = self.bind()?;
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: `mode` holds a valid mode and is writable.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
+        Ok(Entered {
+            mode,
+            _bound: bound,
+        })
+    }
+
+    /// Makes a call that releases something, with the context entered.
+    pub(crate) fn release(self, mut release: impl FnMut() -> Result<()>) -> Result<()> {
+        insist(|| {
+            let _entered = self.enter()?;
+            release()
+        })
+    }
+}
+
+/// Restores the thread's current context when dropped.
+#[must_use]
+pub(crate) struct Bound {
+    pushed: bool,
+    this_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Bound {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed {
+            let mut popped = CUcontext::default();
+            // SAFETY: `popped` is writable, and this undoes our own push on this thread.
+            log_failure(
+                "the current context",
+                insist(|| unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) }),
+            );
+        }
+    }
+}
+
+/// Restores the thread's capture mode and current context when dropped.
+#[must_use]
+pub(crate) struct Entered {
+    mode: CUstreamCaptureMode,
+    _bound: Bound,
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        if self.mode != CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED {
+            // SAFETY: `mode` is what the driver gave us on this thread.
+            let restore = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.mode)) };
+            log_failure("the capture mode", insist(restore));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What the clones of a context share, and how it is torn down.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use super::RawContext;
+use crate::background::{RELEASES, Readiness};
+use crate::device::Device;
+use crate::driver::{call, insist, log_failure};
+use crate::error::Result;
+use crate::ownership::Ownership;
+
+/// State that a higher layer keeps in each context. It must not hold a `Context`.
+pub(crate) trait Service: Any + Send + Sync {
+    /// Polled once the context's last handle is gone, until the service may be dropped.
+    fn wind_down(&self) -> Readiness {
+        Readiness::Ready
+    }
+}
+
+/// The layers that keep a [`Service`].
+#[derive(Clone, Copy)]
+pub(crate) enum Layer {
+    Order,
+    Memory,
+    Staging,
+}
+
+type Services = [OnceLock<Box<dyn Service>>; 3];
+
+pub(super) struct Shared {
+    pub(super) raw: RawContext,
+    pub(super) device: Device,
+    pub(super) primary: bool,
+    pub(super) ownership: Ownership,
+    pub(super) services: Services,
+    /// The contexts whose memory kernels in this one may use.
+    pub(super) peers: Mutex<Vec<Weak<Shared>>>,
+}
+
+impl Shared {
+    pub(super) fn new(
+        raw: RawContext,
+        device: Device,
+        primary: bool,
+        ownership: Ownership,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            raw,
+            device,
+            primary,
+            ownership,
+            services: Services::default(),
+            peers: Mutex::default(),
+        })
+    }
+
+    /// Has the background thread release everything once the context's work has finished, and then call `done`.
+    pub(super) fn tear_down(&mut self, done: impl FnOnce(Result<()>) + Send + 'static) {
+        let (raw, device, primary) = (self.raw, self.device, self.primary);
+        let ownership = std::mem::take(&mut self.ownership);
+        let services = Arc::new(std::mem::take(&mut self.services));
+        let polled = Arc::clone(&services);
+        let poll = move || {
+            let mut states = polled
+                .iter()
+                .filter_map(OnceLock::get)
+                .map(|service| service.wind_down());
+            states
+                .find(|state| !matches!(state, Readiness::Ready))
+                .unwrap_or(Readiness::Ready)
+        };
+        RELEASES.when(raw.id, poll, move || {
+            drop(services);
+            let result = match ownership {
+                // SAFETY: this undoes our own retain.
+                Ownership::Owned if primary => {
+                    insist(|| unsafe { call!(cuDevicePrimaryCtxRelease_v2(device.as_raw())) })
+                }
+                // SAFETY: the context is ours, and nothing refers to it any more.
+                Ownership::Owned => insist(|| unsafe { call!(cuCtxDestroy_v2(raw.handle)) }),
+                _ => Ok(()),
+            };
+            drop(ownership);
+            done(result);
+        });
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let unused = self.services.iter().all(|service| service.get().is_none());
+        if !(unused && matches!(self.ownership, Ownership::Borrowed)) {
+            self.tear_down(|result| log_failure("a context", result));
+        }
+    }
+}

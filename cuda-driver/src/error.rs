@@ -1,0 +1,233 @@
+//! The one error type.
+
+use std::fmt;
+
+use crate::sys::{self, CUresult};
+
+/// The result of most calls in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, with the values involved and the way out.
+///
+/// Printing an error never calls the driver.
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, thiserror::Error)]
+struct Details {
+    kind: ErrorKind,
+    code: Option<CUresult>,
+    action: Option<String>,
+    reason: String,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No driver could be loaded and started, or it sees no device.
+    NoDriver,
+    /// The driver is too old to have a function that the call needs.
+    MissingFunction,
+    /// The driver refused a call; [`Error::code`] has its answer.
+    Driver,
+    /// Device or host memory ran out.
+    OutOfMemory,
+    /// An argument is out of range, or does not go with the others.
+    InvalidArgument,
+    /// PTX, a cubin or a fatbin is damaged, or does not match its declaration.
+    InvalidImage,
+    /// There is no such device, kernel or variable.
+    NotFound,
+    /// The device cannot do this.
+    Unsupported,
+    /// The call does not go with a graph capture that is open. The capture is intact.
+    Capture,
+    /// Another handle, a guard or a graph still has what the call needs.
+    InUse,
+    /// The driver cannot be called from here: in a host closure, after `fork`, or during exit.
+    NotPermitted,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            code: None,
+            action: None,
+            reason: reason.into(),
+        }))
+    }
+
+    #[cold]
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, reason)
+    }
+
+    /// The error for a driver function that answered `code`.
+    #[cold]
+    pub(crate) fn driver(function: &str, code: CUresult) -> Self {
+        let name = code
+            .name()
+            .map_or_else(|| format!("status {}", code.0), str::to_owned);
+        let (kind, advice) = match code {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                (ErrorKind::OutOfMemory, "; free memory or ask for less")
+            }
+            CUresult::CUDA_ERROR_NOT_PERMITTED => (ErrorKind::NotPermitted, ""),
+            CUresult::CUDA_ERROR_NOT_SUPPORTED => (ErrorKind::Unsupported, ""),
+            _ if is_fatal(code) => (
+                ErrorKind::Driver,
+                "; the context is lost, so restart the process to use the GPU again",
+            ),
+            _ => (ErrorKind::Driver, ""),
+        };
+        let mut error = Self::new(kind, format!("{function} returned {name}{advice}"));
+        error.0.code = Some(code);
+        error
+    }
+
+    /// Names what was being done, so that the message starts "cannot {action}: ".
+    /// The outermost action wins, since it is the one that the user asked for.
+    #[cold]
+    pub(crate) fn doing(mut self, action: impl fmt::Display) -> Self {
+        self.0.action = Some(action.to_string());
+        self
+    }
+
+    /// Gives the error another kind and reason, and keeps the driver's code.
+    #[cold]
+    pub(crate) fn explained(
+        mut self,
+        kind: ErrorKind,
+        reason: impl FnOnce(&str) -> String,
+    ) -> Self {
+        self.0.kind = kind;
+        self.0.reason = reason(&self.0.reason);
+        self
+    }
+
+    /// The broad cause.
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The driver's status code, if the error came from the driver.
+    #[must_use]
+    pub fn code(&self) -> Option<CUresult> {
+        self.0.code
+    }
+
+    /// Whether the context is lost, as after a kernel fault. Only a new process can recover.
+    #[must_use]
+    pub fn is_fatal(&self) -> bool {
+        self.0.code.is_some_and(is_fatal)
+    }
+
+    /// Whether memory ran out. The context is still usable.
+    #[must_use]
+    pub fn is_out_of_memory(&self) -> bool {
+        self.0.kind == ErrorKind::OutOfMemory
+    }
+}
+
+/// The codes after which no more work runs in the context.
+fn is_fatal(code: CUresult) -> bool {
+    matches!(
+        code,
+        CUresult::CUDA_ERROR_DEINITIALIZED
+            | CUresult::CUDA_ERROR_ECC_UNCORRECTABLE
+            | CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE
+            | CUresult::CUDA_ERROR_CONTAINED
+            | CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
+            | CUresult::CUDA_ERROR_LAUNCH_TIMEOUT
+            | CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED
+            | CUresult::CUDA_ERROR_ASSERT
+            | CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR
+            | CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION
+            | CUresult::CUDA_ERROR_MISALIGNED_ADDRESS
+            | CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE
+            | CUresult::CUDA_ERROR_INVALID_PC
+            | CUresult::CUDA_ERROR_LAUNCH_FAILED
+            | CUresult::CUDA_ERROR_TENSOR_MEMORY_LEAK
+            | CUresult::CUDA_ERROR_MPS_CLIENT_TERMINATED
+            | CUresult::CUDA_ERROR_EXTERNAL_DEVICE
+    )
+}
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(action) = &self.action {
+            write!(f, "cannot {action}: ")?;
+        }
+        f.write_str(&self.reason)
+    }
+}
+
+/// Shows the message, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.0.kind)
+    }
+}
+
+impl From<sys::MissingFunction> for Error {
+    #[cold]
+    fn from(missing: sys::MissingFunction) -> Self {
+        Self::new(ErrorKind::MissingFunction, missing.to_string())
+    }
+}
+
+/// Names the action on a failed result.
+pub(crate) trait Doing {
+    fn doing(self, action: impl fmt::Display) -> Self;
+}
+
+impl<T> Doing for Result<T> {
+    #[inline]
+    fn doing(self, action: impl fmt::Display) -> Self {
+        self.map_err(|error| error.doing(action))
+    }
+}
+
+/// A refused `into_raw`, which gives the handle back.
+#[derive(thiserror::Error)]
+#[error("{error}")]
+pub struct IntoRawError<T> {
+    handle: T,
+    error: Error,
+}
+
+impl<T> IntoRawError<T> {
+    pub(crate) fn new(handle: T, error: Error) -> Self {
+        Self {
+            handle,
+            error: error.doing("give up the raw handle"),
+        }
+    }
+
+    /// Why it was refused.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
+    /// The handle, as it was.
+    pub fn into_inner(self) -> T {
+        self.handle
+    }
+}
+
+impl<T> fmt::Debug for IntoRawError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<T> From<IntoRawError<T>> for Error {
+    fn from(refused: IntoRawError<T>) -> Self {
+        refused.error
+    }
+}

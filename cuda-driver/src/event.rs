@@ -1,0 +1,295 @@
+//! Events: owned, borrowed or wrapped.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::background::release_now_or_soon;
+use crate::context::Context;
+use crate::driver::call;
+use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
+use crate::order::{CapturePoint, Completion, RawEvent};
+use crate::ownership::{Ownership, still_shared};
+use crate::process;
+use crate::sync::Mutex;
+use crate::sys::{CUevent, CUevent_flags, CUresult};
+
+/// A point in a stream's work, for timing it or for waiting on it.
+///
+/// Buffers are ordered without events. These are for timing, and for work that the library does not see.
+/// Clones are cheap and refer to the same event.
+///
+/// ```no_run
+/// # let context = cuda_driver::Context::primary(0)?;
+/// # let stream = context.create_stream()?;
+/// let (start, end) = (context.create_timed_event()?, context.create_timed_event()?);
+/// stream.record(&start)?;
+/// let zeros = stream.zeros::<f32>(1 << 20)?;
+/// stream.record(&end)?;
+/// println!("{:?}", end.elapsed_since(&start)?);
+/// # Ok::<(), cuda_driver::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Event(Arc<Inner>);
+
+/// `None` only while it is dropped.
+struct Inner(Option<Parts>);
+
+/// In the order in which they must be dropped.
+struct Parts {
+    /// Where it was last recorded, if that was in a capture. The driver's event is then left as it was.
+    captured: Mutex<Option<Arc<CapturePoint>>>,
+    raw: RawEvent,
+    ownership: Ownership,
+    context: Context,
+    /// Whether someone else has the handle.
+    exposed: AtomicBool,
+}
+
+impl Context {
+    /// Creates an event without timing, which is the cheaper kind.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn create_event(&self) -> Result<Event> {
+        Event::create(self, CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    /// Creates an event for [`Event::elapsed_since`].
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn create_timed_event(&self) -> Result<Event> {
+        Event::create(self, CUevent_flags::CU_EVENT_DEFAULT)
+    }
+}
+
+impl Event {
+    fn create(context: &Context, flags: CUevent_flags) -> Result<Self> {
+        let raw = RawEvent::with_flags(context.raw(), flags).doing("create an event")?;
+        Ok(Self::new(context, raw, Ownership::Owned, false))
+    }
+
+    fn new(context: &Context, raw: RawEvent, ownership: Ownership, exposed: bool) -> Self {
+        let parts = Parts {
+            captured: Mutex::default(),
+            raw,
+            ownership,
+            context: context.clone(),
+            exposed: exposed.into(),
+        };
+        Self(Arc::new(Inner(Some(parts))))
+    }
+
+    /// Takes over an event, and destroys it when the last clone is dropped. If this fails the caller still owns it.
+    ///
+    /// # Errors
+    /// If the handle is null.
+    ///
+    /// # Safety
+    /// `raw` must be an event of `context` (the driver has no way to check), and nobody else may destroy it.
+    pub unsafe fn from_raw(context: &Context, raw: CUevent) -> Result<Self> {
+        // SAFETY: the event is ours from here on.
+        unsafe { Self::adopt(context, raw, Ownership::Owned) }
+    }
+
+    /// Uses someone else's event, and never destroys it.
+    ///
+    /// # Errors
+    /// If the handle is null.
+    ///
+    /// # Safety
+    /// `raw` must be an event of `context` that outlives every clone, which [`close`](Self::close) can prove.
+    pub unsafe fn borrow_raw(context: &Context, raw: CUevent) -> Result<Self> {
+        // SAFETY: the caller keeps the event alive.
+        unsafe { Self::adopt(context, raw, Ownership::Borrowed) }
+    }
+
+    /// Uses someone else's event, and calls `release` exactly once: as the last clone is dropped, or at once if this fails.
+    ///
+    /// # Errors
+    /// If the handle is null.
+    ///
+    /// # Safety
+    /// `raw` must be an event of `context` that stays alive until `release` is called.
+    pub unsafe fn wrap(
+        context: &Context,
+        raw: CUevent,
+        release: impl FnOnce(CUevent) + Send + 'static,
+    ) -> Result<Self> {
+        // SAFETY: the caller keeps the event alive.
+        unsafe { Self::adopt(context, raw, Ownership::wrapped(move || release(raw))) }
+    }
+
+    /// # Safety
+    /// `raw` must be null, or an event of `context` that stays alive until `ownership` has been acted on.
+    unsafe fn adopt(context: &Context, raw: CUevent, ownership: Ownership) -> Result<Self> {
+        if raw.is_null() {
+            return Err(Error::invalid("the handle is null").doing("wrap an event"));
+        }
+        // SAFETY: passed on from the caller.
+        let raw =
+            unsafe { RawEvent::adopt(context.raw(), raw, matches!(ownership, Ownership::Owned)) };
+        Ok(Self::new(context, raw, ownership, true))
+    }
+
+    /// The driver's handle, valid while this event is.
+    #[must_use]
+    pub fn as_raw(&self) -> CUevent {
+        self.parts().exposed.store(true, Ordering::Release);
+        self.raw().handle()
+    }
+
+    /// Gives up the handle, which the caller then destroys, unless it was borrowed. The context must outlive it.
+    ///
+    /// # Errors
+    /// If a clone is left, or it has a release closure.
+    pub fn into_raw(mut self) -> Result<CUevent, IntoRawError<Self>> {
+        let disowned = self.sole_parts().and_then(|parts| {
+            parts
+                .ownership
+                .check_transferable()
+                .map(|()| parts.raw.disown())
+        });
+        match disowned {
+            Ok(()) => Ok(self.raw().handle()),
+            Err(error) => Err(IntoRawError::new(self, error)),
+        }
+    }
+
+    /// Drops the event, and reports what a drop would log. Success proves that no clone is left.
+    ///
+    /// # Errors
+    /// If a clone or a pending future is left, or the driver fails.
+    pub fn close(mut self) -> Result<()> {
+        process::check()
+            .and_then(|()| self.sole_parts()?.raw.destroy())
+            .doing("close an event")
+    }
+
+    fn sole_parts(&mut self) -> Result<&mut Parts> {
+        let others = Arc::strong_count(&self.0) - 1;
+        Arc::get_mut(&mut self.0)
+            .and_then(|inner| inner.0.as_mut())
+            .ok_or_else(|| still_shared(others))
+    }
+
+    /// The context that the event is in.
+    #[must_use]
+    pub fn context(&self) -> &Context {
+        &self.parts().context
+    }
+
+    /// Whether the work before the latest record has finished. True if it was never recorded.
+    ///
+    /// # Errors
+    /// After a fault, or if it was last recorded in a capture.
+    pub fn query(&self) -> Result<bool> {
+        self.uncaptured()
+            .and_then(RawEvent::query)
+            .doing("query an event")
+    }
+
+    /// Blocks until the work before the latest record has finished.
+    ///
+    /// # Errors
+    /// After a fault, or if it was last recorded in a capture.
+    pub fn synchronize(&self) -> Result<()> {
+        self.uncaptured()
+            .and_then(RawEvent::synchronize)
+            .doing("synchronize with an event")
+    }
+
+    /// [`synchronize`](Self::synchronize) as a future. If the event is recorded again meanwhile, it waits for that.
+    pub fn synchronize_async(&self) -> Completion {
+        let event = self.clone();
+        Completion::new(self.context(), "synchronize with an event", move || {
+            event.query()
+        })
+    }
+
+    /// Blocks until both events have happened, and gives the time between them on the GPU, or zero if this one came first.
+    ///
+    /// # Errors
+    /// If either is not timed, was never recorded or was last recorded in a capture, or after a fault.
+    pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
+        let measure = || {
+            let (start, end) = (start.uncaptured()?, self.uncaptured()?);
+            start.synchronize().and_then(|()| end.synchronize())?;
+            let _entered = self.context().enter()?;
+            let mut milliseconds = 0.0;
+            // SAFETY: both events are alive, and `milliseconds` is writable.
+            unsafe {
+                call!(cuEventElapsedTime(
+                    &mut milliseconds,
+                    start.handle(),
+                    end.handle()
+                ))
+            }?;
+            Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1000.0).unwrap_or_default())
+        };
+        let explain = |error: Error| {
+            match error.code() {
+            Some(CUresult::CUDA_ERROR_INVALID_HANDLE) => error.explained(ErrorKind::InvalidArgument, |reason| {
+                format!("{reason}; both must come from `create_timed_event` in one context, and have been recorded")
+            }),
+            _ => error,
+        }
+        };
+        measure().map_err(explain).doing("time two events")
+    }
+
+    fn parts(&self) -> &Parts {
+        self.0
+            .0
+            .as_ref()
+            .expect("an event has its parts until it is dropped")
+    }
+
+    pub(crate) fn raw(&self) -> &RawEvent {
+        &self.parts().raw
+    }
+
+    pub(crate) fn is_exposed(&self) -> bool {
+        self.parts().exposed.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn captured(&self) -> Result<Option<Arc<CapturePoint>>> {
+        process::check()?;
+        Ok(self.parts().captured.lock().clone())
+    }
+
+    pub(crate) fn set_captured(&self, point: Option<CapturePoint>) {
+        let old = std::mem::replace(&mut *self.parts().captured.lock(), point.map(Arc::new));
+        drop(old);
+    }
+
+    pub(crate) fn uncaptured(&self) -> Result<&RawEvent> {
+        match self.captured()? {
+            None => Ok(self.raw()),
+            Some(_) => Err(Error::new(
+                ErrorKind::Capture,
+                "it was last recorded in a capture, where it only orders streams; record it again after launching the graph",
+            )),
+        }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if let Some(parts) = self.0.take() {
+            release_now_or_soon(parts.context.id(), "an event", parts, |parts| {
+                parts.raw.destroy()
+            });
+        }
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("raw", &self.raw().handle())
+            .finish_non_exhaustive()
+    }
+}

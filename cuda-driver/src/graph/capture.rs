@@ -1,0 +1,134 @@
+//! Running a closure so that its work goes into a graph.
+
+use std::sync::Arc;
+
+use super::Graph;
+use crate::error::{Doing, Error, Result};
+use crate::memory::{Arena, ArenaLease};
+use crate::order::Recorded;
+use crate::stream::Stream;
+use crate::sync::Mutex;
+
+/// How to [capture](Stream::capture_with).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct CaptureOptions {
+    parallel: bool,
+    arena: Option<Arena>,
+}
+
+impl CaptureOptions {
+    /// As [`Stream::capture`] does it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether to capture as [`Stream::capture_parallel`] does.
+    pub fn parallel(self, parallel: bool) -> Self {
+        Self { parallel, ..self }
+    }
+
+    /// Takes the temporaries from an arena that other graphs share. One capture at a time can use it.
+    pub fn arena(self, arena: &Arena) -> Self {
+        Self {
+            arena: Some(arena.clone()),
+            ..self
+        }
+    }
+}
+
+/// What a capture made. It must be dropped where the driver may be called, after its replays have finished.
+pub(super) struct Recording {
+    pub(super) recorded: Recorded,
+    /// The driver does not let two threads at one graph.
+    pub(super) graph_lock: Mutex<()>,
+    /// The shared arenas that a replay overwrites.
+    pub(super) arenas: Vec<Arena>,
+}
+
+impl Stream {
+    /// Runs `body`, and returns a graph of the work that it queued on this stream, with what it returned.
+    /// None of that work runs until the graph is launched.
+    ///
+    /// The code is the same as outside a capture. What a graph cannot hold, such as a download into a slice, is an
+    /// error that leaves the capture intact. Buffers that `body` allocates hold nothing until the first replay, and
+    /// those that it drops are reused within the graph. Another stream joins by
+    /// [waiting](Self::wait_stream) for this one, and is joined back at the end. Until then, other threads' calls
+    /// on those streams fail, as does work elsewhere that conflicts with the captured work.
+    ///
+    /// ```no_run
+    /// # let stream = cuda_driver::Context::primary(0)?.create_stream()?;
+    /// let mut x = stream.zeros::<u32>(2)?;
+    /// let (graph, copy) = stream.capture(|stream| stream.upload(&x))?;
+    /// stream.copy(&[1, 2], &mut x)?;
+    /// graph.launch(&stream)?;
+    /// assert_eq!(stream.download(&copy)?, [1, 2]);
+    /// # Ok::<(), cuda_driver::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The error of `body`; or if this is the legacy stream or is being captured already, or the driver fails.
+    /// The capture ends in any case, also if `body` panics.
+    pub fn capture<R, E: From<Error>>(
+        &self,
+        body: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<(Graph, R), E> {
+        self.capture_with(&CaptureOptions::new(), body)
+    }
+
+    /// Like [`capture`](Self::capture), but each operation only waits for those whose bytes it needs,
+    /// so that independent work written for one stream runs side by side.
+    ///
+    /// Raw calls, host closures and launches with raw pointers keep their place: they come after all that
+    /// is before them, and before all that follows. A dropped temporary is only reused after one of those,
+    /// since otherwise reuse would add a dependency, so the graph can need more memory than from `capture`.
+    ///
+    /// # Errors
+    /// As [`capture`](Self::capture).
+    pub fn capture_parallel<R, E: From<Error>>(
+        &self,
+        body: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<(Graph, R), E> {
+        self.capture_with(&CaptureOptions::new().parallel(true), body)
+    }
+
+    /// [`capture`](Self::capture) with options.
+    ///
+    /// # Errors
+    /// As [`capture`](Self::capture), and if the arena is of another context or another capture is using it.
+    pub fn capture_with<R, E: From<Error>>(
+        &self,
+        options: &CaptureOptions,
+        body: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<(Graph, R), E> {
+        let (recording, value) = record(self, options, body)?;
+        Ok((
+            Graph::instantiate(self.context(), recording, options).doing("instantiate a graph")?,
+            value,
+        ))
+    }
+}
+
+pub(super) fn record<R, E: From<Error>>(
+    stream: &Stream,
+    options: &CaptureOptions,
+    body: impl FnOnce(&Stream) -> Result<R, E>,
+) -> Result<(Arc<Recording>, R), E> {
+    let lease = ArenaLease::new(stream, options.arena.as_ref()).doing("begin a capture")?;
+    let open = stream
+        .queue()
+        .begin_capture(options.parallel)
+        .doing("begin a capture")?;
+    lease.serve(&open.capture);
+    let value = body(stream)?;
+    let arenas = lease.finish(stream).doing("end a capture")?;
+    let recorded = open.end().doing("end a capture")?;
+    Ok((
+        Arc::new(Recording {
+            recorded,
+            graph_lock: Mutex::default(),
+            arenas,
+        }),
+        value,
+    ))
+}

@@ -1,0 +1,240 @@
+//! Graphs: captured work that is launched as one operation.
+
+mod capture;
+mod dot;
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub use self::capture::CaptureOptions;
+use self::capture::{Recording, record};
+use crate::context::Context;
+use crate::driver::{call, log_failure};
+use crate::error::{Doing, Error, ErrorKind, Result};
+use crate::memory::Temporaries;
+use crate::order::{self, Access, Kind, Mode, Operation, Resource};
+use crate::process;
+use crate::stream::Stream;
+use crate::sys::{self, CUgraphExec, CUresult};
+
+/// Work from [`Stream::capture`], which can be launched any number of times for the cost of about one kernel.
+///
+/// It keeps alive the buffers, modules and host data that it uses. Between launches, refresh its inputs and
+/// read its outputs with the ordinary calls.
+pub struct Graph {
+    exec: CUgraphExec,
+    /// Taken out in `drop`, so that the background thread has the last reference.
+    recording: ManuallyDrop<Arc<Recording>>,
+    /// Written by each replay, which puts them in order and keeps two threads from launching at once.
+    turn: Arc<Resource>,
+    options: CaptureOptions,
+}
+
+impl Graph {
+    fn instantiate(
+        context: &Context,
+        recording: Arc<Recording>,
+        options: &CaptureOptions,
+    ) -> Result<Self> {
+        let _entered = context.enter()?;
+        let mut exec = CUgraphExec::default();
+        // SAFETY: the graph is alive, nobody else has it yet, and `exec` is writable.
+        unsafe {
+            call!(cuGraphInstantiateWithFlags(
+                &mut exec,
+                recording.recorded.graph,
+                0
+            ))
+        }?;
+        let turn = Resource::new(context, Kind::Device, 1, None, None);
+        turn.share();
+        Ok(Self {
+            exec,
+            recording: ManuallyDrop::new(recording),
+            turn,
+            options: options.clone(),
+        })
+    }
+
+    /// Replays the captured work on `stream`, as if the captured calls were made now.
+    ///
+    /// It is one operation with all their reads and writes, and is ordered against every other, on any thread.
+    /// This is the one safe way in which a buffer changes without `&mut`. In a capture, it adds the work to that graph.
+    ///
+    /// # Errors
+    /// If the stream is of another context; a host guard, a `with_raw` call or an open capture has bytes that the
+    /// replay conflicts with; it reads the output of a graph that has not been launched; or after a fault.
+    pub fn launch(&self, stream: &Stream) -> Result<()> {
+        self.try_launch(stream).doing("launch a graph")
+    }
+
+    fn try_launch(&self, stream: &Stream) -> Result<()> {
+        self.check_context(stream)?;
+        let captured = &self.recording.recorded.accesses;
+        let mut accesses = SmallVec::<[Access<'_>; 16]>::with_capacity(captured.len() + 1);
+        accesses.extend(captured.iter().map(|(resource, range, mode)| {
+            Access::new(resource, range.clone(), *mode).unborrowed()
+        }));
+        if let Some(capture) = stream.queue().capture()? {
+            Temporaries::of(stream, &capture).nest(&self.recording.arenas)?;
+            let Recording {
+                recorded,
+                graph_lock,
+                ..
+            } = &**self.recording;
+            let embed = |raw| {
+                let _alone = graph_lock.lock();
+                // SAFETY: this is an operation in that capture, and we hold the graph's lock.
+                unsafe { capture.embed(raw, recorded.graph) }
+            };
+            return stream.submit(
+                Operation::new(&accesses)
+                    .keeping(&*self.recording)
+                    .barrier(recorded.has_barrier),
+                embed,
+            );
+        }
+        // In the order of the addresses, like the rest, so that sorting the gates finds nothing to do.
+        let place = captured
+            .partition_point(|(resource, ..)| Arc::as_ptr(resource) < Arc::as_ptr(&self.turn));
+        accesses.insert(place, Access::whole(&self.turn, Mode::Write).unborrowed());
+        // SAFETY: `submit` gives a live stream, and holds the turn's gate. All that the nodes use is declared and kept.
+        stream.submit(
+            Operation::new(&accesses).uncapturable("launch it again"),
+            |raw| unsafe { call!(cuGraphLaunch(self.exec, raw)) },
+        )
+    }
+
+    /// Captures `body` as this graph was captured, and makes later launches replay that. Returns what `body` returned.
+    ///
+    /// The operations and their dependencies must be the same, while buffers, scalars and launch sizes may differ.
+    /// This is cheaper than making a new graph. Launches that are already queued are not changed.
+    ///
+    /// # Errors
+    /// As [`Stream::capture`], and if the shape differs. The graph is then as it was.
+    pub fn update<R, E: From<Error>>(
+        &mut self,
+        stream: &Stream,
+        body: impl FnOnce(&Stream) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.check_context(stream).doing("update a graph")?;
+        let (recording, value) = record(stream, &self.options, body)?;
+        self.adopt(recording).doing("update a graph")?;
+        Ok(value)
+    }
+
+    fn adopt(&mut self, recording: Arc<Recording>) -> Result<()> {
+        let _entered = self.context().enter()?;
+        let mut outcome = sys::CUgraphExecUpdateResultInfo::default();
+        // SAFETY: both graphs are alive and no other thread has them, and `outcome` is writable.
+        match unsafe {
+            call!(cuGraphExecUpdate_v2(
+                self.exec,
+                recording.recorded.graph,
+                &mut outcome
+            ))
+        } {
+            Err(error) if error.code() == Some(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => {
+                let reason = |_: &str| {
+                    format!(
+                        "the new capture has another shape ({:?}); capture a new graph",
+                        outcome.result
+                    )
+                };
+                return Err(error.explained(ErrorKind::InvalidArgument, reason));
+            }
+            result => result?,
+        }
+        let old = std::mem::replace(&mut *self.recording, recording);
+        order::after(self.context(), self.turn.uses(), move || drop(old));
+        Ok(())
+    }
+
+    fn check_context(&self, stream: &Stream) -> Result<()> {
+        if stream.context() == self.context() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "it belongs to {:?}, and the stream to {:?}",
+            self.context(),
+            stream.context()
+        )))
+    }
+
+    /// The context that the graph is in.
+    #[must_use]
+    pub fn context(&self) -> &Context {
+        &self.turn.context
+    }
+
+    /// The number of kernels, copies and other nodes. A graph that was launched into this one counts as one.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn node_count(&self) -> Result<usize> {
+        let mut count = 0;
+        // SAFETY: the graph is ours alone during the call, and with no array it only writes `count`.
+        self.inspect(|graph| unsafe {
+            call!(cuGraphGetNodes(graph, std::ptr::null_mut(), &mut count))
+        })
+        .doing("count a graph's nodes")?;
+        Ok(count)
+    }
+
+    /// The number of dependencies between the nodes.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn edge_count(&self) -> Result<usize> {
+        let (mut count, none) = (0, std::ptr::null_mut());
+        // SAFETY: the graph is ours alone during the call, and with no arrays it only writes `count`.
+        self.inspect(|graph| unsafe { call!(cuGraphGetEdges(graph, none, none, &mut count)) })
+            .doing("count a graph's edges")?;
+        Ok(count)
+    }
+
+    fn inspect(&self, read: impl FnOnce(sys::CUgraph) -> Result<()>) -> Result<()> {
+        let _entered = self.context().enter()?;
+        let _alone = self.recording.graph_lock.lock();
+        read(self.recording.recorded.graph)
+    }
+
+    /// The driver's handle, valid while this graph is. Launching it by hand is not ordered.
+    #[must_use]
+    pub fn as_raw(&self) -> CUgraphExec {
+        self.exec
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        if !process::is_running() {
+            return;
+        }
+        // SAFETY: the field is not used again.
+        let recording = unsafe { ManuallyDrop::take(&mut self.recording) };
+        let (exec, context) = (self.exec, self.context().clone());
+        order::after(self.context(), self.turn.uses(), move || {
+            // SAFETY: the executable graph is ours, and its last replay has finished.
+            log_failure(
+                "a graph",
+                context
+                    .raw()
+                    .release(|| unsafe { call!(cuGraphExecDestroy(exec)) }),
+            );
+            drop(recording);
+        });
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph")
+            .field("raw", &self.exec)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,161 @@
+//! A range of addresses that is given memory as it is needed, so that it grows and stays in one piece.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::heap::Heap;
+use super::pool::{location, read_write};
+use crate::context::Context;
+use crate::device::Device;
+use crate::driver::{call, insist, log_failure};
+use crate::error::Result;
+use crate::order::{self, Backing, Uses};
+use crate::sync::Mutex;
+use crate::sys::{self, CUdevice_attribute, CUdeviceptr};
+
+/// It must be dropped where the driver may be called and may block, with no work left on it.
+pub(super) struct Growable {
+    context: Context,
+    pub(super) address: CUdeviceptr,
+    pub(super) reserved: usize,
+    granularity: usize,
+    /// The sizes of the mappings, from the start.
+    mappings: Mutex<Vec<usize>>,
+}
+
+impl Growable {
+    /// Reserves at least `bytes` of addresses. `None` if the device cannot do that.
+    pub(super) fn reserve(context: &Context, bytes: usize) -> Result<Option<Arc<Self>>> {
+        let device = context.device();
+        if device.attribute(
+            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+        )? == 0
+        {
+            return Ok(None);
+        }
+        let _entered = context.enter()?;
+        let (mut granularity, mut address) = (0, 0);
+        let minimum = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+        // SAFETY: `granularity` is writable.
+        unsafe {
+            call!(cuMemGetAllocationGranularity(
+                &mut granularity,
+                &properties(device),
+                minimum
+            ))
+        }?;
+        let reserved = bytes.next_multiple_of(granularity);
+        // SAFETY: `address` is writable, and the size is a multiple of the granularity, and so of the page size.
+        match unsafe {
+            call!(cuMemAddressReserve(
+                &mut address,
+                reserved,
+                granularity,
+                0,
+                0
+            ))
+        } {
+            Err(error) if error.is_out_of_memory() => return Ok(None),
+            reserved => reserved?,
+        }
+        let growable = Arc::new(Self {
+            context: context.clone(),
+            address,
+            reserved,
+            granularity,
+            mappings: Mutex::default(),
+        });
+        let mut sharing = Heap::of(context).sharing.lock();
+        sharing.growables.retain(|known| known.strong_count() > 0);
+        sharing.growables.push(Arc::downgrade(&growable));
+        Ok(Some(growable))
+    }
+
+    pub(super) fn mapped(&self) -> usize {
+        self.mappings.lock().iter().sum()
+    }
+
+    /// Makes sure that the first `bytes`, which are within the reservation, have memory.
+    pub(super) fn grow_to(&self, bytes: usize) -> Result<()> {
+        let mut mappings = self.mappings.lock();
+        let mapped: usize = mappings.iter().sum();
+        if bytes <= mapped {
+            return Ok(());
+        }
+        let _entered = self.context.enter()?;
+        let (heap, device) = (Heap::of(&self.context), self.context.device());
+        let (start, size) = (
+            self.address + mapped as u64,
+            (bytes - mapped).next_multiple_of(self.granularity),
+        );
+        let access: Vec<_> = heap
+            .sharing
+            .lock()
+            .peers
+            .iter()
+            .chain([&device])
+            .copied()
+            .map(read_write)
+            .collect();
+        let mut handle = 0;
+        // SAFETY: the range is reserved, aligned and not mapped yet. The mapping keeps the memory after its handle goes.
+        unsafe {
+            call!(cuMemCreate(&mut handle, size, &properties(device), 0))?;
+            let mapped = call!(cuMemMap(start, size, 0, handle, 0));
+            log_failure("device memory", insist(|| call!(cuMemRelease(handle))));
+            mapped?;
+            call!(cuMemSetAccess(start, size, access.as_ptr(), access.len())).inspect_err(
+                |_| log_failure("device memory", insist(|| call!(cuMemUnmap(start, size)))),
+            )?;
+        }
+        mappings.push(size);
+        heap.device_bytes.fetch_add(size, Relaxed);
+        Ok(())
+    }
+
+    /// Lets kernels on `peer` use what is mapped so far.
+    pub(super) fn grant(&self, peer: Device) -> Result<()> {
+        match self.mapped() {
+            0 => Ok(()),
+            // SAFETY: the range is mapped, and there is one description.
+            mapped => unsafe { call!(cuMemSetAccess(self.address, mapped, &read_write(peer), 1)) },
+        }
+    }
+}
+
+impl Backing for Arc<Growable> {
+    fn release(self: Box<Self>, context: &Context, uses: Uses) {
+        order::after(context, uses, move || drop(self));
+    }
+}
+
+impl Drop for Growable {
+    fn drop(&mut self) {
+        let (context, mut start) = (self.context.raw(), self.address);
+        // SAFETY: these are our mappings and our reservation, and the resource held us until its work had finished.
+        unsafe {
+            for &size in self.mappings.get_mut().iter() {
+                log_failure(
+                    "device memory",
+                    context.release(|| call!(cuMemUnmap(start, size))),
+                );
+                Heap::of(&self.context)
+                    .device_bytes
+                    .fetch_sub(size, Relaxed);
+                start += size as u64;
+            }
+            log_failure(
+                "device addresses",
+                context.release(|| call!(cuMemAddressFree(self.address, self.reserved))),
+            );
+        }
+    }
+}
+
+fn properties(device: Device) -> sys::CUmemAllocationProp {
+    sys::CUmemAllocationProp {
+        type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+        location: location(device),
+        ..Default::default()
+    }
+}

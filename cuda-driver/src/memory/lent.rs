@@ -1,0 +1,96 @@
+//! Views of device memory that someone lends for the length of a call.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::foreign::Ready;
+use super::place::Memory;
+use super::view::{View, ViewMut};
+use crate::driver::log_failure;
+use crate::error::{Doing, Result};
+use crate::order::{Access, Kind, Mode, Operation, Resource};
+use crate::process;
+use crate::stream::Stream;
+use crate::sys::CUdeviceptr;
+
+impl<'a, T: Pod> View<'a, T> {
+    /// Borrows someone else's memory for reading, in the order of `stream`.
+    ///
+    /// It can be used on any stream. When the view and those made from it are dropped, `stream` is made to wait
+    /// for all such work, so its owner only has to think of that one stream. Our own captures refuse the view,
+    /// since a graph could outlive the memory; [`DeviceBuffer::wrap`](crate::DeviceBuffer::wrap) has no such limit.
+    ///
+    /// # Errors
+    /// If the size overflows, or the address is misaligned, is not device memory of this context, or has too little behind it.
+    ///
+    /// # Safety
+    /// `address` must hold `len` elements after the work that is on `stream` now. They must stay there, and nobody
+    /// may write them, until the views are dropped (outside a host closure) and what is on `stream` by then has finished.
+    pub unsafe fn borrow_raw(stream: &'a Stream, address: CUdeviceptr, len: usize) -> Result<Self> {
+        let borrow = || {
+            let captured = stream.queue().capture()?.is_some();
+            let place = Ready::AfterStream(stream).track::<T>(Kind::Lent, address, len, None)?;
+            let hand_back = HandBack {
+                stream: stream.clone(),
+                resource: Arc::clone(&place.resource),
+                captured,
+            };
+            Ok(Self::lent(
+                Memory {
+                    _token: Some(Arc::new(hand_back)),
+                    ..place.into()
+                },
+                len,
+            ))
+        };
+        borrow().doing("borrow device memory")
+    }
+}
+
+impl<'a, T: Pod> ViewMut<'a, T> {
+    /// Like [`View::borrow_raw`], for writing too.
+    ///
+    /// # Errors
+    /// As [`View::borrow_raw`].
+    ///
+    /// # Safety
+    /// As for [`View::borrow_raw`], and nobody else may read the elements during that time either.
+    pub unsafe fn borrow_raw(stream: &'a Stream, address: CUdeviceptr, len: usize) -> Result<Self> {
+        // SAFETY: passed on from the caller.
+        unsafe { View::borrow_raw(stream, address, len) }.map(Self::new)
+    }
+}
+
+/// When dropped, puts the lender's stream behind all work on the memory.
+struct HandBack {
+    stream: Stream,
+    resource: Arc<Resource>,
+    captured: bool,
+}
+
+impl Drop for HandBack {
+    fn drop(&mut self) {
+        if !process::is_running() {
+            return;
+        }
+        let uses = self.resource.uses();
+        if self.captured
+            || !uses
+                .iter()
+                .all(|last| self.stream.queue().precedes_next(last))
+        {
+            let join = || {
+                self.stream.submit(
+                    Operation::new(&[Access::whole(&self.resource, Mode::Write)]),
+                    |_| Ok(()),
+                )
+            };
+            // The lender is about to have its memory back, so if its stream cannot wait, we must.
+            log_failure(
+                "borrowed memory",
+                join().or_else(|_| join()).or_else(|_| uses.wait()),
+            );
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Device and pinned memory: where it comes from, views of it, and copies.
+
+mod allocate;
+mod arena;
+mod buffer;
+mod cache;
+mod chunks;
+mod copy;
+mod copy_2d;
+mod download;
+mod endpoint;
+mod fill;
+mod foreign;
+mod growable;
+mod guard;
+mod heap;
+mod lent;
+mod pinned;
+mod place;
+mod pool;
+mod raw_call;
+mod slicing;
+mod temporaries;
+mod transfer;
+mod usage;
+mod variable;
+mod view;
+
+pub use self::arena::Arena;
+pub use self::buffer::DeviceBuffer;
+pub use self::chunks::{Chunks, ChunksMut};
+pub use self::copy_2d::Copy2d;
+pub use self::download::Download;
+pub use self::endpoint::{AsView, AsViewMut, CopySource, CopyTarget};
+pub use self::foreign::Ready;
+pub use self::guard::{ReadGuard, WriteGuard};
+pub use self::pinned::PinnedBuffer;
+pub(crate) use self::place::Region;
+pub use self::raw_call::RawArgs;
+pub(crate) use self::temporaries::{ArenaLease, Temporaries};
+pub use self::usage::MemoryUsage;
+pub(crate) use self::variable::Variable;
+pub use self::view::{OnDevice, OnHost, View, ViewMut};

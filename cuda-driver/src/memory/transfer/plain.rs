@@ -1,0 +1,88 @@
+//! Transfers by the driver's own calls, which may block, and may also return early if the slice happens to be pinned.
+
+use std::mem::MaybeUninit;
+
+use crate::driver::{call, insist};
+use crate::error::Result;
+use crate::memory::copy::NO_SLICE_IN_GRAPH;
+use crate::memory::place::Region;
+use crate::order::{Holder, Operation};
+use crate::stream::Stream;
+use crate::sys::CUstream;
+
+/// Up to this size the driver takes pageable memory without waiting for the stream.
+const SMALL: usize = 1 << 20;
+
+pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
+    // A copy of our own is sure to be pageable, so the driver has read it when its call returns.
+    let own = (source.len() <= SMALL).then(|| source.to_vec());
+    let bytes = own.as_deref().unwrap_or(source);
+    let accesses = [target.overwrite()];
+    let copy = |raw| {
+        // SAFETY: both ends have this size, the target is ordered, and the source is not left before the driver is done with it.
+        let queued = unsafe {
+            call!(cuMemcpyHtoDAsync_v2(
+                target.address(),
+                bytes.as_ptr().cast(),
+                bytes.len(),
+                raw
+            ))
+        };
+        if own.is_some() {
+            queued
+        } else {
+            queued.and(settle(stream))
+        }
+    };
+    run(
+        stream,
+        Operation::copy(&accesses).uncapturable("upload again"),
+        copy,
+    )
+}
+
+pub(super) fn download(
+    stream: &Stream,
+    source: Region<'_>,
+    target: &mut [MaybeUninit<u8>],
+) -> Result<()> {
+    let accesses = [source.read()];
+    let copy = |raw| {
+        // SAFETY: both ends have this size, the source is ordered, and the target is not left before the driver is done with it.
+        let queued = unsafe {
+            call!(cuMemcpyDtoHAsync_v2(
+                target.as_mut_ptr().cast(),
+                source.address(),
+                target.len(),
+                raw
+            ))
+        };
+        queued.and(settle(stream))
+    };
+    run(
+        stream,
+        Operation::copy(&accesses).uncapturable(NO_SLICE_IN_GRAPH),
+        copy,
+    )
+}
+
+fn run(
+    stream: &Stream,
+    operation: Operation<'_>,
+    copy: impl FnOnce(CUstream) -> Result<()>,
+) -> Result<()> {
+    let _entered = stream.context().enter()?;
+    stream
+        .queue()
+        .submit_open(operation, Holder::Transfer, copy)?
+}
+
+/// Returns only when the stream is idle or dead, since until then the driver may touch the slice.
+fn settle(stream: &Stream) -> Result<()> {
+    let idle = insist(|| stream.queue().drain());
+    if let Some(error) = idle.as_ref().err().filter(|error| !error.is_fatal()) {
+        log::error!("aborting, since the GPU may still be using borrowed host memory: {error}");
+        std::process::abort();
+    }
+    idle
+}

@@ -1,0 +1,125 @@
+//! Finding the capture that a shared stream is in, and joining one that someone else began.
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use super::trace::Step;
+use super::{Capture, info};
+use crate::background::RELEASES;
+use crate::driver::{call, insist, log_failure};
+use crate::error::Result;
+use crate::order::{Access, Mode, Operation, Queue, Resource};
+use crate::sys::{CUuserObject, CUuserObject_flags, CUuserObjectRetain_flags};
+
+/// Every capture that we have recorded into, by the driver's id.
+static CAPTURES: Mutex<BTreeMap<u64, Weak<Capture>>> = Mutex::new(BTreeMap::new());
+
+fn captures() -> MutexGuard<'static, BTreeMap<u64, Weak<Capture>>> {
+    CAPTURES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn register(capture: &Arc<Capture>) {
+    captures().insert(capture.id, Arc::downgrade(capture));
+}
+
+pub(super) fn unregister(id: u64) {
+    let mut captures = captures();
+    if captures
+        .get(&id)
+        .is_some_and(|capture| capture.strong_count() == 0)
+    {
+        captures.remove(&id);
+    }
+}
+
+/// The capture that the stream is in. The caller holds its submit lock with the context current.
+pub(super) fn find_or_join(queue: &Queue) -> Result<Arc<Capture>> {
+    // SAFETY: the stream is alive, its context is current, and we hold its lock.
+    let info = unsafe { info(queue.raw) }?;
+    if let Some(capture) = captures().get(&info.id).and_then(Weak::upgrade) {
+        return Ok(capture);
+    }
+    let capture = Capture::new(queue, &info, None, false);
+    attach(&capture)?;
+    // If another thread joined meanwhile, both go on with its capture, and ours stays empty.
+    let mut captures = captures();
+    let first = captures
+        .get(&info.id)
+        .and_then(Weak::upgrade)
+        .unwrap_or_else(|| Arc::clone(&capture));
+    captures.insert(info.id, Arc::downgrade(&first));
+    drop(captures);
+    Ok(first)
+}
+
+/// The place in someone else's capture after which wrapped memory is valid.
+pub(crate) struct Arrival(Arc<Capture>, Step);
+
+impl Queue {
+    /// The present place in the capture that the stream is in.
+    pub(crate) fn arrival(&self) -> Result<Arrival> {
+        let _bound = self.context.raw().bind()?;
+        let _state = self.timeline.submit.lock();
+        // SAFETY: the stream is alive, its context is current, and we hold its lock.
+        let nodes = unsafe { info(self.raw) }?.tail.into();
+        Ok(Arrival(
+            find_or_join(self)?,
+            Step {
+                lane: self.timeline.id,
+                epoch: 0,
+                nodes,
+            },
+        ))
+    }
+}
+
+impl Arrival {
+    /// Makes the capture's other streams wait for this place before they use `resource`.
+    pub(crate) fn note(self, resource: &Arc<Resource>) {
+        let Self(capture, step) = self;
+        capture.note(
+            &mut capture.log.lock(),
+            &Operation::new(&[Access::whole(resource, Mode::Overwrite)]),
+            &step,
+        );
+    }
+}
+
+/// Makes the graph own `capture`, and so all that we record into it, until its last replay has finished.
+fn attach(capture: &Arc<Capture>) -> Result<()> {
+    unsafe extern "system" fn detach(capture: *mut c_void) {
+        // SAFETY: this is the reference that `attach` gave away, and the driver calls us once.
+        let capture = unsafe { Arc::from_raw(capture.cast_const().cast::<Capture>()) };
+        // The driver must not be called from here.
+        RELEASES.soon(capture.context, move || drop(capture));
+    }
+
+    let reference = Arc::into_raw(Arc::clone(capture));
+    let mut object = CUuserObject::default();
+    let flags = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC.0;
+    // SAFETY: the object takes over `reference` if it is created, and otherwise we take it back. The graph
+    // is being captured, which allows this, and takes over our one reference to the object unless that fails.
+    unsafe {
+        call!(cuUserObjectCreate(
+            &mut object,
+            reference.cast_mut().cast(),
+            Some(detach),
+            1,
+            flags
+        ))
+        .inspect_err(|_| drop(Arc::from_raw(reference)))?;
+        call!(cuGraphRetainUserObject(
+            capture.graph,
+            object,
+            1,
+            CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE.0
+        ))
+        .inspect_err(|_| {
+            log_failure(
+                "a user object",
+                insist(|| call!(cuUserObjectRelease(object, 1))),
+            )
+        })
+    }
+}

@@ -1,0 +1,351 @@
+//! Ordering inside a capture, ours or someone else's.
+//!
+//! Captured work does not run, so it takes no count and no mark, and leaves the ledgers alone. Each
+//! resource gets a [`Trace`] instead, of the graph nodes that touched it, and conflicts become edges.
+
+mod foreign;
+mod own;
+mod trace;
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use self::own::{CapturePoint, Recorded};
+use self::trace::Step;
+pub(super) use self::trace::Trace;
+use super::access::{Keep, Operation, targets};
+use super::queue::{Queue, SubmitState, is_capturing, uncapturable};
+use super::resource::{Kind, Resource};
+use super::submit::Obstacle;
+use super::uses::Uses;
+use crate::driver::call;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{Mutex, ThreadId, thread_id};
+use crate::sys::{
+    CUgraph, CUgraphNode, CUstream, CUstreamCaptureStatus, CUstreamUpdateCaptureDependencies_flags,
+};
+
+pub(crate) struct Capture {
+    /// The driver's id for it, which is never reused.
+    id: u64,
+    context: u64,
+    graph: CUgraph,
+    /// The thread that began it, if it is ours.
+    owner: Option<ThreadId>,
+    parallel: bool,
+    log: Mutex<Log>,
+    /// Where its temporaries come from. This belongs to the memory layer.
+    pub(crate) temporaries: OnceLock<Arc<dyn Any + Send + Sync>>,
+}
+
+#[derive(Default)]
+struct Log {
+    /// The resources that have a trace of this capture.
+    resources: Vec<Arc<Resource>>,
+    keeps: BTreeMap<usize, Keep>,
+    forks: Vec<Arc<Queue>>,
+    /// In a parallel capture: the nodes that nothing depends on yet.
+    leaves: BTreeSet<CUgraphNode>,
+    /// In a parallel capture: the nodes of the latest barrier, and how many barriers there have been.
+    barrier: Vec<CUgraphNode>,
+    epoch: u64,
+    has_barrier: bool,
+}
+
+/// What the driver says of a capturing stream.
+struct Info {
+    id: u64,
+    graph: CUgraph,
+    /// What the next node will depend on.
+    tail: Vec<CUgraphNode>,
+}
+
+impl Queue {
+    /// The capture that this thread's work on the stream goes into.
+    pub(crate) fn capture(&self) -> Result<Option<Arc<Capture>>> {
+        crate::process::check()?;
+        let state = self.timeline.submit.lock();
+        let _bound = if state.is_private() {
+            None
+        } else {
+            Some(self.context.raw().bind()?)
+        };
+        self.capture_in(&state)
+    }
+
+    /// The same, for a caller that holds the submit lock with the context current.
+    #[inline]
+    pub(super) fn capture_in(&self, state: &SubmitState) -> Result<Option<Arc<Capture>>> {
+        // SAFETY: the stream is alive, and its context is current.
+        if state.capture.is_none() && (state.is_private() || !unsafe { is_capturing(self.raw) }?) {
+            return Ok(None);
+        }
+        self.open_capture(state).map(Some)
+    }
+
+    fn open_capture(&self, state: &SubmitState) -> Result<Arc<Capture>> {
+        let capture = match &state.capture {
+            Some(capture) => Arc::clone(capture),
+            None => foreign::find_or_join(self)?,
+        };
+        if capture.owner.is_some_and(|owner| owner != thread_id()) {
+            let reason = "another thread is capturing this stream; use another stream, or wait for the capture to end";
+            return Err(Error::new(ErrorKind::Capture, reason));
+        }
+        Ok(capture)
+    }
+}
+
+impl Capture {
+    fn new(queue: &Queue, info: &Info, owner: Option<ThreadId>, parallel: bool) -> Arc<Self> {
+        let (log, temporaries) = Default::default();
+        Arc::new(Self {
+            id: info.id,
+            context: queue.context.id(),
+            graph: info.graph,
+            owner,
+            parallel,
+            log,
+            temporaries,
+        })
+    }
+
+    pub(crate) fn is_ours(&self) -> bool {
+        self.owner.is_some()
+    }
+
+    /// In a parallel capture, a number that grows at each barrier.
+    pub(crate) fn epoch(&self) -> Option<u64> {
+        self.parallel.then(|| self.log.lock().epoch)
+    }
+
+    /// Captures an operation, unless something has to finish first.
+    pub(super) fn record<'a>(
+        &self,
+        queue: &Queue,
+        state: &mut SubmitState,
+        operation: &Operation<'a>,
+        enqueue: &mut dyn FnMut(&mut SubmitState) -> Result<()>,
+    ) -> Result<Option<Obstacle<'a>>> {
+        if let Some(instead) = operation.instead_of_capture {
+            return Err(uncapturable(instead));
+        }
+        let mut log = self.log.lock();
+        let (mut after, unfinished) = self.conflicts(queue, &log, operation)?;
+        if !unfinished.is_empty() {
+            return Ok(Some(Obstacle::Unfinished(unfinished)));
+        }
+        // A call nested in a raw call comes after whatever that has queued so far.
+        let barrier = self.parallel && (operation.barrier || !state.open.is_empty());
+        if barrier {
+            after.clone_from(&log.leaves);
+        } else if self.parallel && after.is_empty() {
+            after.extend(&log.barrier);
+        }
+        // SAFETY: the stream is alive and capturing into this graph, whose nodes these are, and we hold its lock.
+        unsafe {
+            if barrier || (!self.parallel && !after.is_empty()) {
+                after.extend(info(queue.raw)?.tail);
+            }
+            if self.parallel || !after.is_empty() {
+                set_tail(queue.raw, after.iter().copied().collect())?;
+            }
+        }
+        let queued = enqueue(state);
+        // SAFETY: as above.
+        let tail = unsafe { info(queue.raw).or_else(|_| info(queue.raw)) }.map(|info| info.tail);
+        // Whatever failed, a node may have been added, so all that it could refer to is kept.
+        let nodes = tail.as_deref().unwrap_or_default();
+        if self.parallel {
+            for node in &after {
+                log.leaves.remove(node);
+            }
+            log.leaves.extend(nodes);
+        }
+        log.has_barrier |= operation.barrier;
+        if barrier {
+            log.barrier = nodes.to_vec();
+            log.epoch += 1;
+        }
+        let step = Step {
+            lane: queue.timeline.id,
+            epoch: log.epoch,
+            nodes: nodes.into(),
+        };
+        self.note(&mut log, operation, &step);
+        queued.and(tail).map(|_| None)
+    }
+
+    /// The nodes that an operation needs edges from, and the uses that the host must wait for first.
+    fn conflicts(
+        &self,
+        queue: &Queue,
+        log: &Log,
+        operation: &Operation<'_>,
+    ) -> Result<(BTreeSet<CUgraphNode>, Uses)> {
+        let (mut after, mut unfinished) = (BTreeSet::new(), Uses::default());
+        for (resource, access) in targets(operation.accesses) {
+            self.check_kind(resource.kind)?;
+            let state = resource.settled(access.mode);
+            resource.admit_in(&state, access, Some(self.id))?;
+            // We do not see the replays of someone else's graph, so they cannot be made to wait.
+            if !self.is_ours() {
+                state
+                    .ledger
+                    .conflicts(access.range(), access.mode, |other| unfinished.add(other));
+            }
+            for trace in state.traces.iter().filter(|trace| trace.capture == self.id) {
+                trace.conflicts(access, |step| {
+                    let implied = if self.parallel {
+                        step.epoch < log.epoch
+                    } else {
+                        step.lane == queue.timeline.id
+                    };
+                    if !implied {
+                        after.extend(step.nodes.iter());
+                    }
+                });
+            }
+        }
+        Ok((after, unfinished))
+    }
+
+    fn check_kind(&self, kind: Kind) -> Result<()> {
+        let reason = match kind {
+            Kind::Lent if self.is_ours() => {
+                "a graph could outlive borrowed memory; wrap it with a release closure, or copy it first"
+            }
+            Kind::Pinned if !self.is_ours() => {
+                "someone else is capturing the stream, and a pinned buffer's guards could not wait for their replays; \
+                 copy from a slice or through a device buffer"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Capture, reason))
+    }
+
+    fn note(&self, log: &mut Log, operation: &Operation<'_>, step: &Step) {
+        for (resource, access) in targets(operation.accesses) {
+            let mut state = resource.settled(access.mode);
+            let index = state
+                .traces
+                .iter()
+                .position(|trace| trace.capture == self.id)
+                .unwrap_or_else(|| {
+                    log.resources.push(Arc::clone(resource));
+                    state.traces.push(Trace::new(self.id, self.is_ours()));
+                    state.traces.len() - 1
+                });
+            state.traces[index].note(access, step, self.parallel);
+            if self.is_ours() {
+                resource.share();
+            }
+        }
+        if let Some(kept) = operation.keep.map(|kept| kept.keep()) {
+            log.keeps
+                .insert(Arc::as_ptr(&kept).cast::<()>().addr(), kept);
+        }
+    }
+
+    /// Adds a copy of `child` as the stream's next node.
+    ///
+    /// # Safety
+    /// Only for the `enqueue` of an operation in this capture. No other thread may be using `child`.
+    pub(crate) unsafe fn embed(&self, stream: CUstream, child: CUgraph) -> Result<()> {
+        let mut node = CUgraphNode::default();
+        // SAFETY: the stream is capturing into `self.graph`, whose nodes its tail holds.
+        unsafe {
+            let tail = info(stream)?.tail;
+            let after = if tail.is_empty() {
+                std::ptr::null()
+            } else {
+                tail.as_ptr()
+            };
+            call!(cuGraphAddChildGraphNode(
+                &mut node,
+                self.graph,
+                after,
+                tail.len(),
+                child
+            ))?;
+            crate::driver::insist(|| set_tail(stream, vec![node]))
+        }
+    }
+
+    /// Takes this capture's traces off its resources.
+    fn take_traces(&self, resources: Vec<Arc<Resource>>) -> Vec<(Arc<Resource>, Trace)> {
+        let take = |resource: Arc<Resource>| {
+            let mut state = resource.state.lock();
+            let index = state
+                .traces
+                .iter()
+                .position(|trace| trace.capture == self.id)?;
+            let trace = state.traces.swap_remove(index);
+            drop(state);
+            Some((resource, trace))
+        };
+        resources.into_iter().filter_map(take).collect()
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        if crate::process::is_running() {
+            foreign::unregister(self.id);
+            let resources = std::mem::take(&mut self.log.get_mut().resources);
+            self.take_traces(resources);
+        }
+    }
+}
+
+/// # Safety
+/// `stream` must be alive, with its context current, and no other thread may be adding work to it.
+unsafe fn info(stream: CUstream) -> Result<Info> {
+    let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+    let (mut id, mut graph, mut nodes, mut count) = (0, CUgraph::default(), std::ptr::null(), 0);
+    // SAFETY: the caller vouches for the stream, and the outputs are writable.
+    unsafe {
+        call!(cuStreamGetCaptureInfo_v2(
+            stream,
+            &mut status,
+            &mut id,
+            &mut graph,
+            &mut nodes,
+            &mut count
+        ))
+    }?;
+    if status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE {
+        return Err(Error::new(
+            ErrorKind::Driver,
+            "the stream's capture was broken by a call that the driver does not allow in one",
+        ));
+    }
+    // SAFETY: the driver's array holds `count` nodes until the next call on the stream.
+    let tail = if count == 0 {
+        Vec::new()
+    } else {
+        unsafe { std::slice::from_raw_parts(nodes, count) }.to_vec()
+    };
+    Ok(Info { id, graph, tail })
+}
+
+/// # Safety
+/// As for [`info`], and `nodes` must be distinct nodes of the graph that the stream is capturing into.
+unsafe fn set_tail(stream: CUstream, mut nodes: Vec<CUgraphNode>) -> Result<()> {
+    let flags = CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES.0;
+    let first = if nodes.is_empty() {
+        std::ptr::null_mut()
+    } else {
+        nodes.as_mut_ptr()
+    };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call!(cuStreamUpdateCaptureDependencies(
+            stream,
+            first,
+            nodes.len(),
+            flags
+        ))
+    }
+}

@@ -1,0 +1,138 @@
+//! Awaiting the GPU under any executor.
+//!
+//! Nothing is put on the stream: a host function would stall it, and never runs after a fault. A
+//! future asks the driver itself, for a moment at first, and then has a background thread ask.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{self, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use super::uses::Uses;
+use crate::background::{Readiness, WAKES};
+use crate::context::Context;
+use crate::error::{Doing, Result};
+use crate::process;
+
+/// How long the first poll keeps asking. Being woken by another thread takes about as long.
+const SPIN: Duration = Duration::from_micros(30);
+
+/// A future that ends when some work on the GPU has finished, or with the error that stopped it.
+///
+/// It works under any executor, and may be dropped or forgotten at any time. The work goes on regardless.
+#[must_use = "futures do nothing unless awaited"]
+pub struct Completion {
+    context: u64,
+    action: &'static str,
+    watched: Arc<Watched>,
+    handed_over: bool,
+}
+
+struct Watched {
+    finished: Box<dyn Fn() -> Result<bool> + Send + Sync>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    outcome: Option<Result<()>>,
+    waker: Option<Waker>,
+}
+
+impl Completion {
+    pub(crate) fn new(
+        context: &Context,
+        action: &'static str,
+        finished: impl Fn() -> Result<bool> + Send + Sync + 'static,
+    ) -> Self {
+        let watched = Arc::new(Watched {
+            finished: Box::new(finished),
+            state: Mutex::default(),
+        });
+        Self {
+            context: context.id(),
+            action,
+            watched,
+            handed_over: false,
+        }
+    }
+
+    /// Ends when `uses` have finished, or at once with their error.
+    pub(crate) fn of(context: &Context, action: &'static str, uses: Result<Uses>) -> Self {
+        Self::new(context, action, move || {
+            uses.as_ref().map_err(Clone::clone)?.poll()
+        })
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        WAKES.ensure_started()?;
+        self.handed_over = true;
+        let (polled, woken) = (Arc::downgrade(&self.watched), Arc::downgrade(&self.watched));
+        let poll = move || match polled.upgrade() {
+            Some(watched) if !watched.ask() => Readiness::Pending,
+            _ => Readiness::Ready,
+        };
+        WAKES.when(self.context, poll, move || {
+            if let Some(waker) = woken
+                .upgrade()
+                .and_then(|watched| watched.state().waker.take())
+            {
+                waker.wake();
+            }
+        });
+        Ok(())
+    }
+
+    fn advance(&mut self, waker: &Waker) -> Result<bool> {
+        process::check()?;
+        if !self.handed_over {
+            let start = Instant::now();
+            while !self.watched.ask() {
+                if start.elapsed() > SPIN {
+                    self.hand_over()?;
+                    break;
+                }
+            }
+        }
+        let mut state = self.watched.state();
+        if let Some(outcome) = &state.outcome {
+            return outcome.clone().map(|()| true);
+        }
+        state.waker = Some(waker.clone());
+        Ok(false)
+    }
+}
+
+impl Watched {
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Asks the driver, and returns whether there is an outcome.
+    fn ask(&self) -> bool {
+        let finished = (self.finished)();
+        let over = !matches!(finished, Ok(false));
+        if over {
+            self.state().outcome = Some(finished.map(drop));
+        }
+        over
+    }
+}
+
+impl Future for Completion {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Result<()>> {
+        match self.advance(task.waker()) {
+            Ok(false) => Poll::Pending,
+            outcome => Poll::Ready(outcome.map(drop).doing(self.action)),
+        }
+    }
+}
+
+impl fmt::Debug for Completion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Completion").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,289 @@
+//! Memory whose uses are ordered.
+//!
+//! Most launches use whole buffers on the stream that used them last, and take no lock for it. A
+//! *shortcut* says that one timeline may read, or write, the whole resource with no wait, and holds the
+//! count of its latest such access. Any other access takes the lock and first moves the shortcuts that it
+//! conflicts with into the ledger. That cannot race with their use: a shortcut is for the whole resource, so
+//! conflicting accesses are kept apart by their borrows, or by the gate where there is no borrow.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::access::{Access, Mode};
+use super::capture::Trace;
+use super::ledger::Ledger;
+use super::loan::Loans;
+use super::timeline::Timeline;
+use super::uses::{Use, Uses};
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::process;
+use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex};
+
+/// What stands behind a resource.
+pub(crate) trait Backing: Send + Sync {
+    /// Releases it after `uses`, without blocking. Called from a drop, on any thread.
+    fn release(self: Box<Self>, context: &Context, uses: Uses);
+
+    /// Whether it is an allocation that the caller could free with the driver's own functions.
+    fn is_plain_allocation(&self) -> bool {
+        false
+    }
+
+    /// Called in place of `release` when a plain allocation is handed to the caller.
+    fn give_up(self: Box<Self>, _context: &Context) {}
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Device,
+    /// Device memory that must not be written.
+    ReadOnly,
+    /// Device memory that is only valid for a lifetime, so that our graphs cannot keep it.
+    Lent,
+    /// Host memory that the host may look at through a guard.
+    Pinned,
+    /// Host memory that nobody changes after it is filled.
+    Constant,
+    /// The temporaries of several graphs, which means nothing between replays.
+    Scratch,
+    /// Left over from a capture that failed.
+    Void,
+}
+
+pub(crate) struct Resource {
+    pub(crate) context: Context,
+    pub(crate) kind: Kind,
+    pub(super) bytes: usize,
+    /// Whether it can be accessed with no borrow, in which case every operation on it takes the gate.
+    shared: AtomicBool,
+    reader: Shortcut,
+    writer: Shortcut,
+    pub(super) gate: Mutex<()>,
+    pub(super) state: Mutex<State>,
+    pub(super) loan_returned: Condvar,
+    backing: Option<Box<dyn Backing>>,
+}
+
+#[derive(Default)]
+struct Shortcut {
+    /// A timeline's id, or zero.
+    timeline: AtomicU64,
+    count: AtomicU64,
+}
+
+pub(super) struct State {
+    pub(super) ledger: Ledger,
+    pub(super) loans: Loans,
+    /// What open captures have done to it.
+    pub(super) traces: Vec<Trace>,
+    reader: Option<Arc<Timeline>>,
+    writer: Option<Arc<Timeline>>,
+}
+
+impl Resource {
+    /// A resource that is valid after `ready`.
+    pub(crate) fn new(
+        context: &Context,
+        kind: Kind,
+        bytes: usize,
+        ready: Option<Use>,
+        backing: Option<Box<dyn Backing>>,
+    ) -> Arc<Self> {
+        let state = State {
+            ledger: Ledger::new(ready),
+            loans: Loans::default(),
+            traces: Vec::new(),
+            reader: None,
+            writer: None,
+        };
+        Arc::new(Self {
+            context: context.clone(),
+            kind,
+            bytes,
+            shared: AtomicBool::new(false),
+            reader: Shortcut::default(),
+            writer: Shortcut::default(),
+            gate: Mutex::default(),
+            state: Mutex::new(state),
+            loan_returned: Condvar::default(),
+            backing,
+        })
+    }
+
+    /// Allows unborrowed accesses from now on. An operation that is under way and has not seen this cannot
+    /// conflict with them, because they repeat an access whose borrow the caller holds now.
+    pub(crate) fn share(&self) {
+        self.shared.store(true, Release);
+    }
+
+    #[inline]
+    pub(super) fn is_shared(&self) -> bool {
+        self.shared.load(Acquire)
+    }
+
+    #[inline]
+    fn shortcut(&self, mode: Mode) -> &Shortcut {
+        if mode.writes() {
+            &self.writer
+        } else {
+            &self.reader
+        }
+    }
+
+    /// Whether `access` on `timeline` is known to need no wait and no check.
+    #[inline]
+    pub(super) fn has_shortcut(&self, access: &Access<'_>, timeline: &Timeline) -> bool {
+        access.is_whole() && self.shortcut(access.mode).timeline.load(Relaxed) == timeline.id
+    }
+
+    /// Notes an access that came after its conflicts. The caller holds the timeline's submit lock.
+    #[inline]
+    pub(super) fn note(&self, access: &Access<'_>, timeline: &Arc<Timeline>, count: u64) {
+        if self.has_shortcut(access, timeline) {
+            self.shortcut(access.mode).count.store(count, Relaxed);
+        } else {
+            self.note_in_ledger(access, timeline, count);
+        }
+    }
+
+    fn note_in_ledger(&self, access: &Access<'_>, timeline: &Arc<Timeline>, count: u64) {
+        let mut state = self.settled(access.mode);
+        state
+            .ledger
+            .note(access.range(), access.mode, timeline, count);
+        state.ledger.prune_if_grown();
+        if access.is_whole()
+            && state.loans.is_empty()
+            && !state.traces.iter().any(Trace::is_binding)
+        {
+            if state.reader.is_none() {
+                self.reader.open(&mut state.reader, timeline);
+            }
+            if access.mode.writes() {
+                self.writer.open(&mut state.writer, timeline);
+            }
+        }
+    }
+
+    /// The state, with every shortcut that conflicts with `mode` closed.
+    pub(super) fn settled(&self, mode: Mode) -> crate::sync::MutexGuard<'_, State> {
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        if let Some((timeline, count)) = self.writer.close(&mut state.writer) {
+            state
+                .ledger
+                .note(0..usize::MAX, Mode::Write, &timeline, count);
+        }
+        if mode.writes()
+            && let Some((timeline, count)) = self.reader.close(&mut state.reader)
+        {
+            state
+                .ledger
+                .note(0..usize::MAX, Mode::Read, &timeline, count);
+        }
+        guard
+    }
+
+    /// Checks an access that is about to run, outside any capture.
+    pub(super) fn admit(&self, state: &State, access: &Access<'_>) -> Result<()> {
+        self.admit_in(state, access, None)?;
+        if self.kind == Kind::Scratch && access.borrowed {
+            return Err(Error::new(
+                ErrorKind::Capture,
+                "the buffer is a temporary of a capture; use it on the capturing stream",
+            ));
+        }
+        if access.mode != Mode::Overwrite && state.ledger.is_unborn(access.range()) {
+            let reason = "the buffer was allocated in a capture and holds nothing yet; launch that graph first";
+            return Err(Error::new(ErrorKind::Capture, reason));
+        }
+        Ok(())
+    }
+
+    /// Checks what holds for an access in `capture` as well as outside.
+    pub(super) fn admit_in(
+        &self,
+        state: &State,
+        access: &Access<'_>,
+        capture: Option<u64>,
+    ) -> Result<()> {
+        match self.kind {
+            Kind::ReadOnly if access.mode.writes() => Err(Error::invalid(
+                "the buffer was wrapped as read-only; copy it to change it",
+            )),
+            Kind::Void => Err(Error::new(
+                ErrorKind::Capture,
+                "the buffer was allocated in a capture that failed",
+            )),
+            Kind::Scratch if !access.borrowed => Ok(()),
+            _ if state
+                .traces
+                .iter()
+                .any(|trace| trace.forbids(access, capture)) =>
+            {
+                Err(Error::new(
+                    ErrorKind::Capture,
+                    "it conflicts with work in an open capture, which has not run; \
+                 fork this stream into the capture with `wait_stream`, or do this after the capture",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Every use that is not known to have finished. Nothing may be accessing the resource.
+    pub(crate) fn uses(&self) -> Uses {
+        self.settled(Mode::Write).ledger.uses()
+    }
+
+    /// Refuses reads of a range until it has been overwritten.
+    pub(crate) fn set_unborn(&self, range: std::ops::Range<usize>) {
+        let end = if range.end >= self.bytes {
+            usize::MAX
+        } else {
+            range.end
+        };
+        self.settled(Mode::Write)
+            .ledger
+            .set_unborn(range.start..end);
+    }
+
+    /// Whether [`give_up`](Self::give_up) makes sense.
+    pub(crate) fn is_plain_allocation(&self) -> bool {
+        self.backing
+            .as_ref()
+            .is_none_or(|backing| backing.is_plain_allocation())
+    }
+
+    /// Leaves the memory to the caller.
+    pub(crate) fn give_up(&mut self) {
+        if let Some(backing) = self.backing.take() {
+            backing.give_up(&self.context);
+        }
+    }
+}
+
+impl Shortcut {
+    fn open(&self, holder: &mut Option<Arc<Timeline>>, timeline: &Arc<Timeline>) {
+        *holder = Some(Arc::clone(timeline));
+        self.count.store(0, Relaxed);
+        self.timeline.store(timeline.id, Relaxed);
+    }
+
+    /// Returns the latest access through it, if there was one.
+    fn close(&self, holder: &mut Option<Arc<Timeline>>) -> Option<(Arc<Timeline>, u64)> {
+        let timeline = holder.take()?;
+        self.timeline.store(0, Relaxed);
+        Some((timeline, self.count.load(Relaxed))).filter(|(_, count)| *count > 0)
+    }
+}
+
+impl Drop for Resource {
+    fn drop(&mut self) {
+        match self.backing.take() {
+            Some(backing) if process::is_running() => backing.release(&self.context, self.uses()),
+            leaked => std::mem::forget(leaked),
+        }
+    }
+}

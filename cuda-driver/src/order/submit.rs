@@ -1,0 +1,297 @@
+//! The one way in which work gets onto a stream.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::access::{Access, Operation, targets};
+use super::loan::{self, Holder, Loan};
+use super::queue::{Queue, SubmitState, uncapturable};
+use super::resource::{Kind, Resource};
+use super::uses::{Use, Uses};
+use crate::error::{Error, Result};
+use crate::sync::{MutexGuard, thread_id};
+use crate::sys::{CU_STREAM_PER_THREAD, CUstream};
+
+type Gates<'a> = SmallVec<[MutexGuard<'a, ()>; 16]>;
+
+/// What has to happen, with no lock held, before an operation is tried again.
+pub(super) enum Obstacle<'a> {
+    Transfer(Access<'a>),
+    Unfinished(Uses),
+}
+
+impl Queue {
+    /// Waits on the stream for what `operation` conflicts with, calls `enqueue` with the context current, and
+    /// notes the uses, also if `enqueue` fails. Returns the operation's count, or `None` if it was captured.
+    ///
+    /// `enqueue` runs under locks, so it only makes driver calls that do not wait for the GPU.
+    #[inline]
+    pub(crate) fn submit(
+        &self,
+        operation: Operation<'_>,
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<Option<u64>> {
+        let mut enqueue = Some(enqueue);
+        self.submit_dyn(&operation, &mut |_| {
+            enqueue.take().map_or(Ok(()), |enqueue| enqueue(self.raw))
+        })
+    }
+
+    /// Like [`submit`](Self::submit), for an operation that a capture refuses with this advice.
+    pub(crate) fn submit_now(
+        &self,
+        operation: Operation<'_>,
+        instead_of_capture: &'static str,
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<Use> {
+        let count = self.submit(operation.uncapturable(instead_of_capture), enqueue)?;
+        count
+            .map(|count| Use::new(&self.timeline, count))
+            .ok_or_else(|| uncapturable(instead_of_capture))
+    }
+
+    fn submit_dyn(
+        &self,
+        operation: &Operation<'_>,
+        enqueue: &mut dyn FnMut(&mut SubmitState) -> Result<()>,
+    ) -> Result<Option<u64>> {
+        let _bound = self.context.raw().bind()?;
+        let shared = self.check_contexts(operation)?;
+        loop {
+            let mut gates = Gates::new();
+            if shared {
+                lock_gates(operation.accesses, &mut gates);
+            }
+            let mut state = self.timeline.submit.lock();
+            let obstacle = match self.capture_in(&state)? {
+                None => match self.wait_for_conflicts(&mut state, operation.accesses)? {
+                    None => {
+                        return self
+                            .enqueue_and_note(&mut state, operation, enqueue)
+                            .map(Some);
+                    }
+                    Some(obstacle) => obstacle,
+                },
+                Some(capture) => match capture.record(self, &mut state, operation, enqueue)? {
+                    None => return Ok(None),
+                    Some(obstacle) => obstacle,
+                },
+            };
+            drop((state, gates));
+            match obstacle {
+                Obstacle::Transfer(access) => loan::wait_for_transfers(&access),
+                Obstacle::Unfinished(uses) => uses.wait()?,
+            }
+        }
+    }
+
+    /// Refuses memory that this context cannot reach. Returns whether any of it is shared.
+    #[inline]
+    fn check_contexts(&self, operation: &Operation<'_>) -> Result<bool> {
+        let mut shared = false;
+        for (resource, _) in targets(operation.accesses) {
+            if resource.context != self.context && !operation.any_context {
+                self.check_peer(resource)?;
+            }
+            shared |= resource.is_shared();
+        }
+        Ok(shared)
+    }
+
+    #[cold]
+    fn check_peer(&self, resource: &Resource) -> Result<()> {
+        if matches!(resource.kind, Kind::Pinned | Kind::Constant)
+            || self.context.has_peer(&resource.context)
+        {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "a buffer belongs to another context (on device {}) than the stream (on device {}); copy it, or enable peer access",
+            resource.context.device().ordinal(),
+            self.context.device().ordinal(),
+        )))
+    }
+
+    #[inline]
+    fn wait_for_conflicts<'a>(
+        &self,
+        state: &mut SubmitState,
+        accesses: &[Access<'a>],
+    ) -> Result<Option<Obstacle<'a>>> {
+        let clear = targets(accesses)
+            .all(|(resource, access)| resource.has_shortcut(access, &self.timeline));
+        if clear && self.raw != CU_STREAM_PER_THREAD {
+            return Ok(None);
+        }
+        self.wait_for_ledgers(state, accesses)
+    }
+
+    fn wait_for_ledgers<'a>(
+        &self,
+        state: &mut SubmitState,
+        accesses: &[Access<'a>],
+    ) -> Result<Option<Obstacle<'a>>> {
+        let mut conflicts = Uses::default();
+        for (resource, access) in targets(accesses)
+            .filter(|(resource, access)| !resource.has_shortcut(access, &self.timeline))
+        {
+            let known = resource.settled(access.mode);
+            resource.admit(&known, access)?;
+            if !known.loans.allow(access)? {
+                return Ok(Some(Obstacle::Transfer(*access)));
+            }
+            known
+                .ledger
+                .conflicts(access.range(), access.mode, |other| {
+                    if !self.precedes_next(other) && !state.has_waited_for(other) {
+                        conflicts.add(other);
+                    }
+                });
+        }
+        // The per-thread handle names another stream on each thread, so its operations are chained by hand.
+        if self.raw == CU_STREAM_PER_THREAD {
+            conflicts.add(&self.latest());
+        }
+        for other in conflicts.iter() {
+            other.timeline.start_marking();
+            let covered = self.hold_back_for(other)?;
+            // What one thread's stream has waited for only reaches the others with the next mark.
+            if self.raw != CU_STREAM_PER_THREAD {
+                state.remember(other.timeline.id, covered);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes the stream wait for `other`, and returns the count that the wait covers.
+    /// The caller holds the submit lock with the context current, and the stream is not capturing.
+    fn hold_back_for(&self, other: &Use) -> Result<u64> {
+        let Some(mark) = other.timeline.cover(other.count)? else {
+            return Ok(other.count);
+        };
+        // SAFETY: the stream is alive, and its context is current.
+        unsafe { mark.event.hold_back(self.raw) }?;
+        Ok(mark.count)
+    }
+
+    #[inline]
+    fn enqueue_and_note(
+        &self,
+        state: &mut SubmitState,
+        operation: &Operation<'_>,
+        enqueue: &mut dyn FnMut(&mut SubmitState) -> Result<()>,
+    ) -> Result<u64> {
+        let queued = enqueue(state);
+        // SAFETY: `state` is the submit lock, the stream is not capturing, and the context is current.
+        let marked = unsafe { self.timeline.publish(self.raw, operation.mark) };
+        let count = self.timeline.count();
+        for (resource, access) in targets(operation.accesses) {
+            resource.note(access, &self.timeline, count);
+        }
+        queued.and(marked).map(|()| count)
+    }
+
+    /// Makes later work on the stream wait for `uses`.
+    pub(crate) fn wait_for(&self, uses: &[Use], instead_of_capture: &'static str) -> Result<()> {
+        let wait = |_| {
+            uses.iter()
+                .try_for_each(|other| self.hold_back_for(other).map(drop))
+        };
+        self.submit_now(Operation::new(&[]), instead_of_capture, wait)
+            .map(drop)
+    }
+
+    /// An operation whose work is queued with no lock held, because `body` is the user's or may block.
+    ///
+    /// It is two submits with `body` in between: the first waits and lends out the memory, and the second
+    /// notes the uses, also if `body` panics. No other thread can begin a capture on the stream meanwhile.
+    pub(crate) fn submit_open<R>(
+        &self,
+        operation: Operation<'_>,
+        holder: Holder,
+        body: impl FnOnce(CUstream) -> R,
+    ) -> Result<R> {
+        let _bound = self.context.raw().bind()?;
+        let mut open = Open {
+            queue: self,
+            operation,
+            loans: SmallVec::new(),
+            entered: false,
+            queued: None,
+        };
+        let count = self.submit_dyn(
+            &Operation {
+                mark: false,
+                ..operation
+            },
+            &mut |state| {
+                state.open.push(thread_id());
+                open.entered = true;
+                open.loans.extend(
+                    operation
+                        .accesses
+                        .iter()
+                        .map(|access| Loan::new(access, holder)),
+                );
+                Ok(())
+            },
+        )?;
+        open.queued = Some(count.is_some());
+        let value = body(self.raw);
+        open.close().map(|()| value)
+    }
+}
+
+struct Open<'a> {
+    queue: &'a Queue,
+    operation: Operation<'a>,
+    loans: SmallVec<[Loan; 4]>,
+    /// Whether this thread is on the stream's list.
+    entered: bool,
+    /// While the second submit is due: whether the first was queued, not captured.
+    queued: Option<bool>,
+}
+
+impl Open<'_> {
+    fn close(&mut self) -> Result<()> {
+        let Some(queued) = self.queued.take() else {
+            return Ok(());
+        };
+        let note = || {
+            self.queue
+                .submit_dyn(&self.operation, &mut |_| Ok(()))
+                .map(drop)
+        };
+        note().inspect_err(|_| {
+            // The work may be unknown to the ledgers, so it must be noted or over before the borrows end.
+            if note().is_err() && queued {
+                crate::driver::log_failure("the buffers of a raw call", self.queue.drain());
+            }
+        })
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        crate::driver::log_failure("the buffers of a raw call", self.close());
+        if self.entered && crate::process::is_running() {
+            let (mut state, this) = (self.queue.timeline.submit.lock(), thread_id());
+            if let Some(index) = state.open.iter().position(|thread| *thread == this) {
+                state.open.swap_remove(index);
+            }
+        }
+    }
+}
+
+fn lock_gates<'a>(accesses: &[Access<'a>], gates: &mut Gates<'a>) {
+    let mut shared = SmallVec::<[&Arc<Resource>; 16]>::with_capacity(accesses.len());
+    shared.extend(
+        targets(accesses)
+            .map(|(resource, _)| resource)
+            .filter(|resource| resource.is_shared()),
+    );
+    shared.sort_unstable_by_key(|resource| Arc::as_ptr(resource));
+    shared.dedup_by_key(|resource| Arc::as_ptr(resource));
+    gates.extend(shared.into_iter().map(|resource| resource.gate.lock()));
+}

@@ -1,0 +1,106 @@
+//! Positions on timelines.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::timeline::Timeline;
+use crate::error::Result;
+
+/// One operation: a timeline and a count.
+#[derive(Clone)]
+pub(crate) struct Use {
+    pub(super) timeline: Arc<Timeline>,
+    pub(super) count: u64,
+}
+
+impl Use {
+    pub(super) fn new(timeline: &Arc<Timeline>, count: u64) -> Self {
+        Self {
+            timeline: Arc::clone(timeline),
+            count,
+        }
+    }
+
+    /// Whether it has been seen to finish. Makes no driver call.
+    #[inline]
+    pub(crate) fn is_known_finished(&self) -> bool {
+        self.timeline.is_known_finished(self.count)
+    }
+
+    /// Asks the driver whether it has finished.
+    pub(crate) fn poll(&self) -> Result<bool> {
+        self.timeline.poll(self.count)
+    }
+
+    /// Blocks until it has finished. The caller must hold no lock.
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.timeline.wait(self.count)
+    }
+}
+
+impl PartialEq for Use {
+    fn eq(&self, other: &Self) -> bool {
+        self.timeline.id == other.timeline.id && self.count == other.count
+    }
+}
+
+/// The latest of some uses on each timeline.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Uses(SmallVec<[Use; 2]>);
+
+impl Uses {
+    pub(super) fn note(&mut self, timeline: &Arc<Timeline>, count: u64) {
+        match self
+            .0
+            .iter_mut()
+            .find(|known| known.timeline.id == timeline.id)
+        {
+            Some(known) => known.count = known.count.max(count),
+            None => self.0.push(Use::new(timeline, count)),
+        }
+    }
+
+    /// Adds a use unless it is known to have finished.
+    pub(crate) fn add(&mut self, other: &Use) {
+        if !other.is_known_finished() {
+            self.note(&other.timeline, other.count);
+        }
+    }
+
+    pub(crate) fn forget_finished(&mut self) {
+        self.0.retain(|known| !known.is_known_finished());
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Asks the driver whether all have finished.
+    pub(crate) fn poll(&self) -> Result<bool> {
+        self.iter()
+            .try_fold(true, |all, known| Ok(all && known.poll()?))
+    }
+
+    /// Blocks until all have finished. The caller must hold no lock.
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.iter().try_for_each(Use::wait)
+    }
+}
+
+impl std::ops::Deref for Uses {
+    type Target = [Use];
+
+    #[inline]
+    fn deref(&self) -> &[Use] {
+        &self.0
+    }
+}
+
+impl FromIterator<Use> for Uses {
+    fn from_iter<I: IntoIterator<Item = Use>>(uses: I) -> Self {
+        let mut all = Self::default();
+        uses.into_iter().for_each(|one| all.add(&one));
+        all
+    }
+}

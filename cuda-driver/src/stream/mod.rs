@@ -1,0 +1,250 @@
+//! Streams: owned, borrowed or wrapped.
+
+mod host;
+mod wait;
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::context::Context;
+use crate::driver::call;
+use crate::error::{Doing, IntoRawError, Result};
+use crate::order::{Operation, Queue};
+use crate::ownership::{Ownership, still_shared};
+use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream};
+
+/// A queue of work for the GPU.
+///
+/// Work on one stream runs in order. Work on different streams overlaps, except where it touches the same bytes:
+/// there it runs in the order of the calls, with no event to place. Clones are cheap, refer to the same stream,
+/// and work from any thread.
+///
+/// ```no_run
+/// # let context = cuda_driver::Context::primary(0)?;
+/// let (first, second) = (context.create_stream()?, context.create_stream()?);
+/// let mut x = first.zeros::<u32>(4)?;
+/// second.fill(7, &mut x)?;
+/// assert_eq!(first.download(&x)?, [7; 4]);
+/// # Ok::<(), cuda_driver::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Stream(Arc<Queue>);
+
+impl Context {
+    /// Creates a stream. It does not synchronise with the legacy default stream.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn create_stream(&self) -> Result<Stream> {
+        self.create_stream_with_priority(0)
+    }
+
+    /// Creates a stream whose kernels are preferred to those of streams with a greater number.
+    /// The number is clamped to [`stream_priorities`](Self::stream_priorities), and the default is 0.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn create_stream_with_priority(&self, priority: i32) -> Result<Stream> {
+        Queue::create(self, priority)
+            .map(Stream::new)
+            .doing("create a stream")
+    }
+
+    /// The priorities that streams can have, from the most urgent to the least.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn stream_priorities(&self) -> Result<RangeInclusive<i32>> {
+        let (mut least, mut greatest) = (0, 0);
+        // SAFETY: both outputs are writable.
+        let read =
+            |_bound| unsafe { call!(cuCtxGetStreamPriorityRange(&mut least, &mut greatest)) };
+        self.raw()
+            .bind()
+            .and_then(read)
+            .doing("read the stream priorities")?;
+        Ok(greatest..=least)
+    }
+
+    /// The legacy default stream, which also synchronises with every blocking stream of the context.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn legacy_stream(&self) -> Result<Stream> {
+        // SAFETY: a default stream lives as long as its context.
+        unsafe { Stream::borrow_raw(self, CU_STREAM_LEGACY) }
+    }
+
+    /// The per-thread default stream. Each call on it goes to the calling thread's stream, after the call before it.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn per_thread_stream(&self) -> Result<Stream> {
+        // SAFETY: a default stream lives as long as its context.
+        unsafe { Stream::borrow_raw(self, CU_STREAM_PER_THREAD) }
+    }
+}
+
+impl Stream {
+    fn new(queue: Queue) -> Self {
+        Self(Arc::new(queue))
+    }
+
+    /// Takes over a stream, and destroys it when the last clone is dropped. If this fails the caller still owns it.
+    ///
+    /// # Errors
+    /// If it is a default stream, or belongs to another context.
+    ///
+    /// # Safety
+    /// `raw` must be a live stream that nobody else destroys. The rules for sharing it are those of [`wrap`](Self::wrap).
+    pub unsafe fn from_raw(context: &Context, raw: CUstream) -> Result<Self> {
+        // SAFETY: the stream is ours from here on.
+        unsafe { Self::adopt(context, raw, Ownership::Owned) }
+    }
+
+    /// Uses someone else's stream, and never destroys it. Null is the legacy stream.
+    ///
+    /// # Errors
+    /// If it belongs to another context.
+    ///
+    /// # Safety
+    /// `raw` must be a stream that outlives every clone, which [`close`](Self::close) can prove.
+    /// The rules for sharing it are those of [`wrap`](Self::wrap).
+    pub unsafe fn borrow_raw(context: &Context, raw: CUstream) -> Result<Self> {
+        // SAFETY: the caller keeps the stream alive.
+        unsafe { Self::adopt(context, raw, Ownership::Borrowed) }
+    }
+
+    /// Uses someone else's stream, and calls `release` exactly once: as the last clone is dropped, or at once if this fails.
+    /// Work may still be queued on the stream then. Buffers that were used on it do not hold it back.
+    ///
+    /// ```no_run
+    /// # use cuda_driver::{Context, Stream, sys::CUstream};
+    /// # fn lend(context: &Context, raw: CUstream, pool: std::sync::mpsc::Sender<CUstream>) -> cuda_driver::Result<()> {
+    /// // SAFETY: the pool keeps the stream alive until it is sent back.
+    /// let stream = unsafe { Stream::wrap(context, raw, move |raw| drop(pool.send(raw)))? };
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If it belongs to another context.
+    ///
+    /// # Safety
+    /// `raw` must be a stream that stays alive until `release` is called.
+    ///
+    /// Its owner may go on adding work, and may capture it, but must not begin or end a capture during one of
+    /// our calls on it. The library does not see the replays of such a graph: the owner must order them against
+    /// all other use of the buffers in it, which replaying inside [`with_raw`](Self::with_raw) does.
+    pub unsafe fn wrap(
+        context: &Context,
+        raw: CUstream,
+        release: impl FnOnce(CUstream) + Send + 'static,
+    ) -> Result<Self> {
+        // SAFETY: the caller keeps the stream alive.
+        unsafe { Self::adopt(context, raw, Ownership::wrapped(move || release(raw))) }
+    }
+
+    /// # Safety
+    /// As for [`Queue::adopt`].
+    unsafe fn adopt(context: &Context, raw: CUstream, ownership: Ownership) -> Result<Self> {
+        // SAFETY: passed on from the caller.
+        unsafe { Queue::adopt(context, raw, ownership) }
+            .map(Self::new)
+            .doing("wrap a stream")
+    }
+
+    /// The driver's handle, valid while this stream is. Whoever uses it follows the rules of [`wrap`](Self::wrap).
+    ///
+    /// From then on the stream records an event after each operation, which costs a little.
+    /// To use buffers in another library's call, see [`with_raw`](Self::with_raw).
+    #[must_use]
+    pub fn as_raw(&self) -> CUstream {
+        self.0.expose()
+    }
+
+    /// Gives up the handle, which the caller then destroys, unless it was borrowed. The context must outlive it.
+    ///
+    /// # Errors
+    /// If a clone is left, or it has a release closure.
+    pub fn into_raw(mut self) -> Result<CUstream, IntoRawError<Self>> {
+        let disown = |queue: &mut Queue| {
+            queue.ownership.check_transferable()?;
+            queue.ownership = Ownership::Borrowed;
+            Ok(queue.expose())
+        };
+        self.sole_queue()
+            .and_then(disown)
+            .map_err(|error| IntoRawError::new(self, error))
+    }
+
+    /// Drops the stream, and reports what a drop would log. Success proves that no clone is left. It does not wait.
+    ///
+    /// # Errors
+    /// If a clone is left, or the driver fails.
+    pub fn close(mut self) -> Result<()> {
+        self.sole_queue()
+            .and_then(Queue::release)
+            .doing("close a stream")
+    }
+
+    fn sole_queue(&mut self) -> Result<&mut Queue> {
+        crate::process::check()?;
+        let others = Arc::strong_count(&self.0) - 1;
+        Arc::get_mut(&mut self.0).ok_or_else(|| still_shared(others))
+    }
+
+    /// The context that the stream is in.
+    #[inline]
+    #[must_use]
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// The stream's priority. Lower numbers are more urgent.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn priority(&self) -> Result<i32> {
+        let mut priority = 0;
+        // SAFETY: the stream is alive, and `priority` is writable.
+        let read = |_entered| unsafe { call!(cuStreamGetPriority(self.0.handle(), &mut priority)) };
+        self.context()
+            .enter()
+            .and_then(read)
+            .doing("read a stream's priority")?;
+        Ok(priority)
+    }
+
+    /// Whether work on this stream is going into a graph, ours or someone else's.
+    ///
+    /// # Errors
+    /// If another thread is capturing it, or the driver fails.
+    pub fn is_capturing(&self) -> Result<bool> {
+        Ok(self.0.capture().doing("use a stream")?.is_some())
+    }
+
+    #[inline]
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.0
+    }
+
+    /// See [`Queue::submit`].
+    #[inline]
+    pub(crate) fn submit(
+        &self,
+        operation: Operation<'_>,
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<()> {
+        self.0.submit(operation, enqueue).map(drop)
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream")
+            .field("raw", &self.0.handle())
+            .field("context", self.context())
+            .finish()
+    }
+}

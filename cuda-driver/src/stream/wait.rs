@@ -1,0 +1,145 @@
+//! Waiting: the host for a stream, and a stream for an event or another stream.
+
+use super::Stream;
+use crate::context::Context;
+use crate::error::{Doing, Error, Result};
+use crate::event::Event;
+use crate::order::{self, Completion, Operation, Use, Uses};
+
+const SYNCHRONIZE_LATER: &str = "synchronize after launching the graph";
+const WAIT_EARLIER: &str = "what it waits for is outside the capture, so wait before the capture or before each launch of the graph";
+
+impl Context {
+    /// Blocks until all that this library has queued in the context has finished.
+    ///
+    /// It does not wait for other libraries' later work, and unlike `cuCtxSynchronize` it breaks no capture.
+    ///
+    /// # Errors
+    /// After a fault.
+    pub fn synchronize(&self) -> Result<()> {
+        order::wait_for_all_work(self).doing("synchronize with a context")
+    }
+}
+
+impl Stream {
+    /// Blocks until all work queued on the stream so far has finished.
+    ///
+    /// # Errors
+    /// After a fault, or in a capture.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0
+            .checkpoint(SYNCHRONIZE_LATER)
+            .and_then(|end| end.wait())
+            .doing("synchronize with a stream")
+    }
+
+    /// [`synchronize`](Self::synchronize) as a future, for the work queued before this call.
+    pub fn synchronize_async(&self) -> Completion {
+        let end = self
+            .0
+            .checkpoint(SYNCHRONIZE_LATER)
+            .map(|end| Uses::from_iter([end]));
+        Completion::of(self.context(), "synchronize with a stream", end)
+    }
+
+    /// Whether all work queued on the stream has finished.
+    ///
+    /// # Errors
+    /// After a fault, or in a capture.
+    pub fn query(&self) -> Result<bool> {
+        self.0.query().doing("query a stream")
+    }
+
+    /// Makes `event` stand for the work queued on the stream so far.
+    /// In a capture it can then only be waited for by streams, which forks or joins them.
+    ///
+    /// # Errors
+    /// If the event is of another context, or the driver fails.
+    pub fn record(&self, event: &Event) -> Result<()> {
+        self.try_record(event).doing("record an event")
+    }
+
+    fn try_record(&self, event: &Event) -> Result<()> {
+        if event.context() != self.context() {
+            return Err(Error::invalid(format!(
+                "it belongs to {:?}, and the stream to {:?}",
+                event.context(),
+                self.context()
+            )));
+        }
+        let capture = self.0.capture()?;
+        let point = capture
+            .as_ref()
+            .map(|capture| self.0.capture_point(capture))
+            .transpose()?;
+        // The owner of someone else's capture may be about to wait for the driver's event.
+        if capture.is_none_or(|capture| !capture.is_ours() && event.is_exposed()) {
+            // SAFETY: `submit` gives a live stream with its context current.
+            self.submit(Operation::new(&[]), |stream| unsafe {
+                event.raw().record(stream)
+            })?;
+        }
+        event.set_captured(point);
+        Ok(())
+    }
+
+    /// Makes later work on this stream wait for the work that `event` stands for now.
+    /// If the event was recorded in a capture, this stream joins that capture.
+    ///
+    /// # Errors
+    /// If this stream is in our capture and the event is not, if the event's capture has ended, or the driver fails.
+    pub fn wait_event(&self, event: &Event) -> Result<()> {
+        self.try_wait_event(event).doing("wait for an event")
+    }
+
+    fn try_wait_event(&self, event: &Event) -> Result<()> {
+        if let Some(point) = event.captured()? {
+            return self.0.wait_for_point(&point);
+        }
+        if self.0.capture()?.is_some_and(|capture| !capture.is_ours()) {
+            // Waiting for an outside event would break the capture, and only a stream can tell whether it is one.
+            let probe = self.context().create_stream()?;
+            probe.0.expose();
+            probe.0.wait_for_event(event.raw(), WAIT_EARLIER)?;
+            self.try_wait_stream(&probe)?;
+            // If it joined the capture, it has to outlast it.
+            return self.submit(Operation::new(&[]).keeping(&probe.0), |_| Ok(()));
+        }
+        if event.is_exposed() {
+            self.0.expose();
+        }
+        self.0.wait_for_event(event.raw(), WAIT_EARLIER)
+    }
+
+    /// Makes later work on this stream wait for all work queued on `other` so far.
+    /// If `other` is being captured, this stream joins that capture until it ends.
+    ///
+    /// # Errors
+    /// If this stream is in our capture and `other` is not, or the driver fails.
+    pub fn wait_stream(&self, other: &Self) -> Result<()> {
+        self.try_wait_stream(other).doing("wait for a stream")
+    }
+
+    fn try_wait_stream(&self, other: &Self) -> Result<()> {
+        if let Some(capture) = other.0.capture()? {
+            return self.0.wait_for_point(&other.0.capture_point(&capture)?);
+        }
+        let end = other.0.checkpoint(WAIT_EARLIER)?;
+        match self.0.capture()? {
+            Some(capture) if !capture.is_ours() => end.wait(),
+            _ => self.0.wait_for(&[end], WAIT_EARLIER),
+        }
+    }
+
+    /// A position after the work that `event` stands for now, which stays put whatever becomes of the event.
+    pub(crate) fn position_of(event: &Event) -> Result<Option<Use>> {
+        let raw = event.uncaptured()?;
+        if raw.query()? {
+            return Ok(None);
+        }
+        // A stream of its own, so that it waits for nothing else.
+        let stream = event.context().create_stream()?;
+        stream.0.wait_for_event(raw, WAIT_EARLIER)?;
+        stream.0.checkpoint(WAIT_EARLIER).map(Some)
+    }
+}
