@@ -1,0 +1,207 @@
+//! A test, and what it needs in order to run.
+
+use std::error::Error;
+use std::time::Duration;
+use std::{fmt, iter};
+
+use cuda_sim::Config;
+
+use crate::backend::{Backend, under_sanitizer};
+
+/// What a test returns. It may also return nothing, or any other `Result` of an error.
+pub type TestResult<T = ()> = Result<T, Box<dyn Error>>;
+
+/// A registered test. Its methods are the arguments of [`cuda_test`](crate::cuda_test), as in
+/// `#[cuda_test(gpu, own_process, timeout(90))]`. With none, a test runs on any driver.
+#[derive(Debug)]
+#[must_use]
+pub struct Test {
+    path: &'static str,
+    pub(crate) run: fn() -> TestResult,
+    backend: Option<Backend>,
+    configure: fn(&mut Config),
+    devices: usize,
+    pub(crate) condition: fn() -> bool,
+    pub(crate) unmet_reason: &'static str,
+    pub(crate) own_process: bool,
+    pub(crate) needs_driver: bool,
+    pub(crate) may_leak: bool,
+    pub(crate) is_long: bool,
+    sanitizable: bool,
+    seconds: Option<u64>,
+}
+
+inventory::collect!(Test);
+
+impl Test {
+    #[doc(hidden)]
+    pub const fn new(path: &'static str, run: fn() -> TestResult) -> Self {
+        Self {
+            path,
+            run,
+            backend: None,
+            configure: |_| {},
+            devices: 1,
+            condition: || true,
+            unmet_reason: "",
+            own_process: false,
+            needs_driver: true,
+            may_leak: false,
+            is_long: false,
+            sanitizable: true,
+            seconds: None,
+        }
+    }
+
+    /// Runs only on the simulator.
+    pub const fn simulator(mut self) -> Self {
+        self.backend = Some(Backend::Simulator);
+        self
+    }
+
+    /// Runs only on the simulator, as the machine that `configure` makes of the default one.
+    pub const fn configure(mut self, configure: fn(&mut Config)) -> Self {
+        self.configure = configure;
+        self.simulator()
+    }
+
+    /// Runs only on a GPU.
+    pub const fn gpu(mut self) -> Self {
+        self.backend = Some(Backend::Gpu);
+        self
+    }
+
+    /// Needs two devices. The simulator always plays them.
+    pub const fn two_devices(mut self) -> Self {
+        self.devices = 2;
+        self
+    }
+
+    /// Gets a process to itself on a GPU too, in which no context is open yet. This is for tests
+    /// that fault, fork, or change the state of the process.
+    pub const fn own_process(mut self) -> Self {
+        self.own_process = true;
+        self
+    }
+
+    /// Gets a process to itself in which no driver is installed or loaded.
+    pub const fn no_driver(mut self) -> Self {
+        self.needs_driver = false;
+        self.own_process().not_sanitized()
+    }
+
+    /// Does not run under compute-sanitizer, because it faults on purpose or relies on overlap.
+    pub const fn not_sanitized(mut self) -> Self {
+        self.sanitizable = false;
+        self
+    }
+
+    /// Runs only if `condition` holds once the driver is installed, and is otherwise ignored with
+    /// `reason`. See also [`skip`].
+    pub const fn when(mut self, condition: fn() -> bool, reason: &'static str) -> Self {
+        (self.condition, self.unmet_reason) = (condition, reason);
+        self
+    }
+
+    /// Leaks on purpose. See also [`take_leaks`](crate::take_leaks).
+    pub const fn may_leak(mut self) -> Self {
+        self.may_leak = true;
+        self
+    }
+
+    /// Runs only with `--ignored` or `--include-ignored`, and gets 20 minutes.
+    pub const fn long(mut self) -> Self {
+        self.is_long = true;
+        self
+    }
+
+    /// Gets this many seconds, not 30 on a GPU and 120 on the simulator.
+    pub const fn timeout(mut self, seconds: u64) -> Self {
+        self.seconds = Some(seconds);
+        self
+    }
+
+    /// The function's path without the crate's name.
+    pub(crate) fn name(&self) -> &'static str {
+        self.path
+            .split_once("::")
+            .map_or(self.path, |(_, name)| name)
+    }
+
+    pub(crate) fn time_limit(&self, backend: Backend) -> Duration {
+        let seconds = self.seconds.unwrap_or(match backend {
+            _ if self.is_long => 1200,
+            Backend::Gpu => 30,
+            Backend::Simulator => 120,
+        });
+        Duration::from_secs(seconds) * if under_sanitizer() { 3 } else { 1 }
+    }
+
+    /// Why this cannot run on `backend`, which has `gpus` devices if it is real.
+    pub(crate) fn obstacle(&self, backend: Backend, gpus: usize) -> Option<&'static str> {
+        match (self.backend, backend) {
+            (Some(Backend::Gpu), Backend::Simulator) => Some("needs a GPU"),
+            (Some(Backend::Simulator), Backend::Gpu) => Some("needs the simulator"),
+            (_, Backend::Gpu) if gpus < self.devices => Some("needs two GPUs"),
+            _ if !self.sanitizable && under_sanitizer() => Some("not under compute-sanitizer"),
+            _ => None,
+        }
+    }
+
+    /// The machine that the simulator plays for this test.
+    pub(crate) fn machine(&self) -> TestResult<Config> {
+        let mut config = Config::from_env()?;
+        config.devices = config.devices.max(self.devices);
+        (self.configure)(&mut config);
+        Ok(config)
+    }
+}
+
+/// The types that a test may return.
+pub trait Outcome {
+    /// # Errors
+    ///
+    /// If the test returned one.
+    fn into_result(self) -> TestResult;
+}
+
+impl Outcome for () {
+    fn into_result(self) -> TestResult {
+        Ok(())
+    }
+}
+
+impl<E: Into<Box<dyn Error>>> Outcome for Result<(), E> {
+    fn into_result(self) -> TestResult {
+        self.map_err(Into::into)
+    }
+}
+
+/// Ends a test that finds it cannot run, so that it shows as ignored: `return skip("no nvcc")`.
+///
+/// # Errors
+///
+/// Always, so that `?` carries it out of helpers too.
+pub fn skip<T>(reason: impl Into<String>) -> TestResult<T> {
+    Err(Box::new(Skip(reason.into())))
+}
+
+#[derive(Debug)]
+pub(crate) struct Skip(String);
+
+impl fmt::Display for Skip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Error for Skip {}
+
+/// An error's message, followed by those of its causes.
+pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
+    let chain = iter::successors(Some(error), |&error| error.source());
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
+}

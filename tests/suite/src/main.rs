@@ -1,0 +1,7 @@
+//! The behaviour suite, which runs on a GPU and on the simulator. One module for each subject.
+
+mod loading;
+
+fn main() -> std::process::ExitCode {
+    cuda_harness::main()
+}
