@@ -1,1 +1,49 @@
-//! Typed kernel launchers for `cuda-driver`.
+//! The macros of `cuda-driver`, which re-exports and documents them.
+//!
+//! `#[kernels]` goes in three steps: `parse` turns the block into the types of `syntax`, `check`
+//! compares those with what the CUDA compiler saw, and `expand` writes the launchers. Errors are
+//! gathered along the way, and the launchers are written regardless, so that one mistake gives
+//! one message.
+
+mod check;
+mod derive;
+mod errors;
+mod expand;
+mod parse;
+mod source;
+mod syntax;
+
+use proc_macro::TokenStream;
+
+use crate::{errors::Errors, source::Image};
+
+#[expect(
+    missing_docs,
+    reason = "the examples need `cuda-driver`, so the text is there"
+)]
+#[proc_macro_attribute]
+pub fn kernels(options: TokenStream, block: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let mut block = match parse::block(options.into(), block.into(), &mut errors) {
+        Ok(block) => block,
+        Err(error) => return error.into_compile_error().into(),
+    };
+    let image = block.source.as_ref().map(Image::read);
+    let image = image.and_then(|image| errors.keep(&[], image));
+    let assertions = check::block(&mut block, image.as_ref(), &mut errors);
+    let mut output = expand::block(&block, image.as_ref());
+    output.extend([assertions, errors.into_tokens()]);
+    output.into()
+}
+
+#[expect(
+    missing_docs,
+    reason = "the examples need `cuda-driver`, so the text is there"
+)]
+#[proc_macro_derive(Param)]
+pub fn param(input: TokenStream) -> TokenStream {
+    syn::parse(input)
+        .and_then(|input| derive::param(&input))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}

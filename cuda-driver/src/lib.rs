@@ -11,7 +11,9 @@ mod driver;
 mod error;
 mod event;
 mod graph;
+mod launch;
 mod memory;
+mod module;
 mod order;
 mod ownership;
 mod process;
@@ -27,10 +29,17 @@ pub use self::driver::{Driver, Version};
 pub use self::error::{Error, ErrorKind, IntoRawError, Result};
 pub use self::event::Event;
 pub use self::graph::{CaptureOptions, Graph};
+pub use self::launch::macros::{Param, kernels};
+#[doc(hidden)]
+pub use self::launch::private as __private;
+pub use self::launch::{
+    Args, Dim, LaunchConfig, Occupancy, Param, Parameter, Signature, TypedKernel, Value,
+};
 pub use self::memory::{
     Arena, AsView, AsViewMut, Chunks, ChunksMut, Copy2d, CopySource, CopyTarget, DeviceBuffer,
     Download, MemoryUsage, OnDevice, OnHost, PinnedBuffer, RawArgs, ReadGuard, Ready, View,
     ViewMut, WriteGuard,
 };
+pub use self::module::{Kernel, KernelAttributes, Module};
 pub use self::order::Completion;
 pub use self::stream::Stream;

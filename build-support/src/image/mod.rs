@@ -4,6 +4,7 @@
 //! compiles it.
 
 pub(crate) mod built;
+mod near;
 mod ptx;
 mod record;
 mod signatures;
@@ -11,6 +12,7 @@ mod spelling;
 pub(crate) mod text;
 
 pub use built::Built;
+pub use near::near_matches;
 pub use ptx::Ptx;
 pub use record::{Format, Record};
 pub use signatures::{Class, Kernel, Kind, Param, Signatures, Space, Type, Variable};

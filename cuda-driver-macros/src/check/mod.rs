@@ -1,0 +1,76 @@
+//! Compares the declarations with what the CUDA compiler saw.
+//!
+//! A macro knows types only by name. What a name settles is reported here and now; the rest is
+//! handed to the Rust compiler as constant assertions that carry the same message.
+
+mod kernel;
+mod suggest;
+mod types;
+mod variable;
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+
+use self::types::Verdict;
+use crate::{
+    errors::Errors,
+    source::Image,
+    syntax::{Block, Item},
+};
+
+/// Checks the block, fills in what the image knows, and returns the assertions.
+pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Errors) -> TokenStream {
+    let mut report = Report {
+        errors,
+        assertions: TokenStream::new(),
+    };
+    for declared in &mut block.kernels {
+        kernel::check_hidden_pointers(declared, &mut report);
+        if let Some(image) = image {
+            kernel::check(declared, image, &mut report);
+        }
+    }
+    if let Some(image) = image {
+        for declared in &mut block.variables {
+            variable::check(declared, image, &mut report);
+        }
+    }
+    report.assertions
+}
+
+struct Report<'a> {
+    errors: &'a mut Errors,
+    assertions: TokenStream,
+}
+
+impl Report<'_> {
+    fn error(&mut self, item: &Item, error: syn::Error) {
+        self.errors.push(&item.cfgs, error);
+    }
+
+    /// Shows the message on `place`, now or later, unless the verdict is good.
+    fn verdict(
+        &mut self,
+        item: &Item,
+        place: impl ToTokens,
+        verdict: &Verdict,
+        message: impl FnOnce() -> String,
+    ) {
+        match verdict {
+            Verdict::Right => {}
+            Verdict::Wrong => self.error(item, syn::Error::new_spanned(place, message())),
+            Verdict::RightIf(condition) => {
+                let (cfgs, message) = (&item.cfgs, message());
+                let failure = quote_spanned!(place.span()=> ::core::panic!("{}", #message));
+                self.assertions.extend(quote! {
+                    #(#[cfg(#cfgs)])*
+                    const _: () = {
+                        use ::cuda_driver::__private::{self as __cuda, Opaque as _};
+                        if !(#condition) { #failure }
+                    };
+                });
+            }
+        }
+    }
+}

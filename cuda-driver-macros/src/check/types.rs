@@ -1,0 +1,115 @@
+//! Decides whether a Rust type can stand for a C++ one.
+
+use cuda_driver_build::image::{self as cpp, Class, Kind};
+use proc_macro2::{Literal, TokenStream};
+use quote::quote;
+use syn::Type;
+
+use crate::syntax::{Scalar, bare};
+
+pub(super) enum Verdict {
+    Right,
+    Wrong,
+    /// Right if this constant expression is true.
+    RightIf(TokenStream),
+}
+
+impl From<bool> for Verdict {
+    fn from(right: bool) -> Self {
+        if right { Self::Right } else { Self::Wrong }
+    }
+}
+
+/// What a Rust type has to be like.
+pub(super) struct Wanted {
+    size: u64,
+    align: u64,
+    /// The built-in types that will do. Any other type is judged by its layout alone.
+    scalars: &'static [Scalar],
+}
+
+impl Wanted {
+    pub(super) fn from_cpp(ty: &cpp::Type) -> Self {
+        use Scalar::{BFloat16, Bool, Float, Half, Signed, Unsigned};
+        let scalars: &[_] = match ty.kind {
+            // Buffers cannot hold `bool`, so a byte stands in for it.
+            Kind::Bool => &[Bool, Unsigned],
+            Kind::Char | Kind::Enum => &[Signed, Unsigned],
+            Kind::Signed => &[Signed],
+            Kind::Unsigned | Kind::Pointer(_) => &[Unsigned],
+            Kind::Float => &[Float],
+            Kind::Half => &[Half],
+            Kind::BFloat16 => &[BFloat16],
+            Kind::Void | Kind::Struct | Kind::Array(_) | Kind::Other => &[],
+        };
+        Self {
+            size: ty.size,
+            align: ty.align,
+            scalars,
+        }
+    }
+
+    pub(super) fn from_ptx(size: u64, align: u64, class: Class) -> Self {
+        use Scalar::{BFloat16, Bool, Float, Half, Signed, Unsigned};
+        let scalars: &[_] = match class {
+            Class::Float => &[Float, Half, BFloat16],
+            Class::Integer | Class::Pointer => &[Signed, Unsigned, Bool],
+            Class::Bits | Class::Bytes => &[Signed, Unsigned, Bool, Float, Half, BFloat16],
+        };
+        Self {
+            size,
+            align,
+            scalars,
+        }
+    }
+
+    /// For a type that is passed by value.
+    pub(super) fn value(&self, ty: &Type) -> Verdict {
+        let (size, align) = (number(self.size), number(self.align));
+        self.judge(
+            ty,
+            || quote!(__cuda::Layout::of::<#ty, _>().is(#size, #align)),
+        )
+    }
+
+    /// For a type that is pointed at, where more alignment does no harm.
+    pub(super) fn element(&self, ty: &Type) -> Verdict {
+        let (size, align) = (number(self.size), number(self.align));
+        self.judge(ty, || quote!(__cuda::can_point_at::<#ty>(#size, #align)))
+    }
+
+    fn judge(&self, ty: &Type, layout: impl FnOnce() -> TokenStream) -> Verdict {
+        if let Some((scalar, size)) = Scalar::of(ty) {
+            return (self.scalars.contains(&scalar) && size == self.size && size >= self.align)
+                .into();
+        }
+        // These two come from a crate, so the name can refuse them but not vouch for them.
+        let half = match last_name(ty).as_deref() {
+            Some("f16") => Some(Scalar::Half),
+            Some("bf16") => Some(Scalar::BFloat16),
+            _ => None,
+        };
+        if half.is_some_and(|half| !self.scalars.contains(&half)) {
+            return Verdict::Wrong;
+        }
+        let (layout, scalars) = (layout(), self.scalars);
+        Verdict::RightIf(quote! {
+            #layout && ::core::matches!(
+                __cuda::Probe::<#ty>::SCALAR,
+                ::core::option::Option::None #(| ::core::option::Option::Some(__cuda::Scalar::#scalars))*
+            )
+        })
+    }
+}
+
+pub(super) fn number(value: u64) -> Literal {
+    Literal::u64_unsuffixed(value)
+}
+
+/// The `c` of `a::b::c<T>`.
+pub(super) fn last_name(ty: &Type) -> Option<String> {
+    let Type::Path(path) = bare(ty) else {
+        return None;
+    };
+    Some(path.path.segments.last()?.ident.to_string())
+}

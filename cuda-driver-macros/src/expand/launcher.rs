@@ -1,0 +1,246 @@
+//! Writes the method that launches one kernel.
+//!
+//! The body is a straight list of calls on a `Call`, which remembers the first error. With no
+//! branch and no `?`, hundreds of launchers compile quickly.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::{ext::IdentExt, spanned::Spanned};
+
+use super::method_head;
+use crate::syntax::{Expression, Kernel, Launch, Operand, Param, Passing, Scalar, local};
+
+pub(super) fn expand((index, kernel): (usize, &Kernel)) -> TokenStream {
+    let Kernel {
+        item,
+        params,
+        launch,
+        requires,
+    } = kernel;
+    let (name, safe) = (&item.name, item.safe);
+    let (call, stream, config) = (local("call"), local("stream"), local("config"));
+    let head = method_head(
+        item,
+        &format!(" Launches `{name}`."),
+        " With these arguments and this geometry the kernel stays in bounds, has no data race, \
+         and writes only to what it is given as mutable. Memory behind a raw pointer is ordered \
+         and kept alive by the caller.",
+    );
+
+    let config_input =
+        (!launch.is_complete()).then(|| quote!(#config: ::cuda_driver::LaunchConfig,));
+    let inputs = params
+        .iter()
+        .filter(|param| param.len_of.is_empty())
+        .map(input);
+    let slices = params.iter().filter_map(slice);
+    let lengths = params.iter().filter_map(length);
+    let geometry = geometry(launch);
+    let index_checks = index_checks(kernel);
+    let conditions = requires.iter().map(
+        |Expression {
+             text,
+             code,
+             operands,
+         }| {
+            let values = named(operands, |code| quote!(__cuda::Wide::of(#code)));
+            quote!(#call.require(#text, #code, &#values);)
+        },
+    );
+    let arguments = params.iter().map(argument);
+
+    quote! {
+        #head #name(
+            &self,
+            #stream: &::cuda_driver::Stream,
+            #config_input
+            #(#inputs),*
+        ) -> ::cuda_driver::Result<()> {
+            let mut #call = self.0.call(#index, #safe);
+            #(#slices)*
+            #(#lengths)*
+            #geometry
+            #index_checks
+            #(#conditions)*
+            #(#arguments)*
+            // SAFETY: the arguments are the declared ones, and the declaration or the caller
+            // vouches for the kernel.
+            unsafe { #call.launch(#stream) }
+        }
+    }
+}
+
+fn input(
+    Param {
+        name, ty, passing, ..
+    }: &Param,
+) -> TokenStream {
+    let Passing::Slice {
+        element,
+        mutable,
+        nullable,
+    } = passing
+    else {
+        return quote!(#name: #ty);
+    };
+    let (reference, view) = if *mutable {
+        (
+            quote!(&mut),
+            quote_spanned!(element.span()=> ::cuda_driver::AsViewMut<#element>),
+        )
+    } else {
+        (
+            quote!(&),
+            quote_spanned!(element.span()=> ::cuda_driver::AsView<#element>),
+        )
+    };
+    if *nullable {
+        // Not generic, so that a plain `None` needs no type.
+        quote!(#name: ::core::option::Option<#reference dyn #view>)
+    } else {
+        quote!(#name: #reference (impl #view + ?::core::marker::Sized))
+    }
+}
+
+/// Replaces a buffer by its address, length and access.
+fn slice(Param { name, passing, .. }: &Param) -> Option<TokenStream> {
+    let Passing::Slice {
+        mutable, nullable, ..
+    } = passing
+    else {
+        return None;
+    };
+    let function = if *mutable {
+        quote!(write)
+    } else {
+        quote!(read)
+    };
+    Some(if *nullable {
+        quote!(let #name = #name.map_or(__cuda::Slice::NULL, __cuda::Slice::#function);)
+    } else {
+        quote!(let #name = __cuda::Slice::#function(#name);)
+    })
+}
+
+/// An array of each operand's text and value.
+fn named<'a>(
+    operands: impl IntoIterator<Item = &'a Operand>,
+    value: impl Fn(&TokenStream) -> TokenStream,
+) -> TokenStream {
+    let pairs = operands.into_iter().map(|Operand { text, code, .. }| {
+        let value = value(code);
+        quote!((#text, #value))
+    });
+    quote!([#(#pairs),*])
+}
+
+fn length(
+    Param {
+        name, ty, len_of, ..
+    }: &Param,
+) -> Option<TokenStream> {
+    (!len_of.is_empty()).then(|| {
+        let (call, text) = (local("call"), name.unraw().to_string());
+        let lengths = named(len_of, |slice| quote!(#slice.length));
+        quote!(let #name = #call.length::<#ty>(#text, &#lengths);)
+    })
+}
+
+fn geometry(launch: &Launch) -> TokenStream {
+    let (call, config, declared) = (local("call"), local("config"), local("declared"));
+    let size = |Expression { text, code, .. }: &Expression| quote!(#call.size(#text, #code));
+    let dim = |axes: &Vec<Expression>| {
+        let axes = (0..3).map(|axis| axes.get(axis).map_or(quote!(1), size));
+        quote!([#(#axes),*])
+    };
+
+    let mut built = match (&launch.threads, &launch.grid) {
+        (Some(threads), _) => method("threads", &dim(threads)),
+        (_, Some(grid)) => method("grid", &dim(grid)),
+        _ => quote!(grid(0)),
+    };
+    let options = [
+        launch
+            .block
+            .as_ref()
+            .map(|block| method("block", &dim(block))),
+        launch
+            .cluster
+            .as_ref()
+            .map(|cluster| method("cluster", &dim(cluster))),
+        launch
+            .shared_bytes
+            .as_ref()
+            .map(|bytes| method("shared_bytes", &size(bytes))),
+        launch.cooperative.then(|| quote!(cooperative())),
+        launch.programmatic.then(|| quote!(programmatic())),
+    ];
+    built.extend(options.iter().flatten().map(|option| quote!(.#option)));
+
+    let apply = if launch.is_complete() {
+        quote!(#call.configure(&#declared);)
+    } else {
+        quote!(#call.configure_within(#config, &#declared);)
+    };
+    quote!(let #declared = ::cuda_driver::LaunchConfig::#built; #apply)
+}
+
+fn method(name: &str, argument: &TokenStream) -> TokenStream {
+    let name = local(name);
+    quote!(#name(#argument))
+}
+
+/// Checks that no thread's index overflows the integer that the kernel compares it with.
+///
+/// That is a parameter which `threads` mentions for the axis, or else a `#[len]` parameter.
+fn index_checks(Kernel { params, launch, .. }: &Kernel) -> TokenStream {
+    let call = local("call");
+    let lengths = params.iter().filter(|param| !param.len_of.is_empty());
+    let lengths: Vec<_> = lengths
+        .map(|Param { name, .. }| Operand {
+            text: name.unraw().to_string(),
+            code: quote!(#name),
+            is_argument: true,
+        })
+        .collect();
+
+    let axis_count = launch
+        .threads
+        .as_ref()
+        .or(launch.grid.as_ref())
+        .map_or(3, Vec::len);
+    let checks = (0..axis_count).filter_map(|axis| {
+        let threads = launch.threads.as_ref().map(|threads| &threads[axis]);
+        let operands = threads.iter().flat_map(|threads| &threads.operands);
+        let mut bounds: Vec<_> = operands.filter(|operand| operand.is_argument).collect();
+        let exact = matches!((threads, &bounds[..]), (Some(all), [only]) if all.text == only.text);
+        if bounds.is_empty() {
+            bounds.extend(&lengths);
+        }
+        let limits = named(
+            bounds.iter().copied(),
+            |code| quote!(__cuda::Integer::limit(#code)),
+        );
+        (!bounds.is_empty()).then(|| quote!(#call.check_index(#axis, #exact, &#limits);))
+    });
+    checks.collect()
+}
+
+fn argument(
+    Param {
+        name,
+        ty,
+        passing,
+        len_of,
+        ..
+    }: &Param,
+) -> TokenStream {
+    let call = local("call");
+    match passing {
+        Passing::Slice { .. } => quote!(#call.slice(#name);),
+        Passing::Value if !len_of.is_empty() || Scalar::of(ty).is_some() => {
+            quote!(#call.value(#name);)
+        }
+        Passing::Value | Passing::Pointer { .. } => quote!(#call.field(&#name);),
+    }
+}

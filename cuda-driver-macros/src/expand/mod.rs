@@ -1,0 +1,199 @@
+//! Writes the generated type. It only describes and forwards: the logic is in `cuda-driver`.
+
+mod launcher;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Attribute, ext::IdentExt};
+
+use crate::{
+    source::Image,
+    syntax::{Block, Item, Kernel, Param, Passing, Scalar, Variable},
+};
+
+pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
+    let Block {
+        attrs,
+        vis,
+        name,
+        promise,
+        ..
+    } = block;
+    let (label, fallback) = (
+        name.to_string(),
+        doc_or(attrs, "A module's kernels, loaded."),
+    );
+    let lints: Vec<_> = attrs.iter().filter(|attr| is_lint(attr)).collect();
+    let (expectations, attrs): (Vec<_>, Vec<_>) = attrs
+        .iter()
+        .partition(|attr| attr.path().is_ident("expect"));
+
+    let kernels = block.kernels.iter().map(kernel_entry);
+    let variables = block.variables.iter().map(variable_entry);
+    let load = block.source.is_some().then(|| load(image));
+    let launchers = block.kernels.iter().enumerate().map(launcher::expand);
+    let accessors = block.variables.iter().enumerate().map(accessor);
+
+    quote! {
+        #(#attrs)*
+        #fallback
+        #[derive(Clone, Debug)]
+        #vis struct #name(::cuda_driver::__private::Bound<#name>);
+
+        // With the user's own tokens, so that the `unsafe_code` lint sees what it would have.
+        #(#lints)*
+        #(#expectations)*
+        #promise
+
+        #(#lints)*
+        const _: () = {
+            use ::cuda_driver::__private as __cuda;
+
+            static __DECLARED: __cuda::Declarations = __cuda::Declarations {
+                name: #label,
+                kernels: &[#(#kernels)*],
+                variables: &[#(#variables)*],
+            };
+
+            #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, non_snake_case)]
+            impl #name {
+                #load
+
+                /// Loads PTX, a cubin or a fatbin that is given at run time, and checks the
+                /// declarations against it as far as the image and the driver can tell.
+                ///
+                /// # Errors
+                /// If the image is damaged or refused by the driver, or contradicts a declaration.
+                ///
+                /// # Safety
+                /// The image is a compiler's output, and every declaration of this type is true
+                /// of it, `safe` included.
+                #[allow(dead_code)]
+                pub unsafe fn load_image(
+                    context: &::cuda_driver::Context,
+                    image: &[u8],
+                ) -> ::cuda_driver::Result<Self> {
+                    // SAFETY: the caller vouches for the image.
+                    unsafe { __cuda::Bound::load(context, &__DECLARED, image) }.map(Self)
+                }
+
+                /// The module, in which kernels can be looked up by name.
+                #[allow(dead_code)]
+                pub fn module(&self) -> &::cuda_driver::Module {
+                    self.0.module()
+                }
+
+                #(#launchers)*
+                #(#accessors)*
+            }
+        };
+    }
+}
+
+fn is_lint(attr: &Attribute) -> bool {
+    ["allow", "warn", "deny", "forbid"]
+        .iter()
+        .any(|level| attr.path().is_ident(level))
+}
+
+/// A doc comment for something that the user did not document.
+fn doc_or(attrs: &[Attribute], text: &str) -> Option<TokenStream> {
+    let documented = attrs.iter().any(|attr| attr.path().is_ident("doc"));
+    (!documented).then(|| quote!(#[doc = #text]))
+}
+
+/// The `load` method. Without an image an error has been reported, and only its type matters.
+fn load(image: Option<&Image>) -> TokenStream {
+    let bytes = match image {
+        Some(Image { path, .. }) => quote!(::core::include_bytes!(#path)),
+        None => quote!(&[]),
+    };
+    let record = match image.and_then(|image| image.record.as_ref()) {
+        Some(path) => quote!(Some(::core::include_str!(#path))),
+        None => quote!(None),
+    };
+    quote! {
+        /// Loads the kernels, which are embedded in the program, into a context.
+        ///
+        /// # Errors
+        /// If the driver refuses the image, with its compiler's log.
+        pub fn load(context: &::cuda_driver::Context) -> ::cuda_driver::Result<Self> {
+            let record = ::core::option::Option::#record;
+            // SAFETY: the `unsafe extern` block vouches for this image.
+            unsafe { __cuda::Bound::embedded(context, &__DECLARED, #bytes, record) }.map(Self)
+        }
+    }
+}
+
+/// An element of a table, which keeps its place when `cfg` removes the item.
+fn entry(item: &Item, kind: &TokenStream, fields: &TokenStream) -> TokenStream {
+    let (name, symbol, cfgs) = (item.name.unraw().to_string(), &item.symbol, &item.cfgs);
+    let present =
+        quote!(::core::option::Option::Some(#kind { name: #name, symbol: #symbol, #fields }),);
+    if cfgs.is_empty() {
+        return present;
+    }
+    quote!(#[cfg(all(#(#cfgs),*))] #present #[cfg(not(all(#(#cfgs),*)))] ::core::option::Option::None,)
+}
+
+fn kernel_entry(Kernel { item, params, .. }: &Kernel) -> TokenStream {
+    let names: Vec<_> = params
+        .iter()
+        .map(|param| param.name.unraw().to_string())
+        .collect();
+    let (names, layouts) = (names.join(" "), params.iter().map(layout));
+    entry(
+        item,
+        &quote!(__cuda::DeclaredKernel),
+        &quote!(param_names: #names, params: &[#(#layouts),*]),
+    )
+}
+
+fn layout(Param { ty, passing, .. }: &Param) -> TokenStream {
+    match (passing, Scalar::of(ty)) {
+        (Passing::Value, Some(_)) => quote!(<#ty as __cuda::Primitive>::LAYOUT),
+        (Passing::Value, None) => quote!(__cuda::Layout::of::<#ty, _>()),
+        _ => quote!(__cuda::Layout::POINTER),
+    }
+}
+
+fn variable_entry(
+    Variable {
+        item, ty, written, ..
+    }: &Variable,
+) -> TokenStream {
+    let fields = quote!(bytes: ::core::mem::size_of::<#ty>(), written: #written);
+    entry(item, &quote!(__cuda::DeclaredVariable), &fields)
+}
+
+/// The attributes and the keywords of a method, up to its name.
+fn method_head(item: &Item, summary: &str, duty: &str) -> TokenStream {
+    let Item { attrs, vis, .. } = item;
+    let summary = doc_or(attrs, summary);
+    if item.safe {
+        return quote!(#(#attrs)* #summary #[inline] #vis fn);
+    }
+    let explained = attrs
+        .iter()
+        .any(|attr| quote!(#attr).to_string().contains("# Safety"));
+    let duty = (!explained).then(|| quote!(#[doc = ""] #[doc = " # Safety"] #[doc = #duty]));
+    quote!(#(#attrs)* #summary #duty #[inline] #vis unsafe fn)
+}
+
+fn accessor((index, variable): (usize, &Variable)) -> TokenStream {
+    let head = method_head(
+        &variable.item,
+        &format!(
+            " The module's variable `{}`, as a buffer.",
+            variable.item.name
+        ),
+        " Every kernel stays sound with the values that are written to the buffer.",
+    );
+    let (name, element) = (variable.accessor(), &variable.element);
+    quote! {
+        #head #name(&self) -> ::cuda_driver::Result<::cuda_driver::DeviceBuffer<#element>> {
+            // SAFETY: the declaration or the caller vouches for what may be written.
+            unsafe { self.0.variable(#index) }
+        }
+    }
+}

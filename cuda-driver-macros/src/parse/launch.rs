@@ -1,0 +1,61 @@
+//! Parses `#[launch(...)]`.
+
+use syn::{Attribute, Expr, meta::ParseNestedMeta};
+
+use super::expression::Scope;
+use crate::{
+    errors::bail,
+    syntax::{Expression, Launch, Param},
+};
+
+pub(super) fn parse(attr: &Attribute, params: &[Param]) -> syn::Result<Launch> {
+    let scope = Scope::before_geometry(params);
+    let mut launch = Launch::default();
+    attr.parse_nested_meta(|meta| {
+        let repeated = match meta.path.require_ident()?.to_string().as_str() {
+            "threads" => launch.threads.replace(axes(&meta, &scope)?).is_some(),
+            "grid" => launch.grid.replace(axes(&meta, &scope)?).is_some(),
+            "block" => launch.block.replace(axes(&meta, &scope)?).is_some(),
+            "cluster" => launch.cluster.replace(axes(&meta, &scope)?).is_some(),
+            "shared_bytes" => {
+                let bytes = scope.number(&meta.value()?.parse()?)?;
+                launch.shared_bytes.replace(bytes).is_some()
+            }
+            "cooperative" => std::mem::replace(&mut launch.cooperative, true),
+            "programmatic" => std::mem::replace(&mut launch.programmatic, true),
+            key => bail!(
+                &meta.path,
+                "unknown key `{key}`; expected `threads`, `grid`, `block`, `cluster`, \
+                 `shared_bytes`, `cooperative` or `programmatic`"
+            ),
+        };
+        if repeated {
+            bail!(&meta.path, "this key is given twice");
+        }
+        Ok(())
+    })?;
+
+    if launch.threads.is_some() && launch.grid.is_some() {
+        bail!(
+            attr,
+            "`threads` and `grid` both set the size of the grid; keep one"
+        );
+    }
+    if launch.grid.is_some() && launch.block.is_none() {
+        bail!(
+            attr,
+            "`grid` counts blocks, so give their size too: `block = 256`"
+        );
+    }
+    Ok(launch)
+}
+
+fn axes(meta: &ParseNestedMeta<'_>, scope: &Scope<'_>) -> syn::Result<Vec<Expression>> {
+    match meta.value()?.parse()? {
+        Expr::Tuple(tuple) if (1..=3).contains(&tuple.elems.len()) => {
+            tuple.elems.iter().map(|axis| scope.number(axis)).collect()
+        }
+        Expr::Tuple(tuple) => bail!(tuple, "a launch has one to three dimensions"),
+        single => Ok(vec![scope.number(&single)?]),
+    }
+}

@@ -1,0 +1,283 @@
+//! Turns tokens into a [`Block`], refusing what no kernel could mean.
+
+mod expression;
+mod launch;
+mod param;
+
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use syn::{
+    Attribute, Expr, ExprLit, ForeignItem, ForeignItemFn, ForeignItemStatic, Ident, ItemForeignMod,
+    Lit, LitStr, ReturnType, Safety, StaticMutability, Token, Type, Visibility,
+    ext::IdentExt,
+    parse::{ParseStream, Parser},
+    parse_quote,
+    punctuated::Punctuated,
+};
+
+use self::expression::Scope;
+pub(crate) use self::expression::constant;
+use crate::{
+    errors::{Errors, bail},
+    syntax::{Block, Item, Kernel, Passing, Source, Variable, bare},
+};
+
+/// The methods that every generated type has.
+const RESERVED: [&str; 3] = ["load", "load_image", "module"];
+
+pub(crate) fn block(
+    options: TokenStream,
+    input: TokenStream,
+    errors: &mut Errors,
+) -> syn::Result<Block> {
+    let (vis, name, source) = block_options.parse2(options)?;
+    let mut input = match syn::parse2(input)? {
+        syn::Item::ForeignMod(input) => input,
+        other => bail!(
+            other,
+            "`#[kernels]` goes on an `unsafe extern \"C\" {{ ... }}` block"
+        ),
+    };
+    errors.keep(&[], check_header(&input));
+
+    let attrs = std::mem::take(&mut input.attrs);
+    let (mut kernels, mut variables) = (Vec::new(), Vec::new());
+    for item in std::mem::take(&mut input.items) {
+        match item {
+            ForeignItem::Fn(item) => {
+                kernels.extend(errors.keep(&cfgs(&item.attrs), kernel(item)));
+            }
+            ForeignItem::Static(item) => {
+                variables.extend(errors.keep(&cfgs(&item.attrs), variable(item)));
+            }
+            other => {
+                let message =
+                    "expected a kernel, `fn name(...);`, or a variable, `static NAME: T;`";
+                errors.push(&[], syn::Error::new_spanned(other, message));
+            }
+        }
+    }
+    input.unsafety.get_or_insert_default();
+    let promise = input.into_token_stream();
+    Ok(Block {
+        attrs,
+        vis,
+        name,
+        source,
+        promise,
+        kernels,
+        variables,
+    })
+}
+
+fn block_options(input: ParseStream<'_>) -> syn::Result<(Visibility, Ident, Option<Source>)> {
+    let vis = match input.parse()? {
+        Visibility::Inherited => parse_quote!(pub),
+        vis => vis,
+    };
+    if !input.peek(Ident) || input.peek2(Token![=]) {
+        return Err(input.error(
+            "name the type to generate first: `#[kernels(Blas, file = \"kernels/blas.cu\")]`",
+        ));
+    }
+    let name = input.parse()?;
+    let mut source = None;
+    while !input.is_empty() {
+        input.parse::<Token![,]>()?;
+        let Some(key) = input.parse::<Option<Ident>>()? else {
+            continue;
+        };
+        let kind = match key.to_string().as_str() {
+            "file" => Source::File,
+            "ptx" => Source::Ptx,
+            _ => bail!(&key, "unknown option `{key}`; expected `file` or `ptx`"),
+        };
+        input.parse::<Token![=]>()?;
+        if source.replace(kind(input.parse()?)).is_some() {
+            bail!(
+                key,
+                "a block has one image; give either `file` or `ptx`, once"
+            );
+        }
+    }
+    Ok((vis, name, source))
+}
+
+fn check_header(block: &ItemForeignMod) -> syn::Result<()> {
+    if block.unsafety.is_none() {
+        bail!(
+            &block.abi,
+            "write `unsafe extern \"C\"`: the block vouches for its kernels"
+        );
+    }
+    match &block.abi.name {
+        Some(name) if name.value() != "C" => {
+            bail!(
+                name,
+                "write `extern \"C\"`, also for kernels with C++ linkage"
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+fn cfgs(attrs: &[Attribute]) -> Vec<TokenStream> {
+    let lists = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+    let lists = lists.filter_map(|attr| attr.meta.require_list().ok());
+    lists.map(|list| list.tokens.clone()).collect()
+}
+
+/// Removes the attributes with this name.
+fn take(attrs: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
+    attrs
+        .extract_if(.., |attr| attr.path().is_ident(name))
+        .collect()
+}
+
+/// Removes the attribute with this name, which may not be repeated.
+fn take_one(attrs: &mut Vec<Attribute>, name: &str) -> syn::Result<Option<Attribute>> {
+    let mut found = take(attrs, name).into_iter();
+    match (found.next(), found.next()) {
+        (_, Some(second)) => bail!(second, "`#[{name}]` is given twice"),
+        (first, None) => Ok(first),
+    }
+}
+
+fn comma_separated(attr: &Attribute) -> syn::Result<Punctuated<Expr, Token![,]>> {
+    attr.parse_args_with(Punctuated::parse_terminated)
+}
+
+fn item(
+    mut attrs: Vec<Attribute>,
+    vis: Visibility,
+    safety: &Safety,
+    name: Ident,
+) -> syn::Result<Item> {
+    let link_name = take_one(&mut attrs, "link_name")?;
+    let link_name = link_name.map(|attr| string(&attr.meta.require_name_value()?.value));
+    let link_name = link_name.transpose()?;
+    let symbol = link_name
+        .as_ref()
+        .map_or_else(|| name.unraw().to_string(), LitStr::value);
+    let safe = matches!(safety, Safety::Safe(_));
+    Ok(Item {
+        cfgs: cfgs(&attrs),
+        attrs,
+        vis,
+        name,
+        link_name,
+        symbol,
+        safe,
+    })
+}
+
+fn string(value: &Expr) -> syn::Result<LitStr> {
+    match value {
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) => Ok(text.clone()),
+        Expr::Group(group) => string(&group.expr),
+        other => bail!(other, "expected a string literal"),
+    }
+}
+
+fn check_method_name(name: &Ident) -> syn::Result<()> {
+    if RESERVED.iter().any(|reserved| name == reserved) {
+        bail!(
+            name,
+            "the generated type has a `{name}` method of its own; choose another name, \
+             and give the one in the source with `#[link_name = \"...\"]`"
+        );
+    }
+    Ok(())
+}
+
+fn kernel(input: ForeignItemFn) -> syn::Result<Kernel> {
+    let ForeignItemFn {
+        mut attrs,
+        vis,
+        sig,
+        ..
+    } = input;
+    check_method_name(&sig.ident)?;
+    if let ReturnType::Type(_, ty) = &sig.output {
+        bail!(
+            ty,
+            "a kernel returns nothing; pass a `&mut [T]` for its result"
+        );
+    }
+    if !sig.generics.params.is_empty() {
+        bail!(
+            &sig.generics,
+            "a kernel cannot be generic; declare each instantiation, with \
+             `#[link_name = \"{}<float>\"]` for example, and write lifetimes as `'_`",
+            sig.ident
+        );
+    }
+    if sig.variadic.is_some() || sig.constness.is_some() || sig.asyncness.is_some() {
+        bail!(sig, "a kernel cannot be variadic, `const` or `async`");
+    }
+
+    let params = param::all(sig.inputs)?;
+    let launch = take_one(&mut attrs, "launch")?;
+    let launch = launch
+        .map(|attr| launch::parse(&attr, &params))
+        .transpose()?;
+    let mut requires = Vec::new();
+    for attr in take(&mut attrs, "requires") {
+        for condition in comma_separated(&attr)? {
+            requires.push(Scope::after_geometry(&params).condition(&condition)?);
+        }
+    }
+
+    let mut item = item(attrs, vis, &sig.safety, sig.ident)?;
+    item.safe &= !params
+        .iter()
+        .any(|param| matches!(param.passing, Passing::Pointer { .. }));
+    Ok(Kernel {
+        item,
+        params,
+        launch: launch.unwrap_or_default(),
+        requires,
+    })
+}
+
+fn variable(input: ForeignItemStatic) -> syn::Result<Variable> {
+    let ForeignItemStatic {
+        mut attrs,
+        vis,
+        safety,
+        mutability,
+        ident,
+        ty,
+        ..
+    } = input;
+    let mutable = matches!(mutability, StaticMutability::Mut(_));
+    let read_only = take_one(&mut attrs, "read_only")?;
+    if let Some(attr) = read_only.as_ref().filter(|_| mutable) {
+        bail!(
+            attr,
+            "`static mut` says that kernels write `{ident}`; remove `mut` or this"
+        );
+    }
+    let mut element = bare(&ty);
+    while let Type::Array(array) = element {
+        element = bare(&array.elem);
+    }
+    if !matches!(element, Type::Path(_)) {
+        bail!(
+            element,
+            "a variable is a `bytemuck::Pod` value, or an array such as `[f32; 16]`"
+        );
+    }
+    let variable = Variable {
+        item: item(attrs, vis, &safety, ident)?,
+        element: element.clone(),
+        ty: *ty,
+        mutable,
+        written: read_only.is_none(),
+    };
+    check_method_name(&variable.accessor())?;
+    Ok(variable)
+}

@@ -1,0 +1,56 @@
+//! Finds the image that a block names.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use cuda_driver_build::image::{Built, Ptx, Signatures};
+use syn::LitStr;
+
+use crate::syntax::Source;
+
+pub(crate) struct Image {
+    /// The file as the user named it.
+    pub(crate) name: String,
+    pub(crate) path: String,
+    /// The path of the signature file, if a build script made the image.
+    pub(crate) record: Option<String>,
+    pub(crate) signatures: Signatures,
+}
+
+impl Image {
+    pub(crate) fn read(source: &Source) -> syn::Result<Self> {
+        let (Source::File(name) | Source::Ptx(name)) = source;
+        let failed = |error| syn::Error::new(name.span(), error);
+        let (path, record, signatures) = match source {
+            Source::File(_) => {
+                let built = Built::find(&name.value()).map_err(failed)?;
+                (built.image, Some(built.record), built.signatures)
+            }
+            Source::Ptx(_) => {
+                let root = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default();
+                let path = PathBuf::from(root).join(name.value());
+                let signatures = Ptx::read(&path).map_err(failed)?.signatures;
+                (path, None, signatures)
+            }
+        };
+        Ok(Self {
+            name: name.value(),
+            path: includable(&path, name)?,
+            record: record.map(|record| includable(&record, name)).transpose()?,
+            signatures,
+        })
+    }
+}
+
+/// The path as `include_bytes!` needs it.
+fn includable(path: &Path, name: &LitStr) -> syn::Result<String> {
+    path.to_str().map(str::to_owned).ok_or_else(|| {
+        let message = format!(
+            "cannot include `{}`: its path is not Unicode",
+            path.display()
+        );
+        syn::Error::new(name.span(), message)
+    })
+}

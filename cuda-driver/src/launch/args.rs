@@ -1,0 +1,167 @@
+//! The arguments of one launch.
+
+use std::{ffi::c_void, fmt};
+
+use bytemuck::{NoUninit, Pod};
+use smallvec::SmallVec;
+
+use super::field::{Field, Param, Record, Slice};
+use crate::{
+    AsView, AsViewMut,
+    module::layout::{Layout, Sort},
+    order::Access,
+};
+
+/// Up to this many arguments, of up to `INLINE_WORDS` words in all, need no heap.
+const INLINE_ARGS: usize = 48;
+const INLINE_WORDS: usize = 128;
+const WORD: usize = size_of::<u64>();
+
+pub(super) type Accesses<'a> = SmallVec<[Access<'a>; INLINE_ARGS]>;
+pub(super) type Pointers = SmallVec<[*mut c_void; INLINE_ARGS]>;
+
+/// A list of arguments that is put together at run time, for [`Kernel::launch`](crate::Kernel::launch).
+///
+/// Values are copied in, and buffers stay borrowed. One list can be launched many times.
+#[derive(Default)]
+pub struct Args<'a> {
+    /// The arguments' bytes. Each starts a new word, and all padding is zero.
+    words: SmallVec<[u64; INLINE_WORDS]>,
+    /// The size of each argument.
+    sizes: SmallVec<[usize; INLINE_ARGS]>,
+    accesses: Accesses<'a>,
+    has_raw_pointer: bool,
+}
+
+impl<'a> Args<'a> {
+    /// An empty list.
+    #[inline]
+    #[must_use]
+    pub fn new() -> Self {
+        Self {
+            words: SmallVec::new_const(),
+            sizes: SmallVec::new_const(),
+            accesses: SmallVec::new_const(),
+            has_raw_pointer: false,
+        }
+    }
+
+    /// Adds a number, a `bool`, or any other value without padding.
+    #[inline]
+    pub fn value<T: NoUninit>(&mut self, value: T) -> &mut Self {
+        let bytes = bytemuck::bytes_of(&value);
+        if let 1..=WORD = bytes.len() {
+            let mut word = [0; WORD];
+            word[..bytes.len()].copy_from_slice(bytes);
+            self.words.push(u64::from_ne_bytes(word));
+            self.sizes.push(bytes.len());
+        } else {
+            let start = self.reserve(bytes.len());
+            self.overwrite(start, bytes);
+        }
+        self
+    }
+
+    /// Adds a struct that derives [`Param`]. The buffers in it are ordered like arguments.
+    #[inline]
+    pub fn param<P: Param>(&mut self, value: &'a P) -> &mut Self {
+        self.field(value)
+    }
+
+    /// Adds a pointer to a buffer that the kernel only reads.
+    #[inline]
+    pub fn read<T: Pod>(&mut self, buffer: &'a (impl AsView<T> + ?Sized)) -> &mut Self {
+        self.slice(Slice::read(buffer))
+    }
+
+    /// Adds a pointer to a buffer that the kernel may read and write.
+    #[inline]
+    pub fn write<T: Pod>(&mut self, buffer: &'a mut (impl AsViewMut<T> + ?Sized)) -> &mut Self {
+        self.slice(Slice::write(buffer))
+    }
+
+    /// Adds a raw device pointer, which may be null. What it points at is not ordered.
+    #[inline]
+    pub fn pointer<T>(&mut self, pointer: *const T) -> &mut Self {
+        let address = self.untracked(pointer);
+        self.value(address)
+    }
+
+    #[inline]
+    pub(super) fn slice(&mut self, slice: Slice<'a>) -> &mut Self {
+        let address = self.tracked(slice);
+        self.value(address)
+    }
+
+    #[inline]
+    pub(super) fn field<F: Field<M>, M>(&mut self, value: &'a F) -> &mut Self {
+        let start = self.reserve(F::LAYOUT.size);
+        Record::new(self, start).put(value);
+        self
+    }
+
+    /// Notes the access, and returns the address.
+    #[inline]
+    pub(super) fn tracked(&mut self, slice: Slice<'a>) -> u64 {
+        self.accesses.push(slice.access);
+        slice.address
+    }
+
+    /// Notes that the launch may touch anything, and returns the address.
+    #[inline]
+    pub(super) fn untracked<T>(&mut self, pointer: *const T) -> u64 {
+        self.has_raw_pointer |= !pointer.is_null();
+        pointer.expose_provenance() as u64
+    }
+
+    /// Adds an argument of zeros, and returns the byte where it starts.
+    #[inline]
+    fn reserve(&mut self, size: usize) -> usize {
+        let start = self.words.len();
+        self.words.resize(start + size.div_ceil(WORD), 0);
+        self.sizes.push(size);
+        start * WORD
+    }
+
+    #[inline]
+    pub(super) fn overwrite(&mut self, start: usize, bytes: &[u8]) {
+        bytemuck::cast_slice_mut(&mut self.words)[start..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    #[inline]
+    pub(super) fn accesses(&self) -> &[Access<'a>] {
+        &self.accesses
+    }
+
+    #[inline]
+    pub(super) fn has_raw_pointer(&self) -> bool {
+        self.has_raw_pointer
+    }
+
+    #[inline]
+    pub(super) fn layouts(&self) -> impl ExactSizeIterator<Item = Layout> {
+        self.sizes.iter().map(|&size| Layout {
+            size,
+            ..Layout::new::<u8>(Sort::Bytes)
+        })
+    }
+
+    /// Adds the address of each argument. The driver only reads through them.
+    #[inline]
+    pub(super) fn point_at(&self, pointers: &mut Pointers) {
+        let mut next = self.words.as_ptr();
+        pointers.extend(self.sizes.iter().map(|size| {
+            let pointer = next.cast_mut().cast();
+            next = next.wrapping_add(size.div_ceil(WORD));
+            pointer
+        }));
+    }
+}
+
+impl fmt::Debug for Args<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Args")
+            .field("sizes", &self.sizes)
+            .finish_non_exhaustive()
+    }
+}

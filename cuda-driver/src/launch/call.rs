@@ -1,0 +1,291 @@
+//! One call of a generated launcher.
+
+use std::fmt;
+
+use bytemuck::NoUninit;
+
+use super::{
+    Args, Dim, LaunchConfig, enqueue, failed,
+    field::{Field, Slice},
+    geometry::{AXES, Geometry, refusal, refuse},
+    wide::{Integer, Wide},
+};
+use crate::{
+    Kernel, Stream,
+    error::{Error, ErrorKind, Result},
+    module::declared::{Bound, Table},
+};
+
+/// Collects a launcher's arguments and checks its declared conditions.
+///
+/// A step that fails returns a harmless value, and [`launch`](Self::launch) reports the first error.
+#[doc(hidden)]
+pub struct Call<'a> {
+    table: &'a Table,
+    index: usize,
+    is_safe: bool,
+    /// The first error, once there is one.
+    kernel: Result<&'a Kernel>,
+    geometry: Geometry,
+    args: Args<'a>,
+}
+
+#[doc(hidden)]
+impl<T> Bound<T> {
+    #[inline]
+    pub fn call(&self, index: usize, is_safe: bool) -> Call<'_> {
+        let table = &self.table;
+        let (kernel, geometry) = (table.kernel(index), Geometry::default());
+        Call {
+            table,
+            index,
+            is_safe,
+            kernel,
+            geometry,
+            args: Args::new(),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl<'a> Call<'a> {
+    #[cold]
+    fn fail(&mut self, error: Error) {
+        if self.kernel.is_ok() {
+            self.kernel = Err(error);
+        }
+    }
+
+    #[cold]
+    fn refuse(&mut self, problem: fmt::Arguments<'_>) {
+        self.fail(refusal(ErrorKind::InvalidArgument, problem));
+    }
+
+    /// `#[len]`: the length that all the slices have, null ones aside.
+    #[inline]
+    pub fn length<T: Integer + TryFrom<usize> + Default>(
+        &mut self,
+        name: &str,
+        slices: &[(&str, Option<usize>)],
+    ) -> T {
+        let mut lengths = slices
+            .iter()
+            .filter_map(|&(slice, length)| Some((slice, length?)));
+        let Some((first, length)) = lengths.next() else {
+            return T::default();
+        };
+        if let Some((other, different)) = lengths.find(|&(_, other)| other != length) {
+            self.refuse(format_args!(
+                "`{first}` has {length} elements and `{other}` has {different}, but both must have `{name}`"
+            ));
+        }
+        T::try_from(length).unwrap_or_else(|_| {
+            let most = T::LIMIT;
+            self.refuse(format_args!(
+                "`{first}` has {length} elements, but `{name}` holds at most {most}"
+            ));
+            T::default()
+        })
+    }
+
+    /// A number in `#[launch]`.
+    #[inline]
+    pub fn size(&mut self, text: &str, value: Wide) -> usize {
+        value
+            .get()
+            .and_then(|value| usize::try_from(value).ok())
+            .unwrap_or_else(|| {
+                self.refuse(format_args!("`{text}` is {value}, which cannot be a size"));
+                0
+            })
+    }
+
+    /// Takes the geometry from the declaration alone.
+    #[inline]
+    pub fn configure(&mut self, config: &LaunchConfig) {
+        let Ok(kernel) = self.kernel else { return };
+        match Geometry::new(config, kernel.limits()) {
+            Ok(geometry) => self.geometry = geometry,
+            Err(error) => self.fail(error),
+        }
+    }
+
+    /// Takes the geometry from the caller, within what the declaration fixes.
+    #[inline]
+    pub fn configure_within(&mut self, given: LaunchConfig, declared: &LaunchConfig) {
+        match merge(given, declared, self.is_safe) {
+            Ok(config) => self.configure(&config),
+            Err(error) => self.fail(error),
+        }
+    }
+
+    #[inline]
+    pub fn grid(&self) -> [u32; 3] {
+        self.geometry.grid
+    }
+
+    #[inline]
+    pub fn block(&self) -> [u32; 3] {
+        self.geometry.block
+    }
+
+    #[inline]
+    pub fn shared_bytes(&self) -> u32 {
+        self.geometry.shared_bytes
+    }
+
+    /// Checks that the threads along an axis can be counted in the widest of these parameters.
+    /// Unless the parameter is `exactly` their number, C++ computes with at least an `int`.
+    #[inline]
+    pub fn check_index(&mut self, axis: usize, exactly: bool, params: &[(&str, u64)]) {
+        let Some(&(name, limit)) = params.iter().max_by_key(|(_, limit)| limit) else {
+            return;
+        };
+        let limit = if exactly {
+            limit
+        } else {
+            limit.max(i32::LIMIT)
+        };
+        let threads = u64::from(self.geometry.grid[axis]) * u64::from(self.geometry.block[axis]);
+        if threads > limit {
+            self.refuse(format_args!(
+                "whole blocks make {threads} threads along {}, so their index would overflow the \
+                 type of `{name}`, which holds at most {limit}; use a wider type in the kernel",
+                AXES[axis]
+            ));
+        }
+    }
+
+    /// `#[requires]`. Where no thread runs, no condition matters.
+    #[inline]
+    pub fn require(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
+        if !condition.holds() && !self.geometry.is_empty() {
+            self.unmet(text, condition, values);
+        }
+    }
+
+    #[cold]
+    fn unmet(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
+        let values: Vec<_> = values
+            .iter()
+            .map(|(name, value)| format!("{name} = {value}"))
+            .collect();
+        let outcome = if condition.get().is_some() {
+            "is false"
+        } else {
+            "overflows or divides by zero"
+        };
+        let with = if values.is_empty() { "" } else { " with " };
+        self.refuse(format_args!(
+            "it requires `{text}`, which {outcome}{with}{}",
+            values.join(", ")
+        ));
+    }
+
+    #[inline]
+    pub fn value(&mut self, value: impl NoUninit) {
+        self.args.value(value);
+    }
+
+    #[inline]
+    pub fn slice(&mut self, slice: Slice<'a>) {
+        self.args.slice(slice);
+    }
+
+    #[inline]
+    pub fn field<F: Field<M>, M>(&mut self, value: &'a F) {
+        self.args.field(value);
+    }
+
+    /// Launches, unless a step has failed.
+    ///
+    /// # Safety
+    /// As for [`Kernel::launch`].
+    pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
+        let launched = match &self.kernel {
+            Ok(kernel) => self.check_aliases(kernel).and_then(|()| {
+                // SAFETY: the caller vouches for the launch.
+                unsafe { enqueue(kernel, stream, &self.geometry, &self.args) }
+            }),
+            Err(error) => Err(error.clone()),
+        };
+        launched.map_err(|error| {
+            failed(
+                error,
+                self.table
+                    .declared(self.index)
+                    .map_or("", |declared| declared.name),
+            )
+        })
+    }
+
+    /// The borrow checker keeps arguments apart, but does not see that a kernel also reaches its
+    /// module's variables by name.
+    #[inline]
+    fn check_aliases(&self, kernel: &Kernel) -> Result<()> {
+        for (name, variable) in kernel.code().variable_accesses() {
+            if self.is_safe
+                && self
+                    .args
+                    .accesses()
+                    .iter()
+                    .any(|it| it.conflicts_with(&variable))
+            {
+                refuse!(
+                    InvalidArgument,
+                    "an argument is the module's own variable `{name}`, which the kernel can also \
+                     reach by name and so race with; pass a copy"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn merge(given: LaunchConfig, declared: &LaunchConfig, is_safe: bool) -> Result<LaunchConfig> {
+    if given.programmatic && is_safe && !declared.programmatic {
+        refuse!(
+            InvalidArgument,
+            "a programmatic launch can start before earlier kernels have ended; if this one waits \
+             for them, vouch for that with `#[launch(programmatic)]` on its declaration"
+        );
+    }
+    if let Some((given, least)) = given.shared_bytes.zip(declared.shared_bytes)
+        && given < least
+    {
+        refuse!(
+            InvalidArgument,
+            "it is given {given} bytes of shared memory, but declared to need {least}"
+        );
+    }
+    Ok(LaunchConfig {
+        block: fixed("block", given.block, declared.block)?,
+        cluster: fixed("cluster", given.cluster, declared.cluster)?,
+        shared_bytes: given.shared_bytes.or(declared.shared_bytes),
+        cooperative: given.cooperative || declared.cooperative,
+        programmatic: given.programmatic || declared.programmatic,
+        ..given
+    })
+}
+
+#[inline]
+fn fixed(what: &str, given: Option<Dim>, declared: Option<Dim>) -> Result<Option<Dim>> {
+    match given.zip(declared) {
+        Some((given, declared)) if given != declared => {
+            refuse!(
+                InvalidArgument,
+                "the {what} is {given}, but the declaration fixes it at {declared}"
+            )
+        }
+        _ => Ok(given.or(declared)),
+    }
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call")
+            .field("kernel", &self.kernel)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+//! What a caller asks of a launch.
+
+use std::fmt;
+
+/// An extent in one, two or three dimensions. Axes left out are 1.
+///
+/// ```
+/// use cuda_driver::Dim;
+///
+/// assert_eq!(Dim::from((640, 480)), Dim { x: 640, y: 480, z: 1 });
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Dim {
+    /// The extent along the axis that varies fastest.
+    pub x: usize,
+    /// The extent along the second axis.
+    pub y: usize,
+    /// The extent along the third axis.
+    pub z: usize,
+}
+
+impl Dim {
+    #[inline]
+    pub(crate) fn axes(self) -> [usize; 3] {
+        [self.x, self.y, self.z]
+    }
+}
+
+impl From<usize> for Dim {
+    #[inline]
+    fn from(x: usize) -> Self {
+        Self { x, y: 1, z: 1 }
+    }
+}
+
+impl From<(usize, usize)> for Dim {
+    #[inline]
+    fn from((x, y): (usize, usize)) -> Self {
+        Self { x, y, z: 1 }
+    }
+}
+
+impl From<(usize, usize, usize)> for Dim {
+    #[inline]
+    fn from((x, y, z): (usize, usize, usize)) -> Self {
+        Self { x, y, z }
+    }
+}
+
+impl From<[usize; 3]> for Dim {
+    #[inline]
+    fn from([x, y, z]: [usize; 3]) -> Self {
+        Self { x, y, z }
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} x {} x {}", self.x, self.y, self.z)
+    }
+}
+
+/// The geometry and options of one launch.
+///
+/// Nothing is checked until the launch, which knows the limits of the kernel and the device.
+/// A grid with no blocks is allowed, and does nothing.
+///
+/// ```
+/// use cuda_driver::LaunchConfig;
+///
+/// let per_element = LaunchConfig::threads(1_000_000);
+/// let per_pixel = LaunchConfig::threads((1920, 1080)).block((16, 16));
+/// let tiled = LaunchConfig::grid(264).block(128).cluster(2).shared_bytes(200 << 10);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct LaunchConfig {
+    pub(super) extent: Dim,
+    /// Whether `extent` counts threads rather than blocks.
+    pub(super) in_threads: bool,
+    pub(super) block: Option<Dim>,
+    pub(super) cluster: Option<Dim>,
+    pub(super) shared_bytes: Option<usize>,
+    pub(super) cooperative: bool,
+    pub(super) programmatic: bool,
+}
+
+impl LaunchConfig {
+    /// A grid of exactly this many blocks.
+    #[inline]
+    pub fn grid(blocks: impl Into<Dim>) -> Self {
+        Self {
+            extent: blocks.into(),
+            in_threads: false,
+            block: None,
+            cluster: None,
+            shared_bytes: None,
+            cooperative: false,
+            programmatic: false,
+        }
+    }
+
+    /// At least this many threads along each axis, rounded up to whole blocks and clusters.
+    #[inline]
+    pub fn threads(threads: impl Into<Dim>) -> Self {
+        Self {
+            in_threads: true,
+            ..Self::grid(threads)
+        }
+    }
+
+    /// Sets the threads in each block.
+    ///
+    /// The default is 256, or the most that the kernel allows if that is fewer. They are laid out
+    /// as 32 x 8 when [`threads`](Self::threads) was given a height.
+    #[inline]
+    pub fn block(self, threads: impl Into<Dim>) -> Self {
+        Self {
+            block: Some(threads.into()),
+            ..self
+        }
+    }
+
+    /// Sets the dynamic (`extern __shared__`) memory of each block.
+    ///
+    /// The launch opts in to more than the default 48 KiB when it has to.
+    #[inline]
+    pub fn shared_bytes(self, bytes: usize) -> Self {
+        Self {
+            shared_bytes: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Groups the blocks into clusters of this many. Needs compute capability 9.0.
+    #[inline]
+    pub fn cluster(self, blocks: impl Into<Dim>) -> Self {
+        Self {
+            cluster: Some(blocks.into()),
+            ..self
+        }
+    }
+
+    /// Runs all blocks at the same time, so that the kernel can synchronise its whole grid.
+    ///
+    /// [`Kernel::max_resident_blocks`](crate::Kernel::max_resident_blocks) gives the largest grid.
+    #[inline]
+    pub fn cooperative(self) -> Self {
+        Self {
+            cooperative: true,
+            ..self
+        }
+    }
+
+    /// Lets the kernel start before the previous one on its stream has ended (programmatic
+    /// dependent launch). Before compute capability 9.0 it simply starts afterwards.
+    ///
+    /// Ordering is then the kernel's duty: every thread must call
+    /// `cudaGridDependencySynchronize()` before it touches global memory or returns. A safe
+    /// launcher refuses this option unless its declaration says `#[launch(programmatic)]`.
+    #[inline]
+    pub fn programmatic(self) -> Self {
+        Self {
+            programmatic: true,
+            ..self
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! What can be passed by value, alone or as a field of a struct.
+//!
+//! The families of types overlap as far as coherence can tell, since `bytemuck` is free to add
+//! impls. So `Field` and `Buffer` take a marker, which the compiler infers from the one impl that
+//! applies.
+
+use std::{fmt, marker::PhantomData};
+
+use bytemuck::{NoUninit, Pod};
+
+use super::Args;
+use crate::{
+    AsView, AsViewMut, View, ViewMut,
+    module::layout::{Layout, Sort},
+    order::Access,
+};
+
+/// A `repr(C)` struct that a kernel takes by value, even with padding or device memory in it.
+///
+/// Derive it with [`#[derive(Param)]`](macro@crate::Param). Numbers, `bool` and types that are
+/// [`bytemuck::Pod`] or [`bytemuck::NoUninit`] are passed as they are, and do not need it.
+///
+/// # Safety
+/// Only the derive implements this trait.
+pub unsafe trait Param {
+    #[doc(hidden)]
+    const LAYOUT: Layout;
+
+    #[doc(hidden)]
+    fn encode<'a>(&'a self, record: &mut Record<'_, 'a>);
+}
+
+/// A buffer, reduced to what a launch needs of it.
+#[derive(Clone, Copy)]
+#[doc(hidden)]
+pub struct Slice<'a> {
+    /// In elements; `None` for a null pointer.
+    pub length: Option<usize>,
+    pub(super) address: u64,
+    pub(super) access: Access<'a>,
+}
+
+#[doc(hidden)]
+impl<'a> Slice<'a> {
+    pub const NULL: Self = Self {
+        length: None,
+        address: 0,
+        access: Access::NONE,
+    };
+
+    #[inline]
+    pub fn read<T: Pod, V: AsView<T> + ?Sized>(buffer: &'a V) -> Self {
+        let region = buffer.region();
+        Self {
+            length: Some(buffer.len()),
+            address: region.address(),
+            access: region.read(),
+        }
+    }
+
+    #[inline]
+    pub fn write<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a mut V) -> Self {
+        Self::written(buffer)
+    }
+
+    /// For a buffer that is held exclusively, by a struct that is itself only borrowed.
+    #[inline]
+    fn written<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a V) -> Self {
+        Self {
+            access: buffer.region().write(),
+            ..Self::read(buffer)
+        }
+    }
+
+    #[inline]
+    pub fn of<B: Buffer<M>, M>(field: &'a B) -> Self {
+        field.slice()
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.length.unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn is_some(self) -> bool {
+        self.length.is_some()
+    }
+
+    #[inline]
+    pub fn is_none(self) -> bool {
+        self.length.is_none()
+    }
+}
+
+impl fmt::Debug for Slice<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Slice")
+            .field("length", &self.length)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A field that the kernel sees as a pointer.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a view of device memory")]
+#[doc(hidden)]
+pub trait Buffer<M> {
+    fn slice(&self) -> Slice<'_>;
+}
+
+impl<T: Pod> Buffer<()> for View<'_, T> {
+    #[inline]
+    fn slice(&self) -> Slice<'_> {
+        Slice::read(self)
+    }
+}
+
+impl<T: Pod> Buffer<()> for ViewMut<'_, T> {
+    #[inline]
+    fn slice(&self) -> Slice<'_> {
+        Slice::written(self)
+    }
+}
+
+impl<T: Pod, V: AsView<T> + ?Sized> Buffer<T> for &V {
+    #[inline]
+    fn slice(&self) -> Slice<'_> {
+        Slice::read(*self)
+    }
+}
+
+impl<T: Pod, V: AsViewMut<T> + ?Sized> Buffer<T> for &mut V {
+    #[inline]
+    fn slice(&self) -> Slice<'_> {
+        Slice::written(&**self)
+    }
+}
+
+impl<B: Buffer<M>, M> Buffer<M> for Option<B> {
+    #[inline]
+    fn slice(&self) -> Slice<'_> {
+        self.as_ref().map_or(Slice::NULL, B::slice)
+    }
+}
+
+/// A type that can be a kernel's parameter or a field of one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel",
+    note = "derive `cuda_driver::Param` for a `repr(C)` struct, or `bytemuck::NoUninit` for an enum"
+)]
+#[doc(hidden)]
+pub trait Field<M> {
+    const LAYOUT: Layout;
+
+    fn write<'a>(&'a self, args: &mut Args<'a>, start: usize);
+}
+
+#[derive(Debug)]
+#[doc(hidden)]
+pub enum Plain {}
+#[derive(Debug)]
+#[doc(hidden)]
+pub enum Derived {}
+#[derive(Debug)]
+#[doc(hidden)]
+pub enum Raw {}
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct Tracked<M>(PhantomData<M>);
+
+impl<T: NoUninit> Field<Plain> for T {
+    const LAYOUT: Layout = Layout::new::<T>(Sort::Bytes);
+
+    #[inline]
+    fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
+        args.overwrite(start, bytemuck::bytes_of(self));
+    }
+}
+
+impl<P: Param> Field<Derived> for P {
+    const LAYOUT: Layout = <P as Param>::LAYOUT;
+
+    #[inline]
+    fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
+        self.encode(&mut Record::new(args, start));
+    }
+}
+
+impl<B: Buffer<M>, M> Field<Tracked<M>> for B {
+    const LAYOUT: Layout = Layout::POINTER;
+
+    #[inline]
+    fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
+        let address = args.tracked(self.slice());
+        args.overwrite(start, &address.to_ne_bytes());
+    }
+}
+
+macro_rules! raw_pointers {
+    ($($pointer:ty),*) => {$(
+        impl<T> Field<Raw> for $pointer {
+            const LAYOUT: Layout = Layout { raw: true, ..Layout::POINTER };
+
+            #[inline]
+            fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
+                let address = args.untracked::<T>(*self);
+                args.overwrite(start, &address.to_ne_bytes());
+            }
+        }
+    )*};
+}
+raw_pointers!(*const T, *mut T);
+
+/// Arrays of what is not plain; a plain array is plain itself.
+macro_rules! arrays {
+    ($([$($generics:tt)*] $element:ty, $marker:ty;)*) => {$(
+        impl<$($generics)* const N: usize> Field<[$marker; 1]> for [$element; N] {
+            const LAYOUT: Layout = Layout::record(&[<$element as Field<$marker>>::LAYOUT; N], 1);
+
+            #[inline]
+            fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
+                let mut record = Record::new(args, start);
+                self.iter().for_each(|element| record.put::<_, $marker>(element));
+            }
+        }
+    )*};
+}
+arrays! {
+    [P: Param,] P, Derived;
+    [B: Buffer<M>, M,] B, Tracked<M>;
+    [T,] *const T, Raw;
+    [T,] *mut T, Raw;
+    [] bool, Plain;
+}
+
+#[doc(hidden)]
+impl Layout {
+    pub const fn of<F: Field<M>, M>() -> Self {
+        F::LAYOUT
+    }
+}
+
+/// Writes the fields of a struct one after another, as C lays them out.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct Record<'args, 'a> {
+    args: &'args mut Args<'a>,
+    start: usize,
+    filled: usize,
+}
+
+#[doc(hidden)]
+impl<'args, 'a> Record<'args, 'a> {
+    #[inline]
+    pub(super) fn new(args: &'args mut Args<'a>, start: usize) -> Self {
+        Self {
+            args,
+            start,
+            filled: 0,
+        }
+    }
+
+    #[inline]
+    pub fn put<F: Field<M>, M>(&mut self, field: &'a F) {
+        let offset = self.filled.next_multiple_of(F::LAYOUT.align);
+        field.write(self.args, self.start + offset);
+        self.filled = offset + F::LAYOUT.size;
+    }
+}

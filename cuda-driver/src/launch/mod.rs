@@ -1,0 +1,201 @@
+//! Launching kernels.
+//!
+//! Generated launchers (`call`), typed kernels (`typed`) and [`Kernel::launch`] all pack their
+//! arguments into an [`Args`], resolve a [`LaunchConfig`] into a `Geometry`, and end in `enqueue`.
+//! On that path nothing allocates, locks or asks the driver, and errors are built in cold functions.
+
+mod args;
+mod call;
+mod config;
+mod field;
+mod geometry;
+pub(crate) mod macros;
+mod occupancy;
+mod scalar;
+mod typed;
+mod wide;
+
+use std::ptr;
+
+use self::geometry::Geometry;
+pub use self::{
+    args::Args,
+    config::{Dim, LaunchConfig},
+    field::Param,
+    occupancy::Occupancy,
+    typed::{Parameter, Signature, TypedKernel, Value},
+};
+use crate::{
+    Kernel, Stream,
+    driver::call,
+    error::{Error, ErrorKind, Result},
+    module::layout::compare,
+    order::Operation,
+    sys::CUresult,
+};
+
+/// What the output of the macros refers to. It can change in any release.
+pub mod private {
+    pub use super::{
+        call::Call,
+        field::{Record, Slice},
+        scalar::{Opaque, Primitive, Probe, Scalar, can_point_at},
+        wide::{Integer, Wide},
+    };
+    pub use crate::module::{
+        declared::{Bound, Declarations, DeclaredKernel, DeclaredVariable},
+        layout::Layout,
+    };
+}
+
+impl Kernel {
+    /// Launches the kernel with arguments that are put together at run time.
+    ///
+    /// The launch is ordered by the buffers in `args`, like any other. Their number and sizes are
+    /// checked, unless the image is binary and the driver is older than 12.4.
+    ///
+    /// ```no_run
+    /// # use cuda_driver::{Args, DeviceBuffer, LaunchConfig, Module, Stream};
+    /// # fn f(module: Module, stream: Stream, x: DeviceBuffer<f32>, mut y: DeviceBuffer<f32>) -> cuda_driver::Result<()> {
+    /// let config = LaunchConfig::threads(x.len());
+    /// let mut args = Args::new();
+    /// args.value(x.len() as i32).value(2.0f32).read(&x).write(&mut y);
+    /// // SAFETY: these are saxpy's arguments, and `y` is as long as `x`.
+    /// unsafe { module.kernel("saxpy")?.launch(&stream, config, &args) }
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// If the arguments do not fit the kernel, the geometry is beyond its limits or the device's,
+    /// the stream or a buffer belongs to another context, or the driver fails.
+    ///
+    /// # Safety
+    /// The arguments are of the types that the kernel takes. With them and this geometry it stays
+    /// in bounds, has no data race, and writes to no buffer that was added for reading. Memory
+    /// behind a raw pointer is ordered and kept alive by the caller.
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        config: LaunchConfig,
+        args: &Args<'_>,
+    ) -> Result<()> {
+        let launch = || {
+            if let Some(expected) = self.params()? {
+                compare(args.layouts(), expected, "")?;
+            }
+            // SAFETY: the caller vouches for the launch.
+            unsafe { enqueue(self, stream, &Geometry::new(&config, self.limits())?, args) }
+        };
+        launch().map_err(|error| failed(error, self.symbol()))
+    }
+}
+
+#[cold]
+fn failed(error: Error, name: &str) -> Error {
+    error.doing(format_args!("launch `{name}`"))
+}
+
+/// # Safety
+/// As for [`Kernel::launch`].
+#[inline]
+unsafe fn enqueue(
+    kernel: &Kernel,
+    stream: &Stream,
+    geometry: &Geometry,
+    args: &Args<'_>,
+) -> Result<()> {
+    if kernel.context().id() != stream.context().id() {
+        return Err(other_context(kernel, stream));
+    }
+    if geometry.is_empty() {
+        return Ok(());
+    }
+    kernel.allow_shared(geometry.shared_bytes)?;
+
+    let mut with_variables = args::Accesses::new();
+    let mut accesses = args.accesses();
+    let mut variables = kernel.code().variable_accesses().peekable();
+    if variables.peek().is_some() {
+        with_variables.extend_from_slice(accesses);
+        with_variables.extend(variables.map(|(_, access)| access));
+        accesses = &with_variables;
+    }
+    let mut pointers = args::Pointers::new();
+    args.point_at(&mut pointers);
+    let (function, params) = (kernel.as_raw(), pointers.as_mut_ptr());
+
+    let operation = Operation::launch(accesses, kernel.code()).barrier(args.has_raw_pointer());
+    let launched = stream.submit(operation, |stream| {
+        if geometry.has_attributes() {
+            return geometry.with_config(stream, |config| {
+                // SAFETY: as below.
+                unsafe { call!(cuLaunchKernelEx(config, function, params, ptr::null_mut())) }
+            });
+        }
+        let Geometry {
+            grid: [gx, gy, gz],
+            block: [bx, by, bz],
+            shared_bytes,
+            ..
+        } = *geometry;
+        // SAFETY: the function and the stream are alive and of one context, `params` points at
+        // each argument's bytes, the buffers are ordered, and the caller vouches for the kernel.
+        unsafe {
+            call!(cuLaunchKernel(
+                function,
+                gx,
+                gy,
+                gz,
+                bx,
+                by,
+                bz,
+                shared_bytes,
+                stream,
+                params,
+                ptr::null_mut()
+            ))
+        }
+    });
+    launched.map_err(|error| explain(error, kernel, geometry))
+}
+
+#[cold]
+fn other_context(kernel: &Kernel, stream: &Stream) -> Error {
+    let (ours, theirs) = (
+        kernel.context().device().ordinal(),
+        stream.context().device().ordinal(),
+    );
+    let problem = format!(
+        "it is loaded in a context on device {ours}, and the stream belongs to another context \
+         on device {theirs}; load the module into that one too"
+    );
+    Error::invalid(problem)
+}
+
+/// Adds the numbers to a refusal that only the driver could have made.
+#[cold]
+fn explain(error: Error, kernel: &Kernel, geometry: &Geometry) -> Error {
+    let problem = match (error.code(), geometry.cluster) {
+        (Some(CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE), _) => {
+            let Ok(most) = kernel.resident_blocks(geometry) else {
+                return error;
+            };
+            format!(
+                "a cooperative grid runs all at once, and this one has {} blocks, but the device \
+                 holds at most {most} of them",
+                geometry
+                    .grid
+                    .iter()
+                    .map(|&n| u128::from(n))
+                    .product::<u128>()
+            )
+        }
+        (Some(CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE), Some(cluster)) => format!(
+            "this device cannot run its clusters of {}; more than 8 blocks need \
+             `Kernel::allow_large_clusters`",
+            Dim::from(cluster.map(|n| n as usize))
+        ),
+        _ => return error,
+    };
+    error.explained(ErrorKind::InvalidArgument, |_| problem)
+}

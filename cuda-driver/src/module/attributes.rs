@@ -1,0 +1,201 @@
+//! What the driver knows of a kernel, and the settings that it keeps for one.
+
+use std::sync::{PoisonError, atomic::Ordering};
+
+use super::Kernel;
+use crate::{
+    Context,
+    driver::call,
+    error::{Error, ErrorKind, Result},
+    sys::{self, CUdevice_attribute as OfDevice, CUfunction_attribute as OfFunction},
+};
+
+/// The resources that a kernel uses, from [`Kernel::attributes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelAttributes {
+    /// The largest block, given the kernel's registers and its `__launch_bounds__`.
+    pub max_threads_per_block: usize,
+    /// The registers of each thread.
+    pub registers: usize,
+    /// The local memory of each thread, which is its stack and spilled registers.
+    pub local_bytes: usize,
+    /// The `__constant__` memory that it uses.
+    pub constant_bytes: usize,
+    /// The `__shared__` memory of each block that has its size in the source.
+    pub static_shared_bytes: usize,
+    /// The most dynamic shared memory that a launch can ask for on this device.
+    pub max_dynamic_shared_bytes: usize,
+    /// The shape that `__cluster_dims__` fixes.
+    pub required_cluster: Option<[usize; 3]>,
+    /// The architecture that its PTX was written for: 70 for `compute_70`.
+    pub ptx_architecture: usize,
+    /// The architecture of its machine code: 90 for `sm_90`.
+    pub binary_architecture: usize,
+}
+
+/// What launches are checked against. It is read once, so that they ask the driver nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct Limits {
+    pub(crate) grid: [usize; 3],
+    pub(crate) block: [usize; 3],
+    pub(crate) threads_per_block: usize,
+    pub(crate) static_shared_bytes: usize,
+    pub(crate) dynamic_shared_bytes: usize,
+    pub(crate) required_cluster: Option<[usize; 3]>,
+    pub(crate) has_cooperative: bool,
+    /// Clusters and programmatic dependent launch, which both came with compute capability 9.0.
+    pub(crate) has_clusters: bool,
+}
+
+impl Limits {
+    /// The limits, and the dynamic shared memory that needs no opt-in.
+    ///
+    /// # Safety
+    /// The function is loaded in `context`, which is current.
+    pub(super) unsafe fn query(context: &Context, raw: sys::CUfunction) -> Result<(Self, u32)> {
+        let device = |attribute| Ok(non_negative(context.device().attribute(attribute)?));
+        // SAFETY: the caller keeps the function loaded.
+        let function = |attribute| unsafe { get(raw, attribute) };
+
+        let has_clusters = device(OfDevice::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0;
+        let mut required_cluster = [0; 3];
+        if has_clusters {
+            required_cluster = [
+                function(OfFunction::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+                function(OfFunction::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+                function(OfFunction::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+            ];
+        }
+        let static_shared_bytes = function(OfFunction::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        let allowance = function(OfFunction::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
+        let opted_in: Result<usize> =
+            device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+        let limits = Self {
+            grid: [
+                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+            ],
+            block: [
+                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+            ],
+            threads_per_block: function(OfFunction::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?
+                .max(1),
+            static_shared_bytes,
+            dynamic_shared_bytes: opted_in?.saturating_sub(static_shared_bytes).max(allowance),
+            required_cluster: (required_cluster[0] != 0)
+                .then(|| required_cluster.map(|n| n.max(1))),
+            has_cooperative: device(OfDevice::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
+            has_clusters,
+        };
+        Ok((limits, allowance as u32))
+    }
+}
+
+fn non_negative(value: i32) -> usize {
+    usize::try_from(value).unwrap_or(0)
+}
+
+/// # Safety
+/// The function is loaded.
+unsafe fn get(function: sys::CUfunction, attribute: OfFunction) -> Result<usize> {
+    let mut value = 0;
+    // SAFETY: the caller keeps the function loaded, and `value` is valid for writing.
+    unsafe { call!(cuFuncGetAttribute(&mut value, attribute, function)) }?;
+    Ok(non_negative(value))
+}
+
+impl Kernel {
+    /// The resources that the kernel uses.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn attributes(&self) -> Result<KernelAttributes> {
+        let limits = self.limits();
+        // SAFETY: `self` keeps the function loaded.
+        let get = |attribute| unsafe { get(self.as_raw(), attribute) };
+        self.ask("read the attributes of", || {
+            Ok(KernelAttributes {
+                max_threads_per_block: limits.threads_per_block,
+                registers: get(OfFunction::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+                local_bytes: get(OfFunction::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+                constant_bytes: get(OfFunction::CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)?,
+                static_shared_bytes: limits.static_shared_bytes,
+                max_dynamic_shared_bytes: limits.dynamic_shared_bytes,
+                required_cluster: limits.required_cluster,
+                ptx_architecture: get(OfFunction::CU_FUNC_ATTRIBUTE_PTX_VERSION)?,
+                binary_architecture: get(OfFunction::CU_FUNC_ATTRIBUTE_BINARY_VERSION)?,
+            })
+        })
+    }
+
+    /// Hints at how to split the memory that serves as both L1 cache and shared memory: the
+    /// percentage for shared memory, or `None` to leave it to the driver.
+    ///
+    /// # Errors
+    /// If the percentage is over 100, or the driver fails.
+    pub fn set_shared_carveout(&self, percent: Option<u8>) -> Result<()> {
+        self.ask("set the shared-memory carve-out of", || match percent {
+            Some(percent @ 101..) => Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format!("it is {percent} percent, but can be at most 100"),
+            )),
+            _ => self.set(
+                OfFunction::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                percent.map_or(-1, i32::from),
+            ),
+        })
+    }
+
+    /// Allows clusters of more than the 8 blocks that every GPU with clusters can run.
+    ///
+    /// # Errors
+    /// If the device has no clusters, or the driver fails.
+    pub fn allow_large_clusters(&self) -> Result<()> {
+        self.ask("allow large clusters for", || {
+            self.set(
+                OfFunction::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+                1,
+            )
+        })
+    }
+
+    /// Opts in to this much dynamic shared memory, which is within the kernel's limits.
+    #[inline]
+    pub(crate) fn allow_shared(&self, bytes: u32) -> Result<()> {
+        if bytes <= self.0.shared_allowance.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        self.raise_shared_allowance(bytes)
+    }
+
+    #[cold]
+    fn raise_shared_allowance(&self, bytes: u32) -> Result<()> {
+        let _raising = self
+            .0
+            .raising
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if bytes > self.0.shared_allowance.load(Ordering::Relaxed) {
+            let _current = self.context().enter()?;
+            let attribute = OfFunction::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            self.set(attribute, bytes.cast_signed())?;
+            self.0.shared_allowance.store(bytes, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    fn set(&self, attribute: OfFunction, value: i32) -> Result<()> {
+        // SAFETY: `self` keeps the function loaded, and the driver checks the value.
+        unsafe { call!(cuFuncSetAttribute(self.as_raw(), attribute, value)) }
+    }
+
+    /// Makes driver calls about this kernel, with its context current and its name in any error.
+    pub(crate) fn ask<T>(&self, action: &str, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        let result = self.context().enter().and_then(|_current| calls());
+        result.map_err(|error| error.doing(format_args!("{action} `{}`", self.symbol())))
+    }
+}

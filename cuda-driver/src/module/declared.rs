@@ -1,0 +1,220 @@
+//! A module together with the declarations of a `#[kernels]` block.
+
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+use bytemuck::Pod;
+use once_cell::sync::OnceCell;
+
+use super::{
+    Kernel, Module,
+    catalog::Catalog,
+    layout::{Layout, compare},
+};
+use crate::{
+    Context, DeviceBuffer,
+    error::{Error, ErrorKind, Result},
+};
+
+/// The items of a block, with `None` in the places of those that `cfg` removed.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct Declarations {
+    pub name: &'static str,
+    pub kernels: &'static [Option<DeclaredKernel>],
+    pub variables: &'static [Option<DeclaredVariable>],
+}
+
+impl Declarations {
+    pub(super) const NONE: Self = Self {
+        name: "",
+        kernels: &[],
+        variables: &[],
+    };
+}
+
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct DeclaredKernel {
+    pub name: &'static str,
+    pub symbol: &'static str,
+    /// Separated by spaces.
+    pub param_names: &'static str,
+    pub params: &'static [Layout],
+}
+
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct DeclaredVariable {
+    pub name: &'static str,
+    pub symbol: &'static str,
+    pub bytes: usize,
+    pub written: bool,
+}
+
+/// The only field of the generated type `T`.
+///
+/// The user's module can see that field. Naming `T` here keeps safe code from moving one block's
+/// module under another block's launchers.
+#[doc(hidden)]
+pub struct Bound<T> {
+    pub(crate) table: Table,
+    owner: PhantomData<fn(T) -> T>,
+}
+
+/// The part of [`Bound`] that is not generic, and so is compiled once.
+#[derive(Clone)]
+pub(crate) struct Table {
+    module: Module,
+    /// In the order declared. Each is looked up at its first launch.
+    kernels: Arc<[OnceCell<Kernel>]>,
+}
+
+#[doc(hidden)]
+impl<T> Bound<T> {
+    /// Loads an image that the macro has checked.
+    ///
+    /// # Safety
+    /// The image is a compiler's output, and the declarations are `T`'s and true of it.
+    pub unsafe fn embedded(
+        context: &Context,
+        declared: &'static Declarations,
+        image: &'static [u8],
+        record: Option<&'static str>,
+    ) -> Result<Self> {
+        // SAFETY: the caller vouches for the image.
+        let table = unsafe {
+            Table::new(
+                context,
+                declared,
+                image,
+                Some(Catalog::embedded(image, record)),
+            )
+        }?;
+        Ok(Self {
+            table,
+            owner: PhantomData,
+        })
+    }
+
+    /// Loads an image, and checks each declared kernel that it has.
+    ///
+    /// # Safety
+    /// As for [`embedded`](Self::embedded).
+    pub unsafe fn load(
+        context: &Context,
+        declared: &'static Declarations,
+        image: &[u8],
+    ) -> Result<Self> {
+        // SAFETY: the caller vouches for the image.
+        let table = unsafe { Table::new(context, declared, image, None) }?;
+        table.check()?;
+        Ok(Self {
+            table,
+            owner: PhantomData,
+        })
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.table.module
+    }
+
+    /// # Safety
+    /// The kernels stay sound with whatever is written to the buffer.
+    pub unsafe fn variable<E: Pod>(&self, index: usize) -> Result<DeviceBuffer<E>> {
+        let module = &self.table.module.0;
+        let name = module.declared.variables[index]
+            .as_ref()
+            .map_or("", |declared| declared.name);
+        let buffer = match module.code.variable(index) {
+            Some(variable) => variable.buffer(),
+            None => Err(Error::new(
+                ErrorKind::NotFound,
+                "the code for this GPU has no such variable",
+            )),
+        };
+        buffer.map_err(|error| {
+            error.doing(format_args!("use `{name}` of `{}`", module.declared.name))
+        })
+    }
+}
+
+impl Table {
+    /// # Safety
+    /// The image is a compiler's output.
+    unsafe fn new(
+        context: &Context,
+        declared: &'static Declarations,
+        image: &[u8],
+        catalog: Option<Catalog>,
+    ) -> Result<Self> {
+        let label = format!("`{}`", declared.name);
+        // SAFETY: the caller vouches for the image.
+        let module = unsafe { Module::new(context, label, image, catalog, declared) }?;
+        Ok(Self {
+            module,
+            kernels: declared.kernels.iter().map(|_| OnceCell::new()).collect(),
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        let Declarations {
+            name: block,
+            kernels,
+            ..
+        } = self.module.0.declared;
+        for DeclaredKernel {
+            name,
+            symbol,
+            param_names,
+            params,
+        } in kernels.iter().flatten()
+        {
+            // One that is missing fails alone, when it is launched.
+            let Some(kernel) = self.module.by_symbol(symbol)? else {
+                continue;
+            };
+            let Some(expected) = kernel.params()? else {
+                continue;
+            };
+            compare(params.iter().copied(), expected, param_names)
+                .map_err(|error| error.explained(ErrorKind::InvalidImage, str::to_owned))
+                .map_err(|error| error.doing(format_args!("load `{name}` of `{block}`")))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn kernel(&self, index: usize) -> Result<&Kernel> {
+        self.kernels[index].get_or_try_init(|| self.find(index))
+    }
+
+    /// Goes by the symbol alone: any other name might lead to a kernel that was not vouched for.
+    #[cold]
+    fn find(&self, index: usize) -> Result<Kernel> {
+        let symbol = self.declared(index).map_or("", |declared| declared.symbol);
+        let kernel = self
+            .module
+            .by_symbol(symbol)?
+            .filter(|kernel| kernel.symbol() == symbol);
+        kernel.ok_or_else(|| self.module.0.code.missing_kernel(symbol, None))
+    }
+
+    pub(crate) fn declared(&self, index: usize) -> Option<&'static DeclaredKernel> {
+        self.module.0.declared.kernels[index].as_ref()
+    }
+}
+
+impl<T> Clone for Bound<T> {
+    fn clone(&self) -> Self {
+        Self {
+            table: self.table.clone(),
+            owner: PhantomData,
+        }
+    }
+}
+
+impl<T> fmt::Debug for Bound<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table.module.fmt(f)
+    }
+}

@@ -1,0 +1,142 @@
+//! One function of a module.
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex, atomic::AtomicU32},
+};
+
+use once_cell::sync::OnceCell;
+
+use super::{
+    attributes::Limits,
+    code::{Code, exists},
+    layout::Expected,
+};
+use crate::{
+    Context,
+    driver::call,
+    error::{ErrorKind, Result},
+    sys,
+};
+
+/// A `__global__` function, from [`Module::kernel`](crate::Module::kernel).
+///
+/// It keeps its module loaded, is cheap to clone, and can be launched from many threads at once.
+#[derive(Clone)]
+pub struct Kernel(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    raw: sys::CUfunction,
+    code: Arc<Code>,
+    symbol: Box<str>,
+    limits: Limits,
+    params: OnceCell<Option<Vec<Expected>>>,
+    /// The dynamic shared memory that the driver allows the function now. It only grows.
+    pub(super) shared_allowance: AtomicU32,
+    /// Held while raising the allowance, so that a smaller request cannot overtake a larger one.
+    pub(super) raising: Mutex<()>,
+}
+
+impl Kernel {
+    /// Asks the driver for the function and for all that launches need to know of it.
+    pub(super) fn find(code: &Arc<Code>, symbol: &str) -> Result<Option<Self>> {
+        let _current = code.context().enter()?;
+        let mut raw = sys::CUfunction::default();
+        let found = exists(symbol, |symbol| {
+            // SAFETY: the module is loaded, the name is terminated, and `raw` is writable.
+            unsafe { call!(cuModuleGetFunction(&mut raw, code.raw(), symbol.as_ptr())) }
+        })?;
+        if !found {
+            return Ok(None);
+        }
+        // SAFETY: `code` keeps the function loaded.
+        let (limits, shared_allowance) = unsafe { Limits::query(code.context(), raw) }?;
+        Ok(Some(Self(Arc::new(Inner {
+            raw,
+            code: code.clone(),
+            symbol: symbol.into(),
+            limits,
+            params: OnceCell::new(),
+            shared_allowance: shared_allowance.into(),
+            raising: Mutex::new(()),
+        }))))
+    }
+
+    /// The name that the driver and profilers know the kernel by.
+    #[must_use]
+    pub fn symbol(&self) -> &str {
+        &self.0.symbol
+    }
+
+    /// The context that the kernel is loaded into.
+    #[inline]
+    #[must_use]
+    pub fn context(&self) -> &Context {
+        self.0.code.context()
+    }
+
+    /// The driver's handle, valid while this kernel lives.
+    #[inline]
+    #[must_use]
+    pub fn as_raw(&self) -> sys::CUfunction {
+        self.0.raw
+    }
+
+    #[inline]
+    pub(crate) fn code(&self) -> &Arc<Code> {
+        &self.0.code
+    }
+
+    #[inline]
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// The parameters, unless the image is binary and the driver is older than 12.4.
+    #[inline]
+    pub(crate) fn params(&self) -> Result<Option<&[Expected]>> {
+        let params =
+            self.0
+                .params
+                .get_or_try_init(|| match self.0.code.catalog.kernel(self.symbol()) {
+                    Some(recorded) => Ok(Some(
+                        recorded.params.iter().map(Expected::recorded).collect(),
+                    )),
+                    None => self.params_from_driver(),
+                });
+        params.map(Option::as_deref)
+    }
+
+    fn params_from_driver(&self) -> Result<Option<Vec<Expected>>> {
+        let _current = self.context().enter()?;
+        let mut params = Vec::new();
+        loop {
+            let (index, mut offset, mut size) = (params.len(), 0, 0);
+            // SAFETY: the function is loaded, and the outputs are valid for writing.
+            match unsafe {
+                call!(cuFuncGetParamInfo(
+                    self.as_raw(),
+                    index,
+                    &mut offset,
+                    &mut size
+                ))
+            } {
+                Ok(()) => params.push(Expected::sized(size)),
+                Err(error) if error.kind() == ErrorKind::MissingFunction => return Ok(None),
+                // This is the driver's answer past the last parameter.
+                Err(error) if error.code() == Some(sys::CUresult::CUDA_ERROR_INVALID_VALUE) => {
+                    return Ok(Some(params));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel")
+            .field("symbol", &self.symbol())
+            .finish_non_exhaustive()
+    }
+}
