@@ -62,43 +62,51 @@ fn path_from(bytes: Vec<u8>) -> PathBuf {
 /// How deep the namespaces that are searched may nest.
 const MAX_NESTING: usize = 64;
 
-/// For each of `names`, the scopes (`""`, `"a::b::"`) that mention it outside any body.
+/// For each of `names`, the scopes (`""`, `"a::b::"`) that mention it in a declaration with C linkage.
 ///
-/// A symbol with C linkage does not tell its namespace. This is only a list of guesses, which the
-/// compiler then confirms, so it can afford to know very little C++.
-pub(super) fn scopes<'a>(
+/// Such a symbol does not tell its namespace. These are only guesses, which the compiler then
+/// confirms, so the search can afford to know very little C++.
+pub(super) fn c_scopes<'a>(
     text: &[u8],
     names: impl Iterator<Item = &'a str>,
 ) -> HashMap<&'a str, BTreeSet<String>> {
     let mut found: HashMap<_, _> = names.map(|name| (name, BTreeSet::new())).collect();
-    let text = String::from_utf8_lossy(text);
-    let code = text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'));
-    let (mut open, mut bodies) = (Vec::<String>::new(), 0_usize);
-    // What the next `{` adds to the scope, if it opens a namespace or an `extern "C"` block.
+    // The namespaces and `extern` blocks that are open: the scope in each, and whether it is C's.
+    let mut open = Vec::<(String, bool)>::new();
+    // The scope that the next `{` opens, if it is a namespace.
     let mut opening = None::<String>;
-    let mut previous = "";
-    for token in code.flat_map(tokens) {
+    let (mut bodies, mut says_c, mut previous) = (0_usize, false, "");
+    let text = String::from_utf8_lossy(text);
+    for token in tokens(&text) {
+        let (scope, in_c) = open
+            .last()
+            .map_or(("", false), |(scope, in_c)| (scope, *in_c));
         match token {
-            "{" => match opening
-                .take()
-                .or_else(|| previous.starts_with('"').then(String::new))
-            {
-                Some(name) if bodies == 0 && open.len() < MAX_NESTING => open.push(name),
-                _ => bodies += 1,
-            },
+            "{" => {
+                let block = || {
+                    previous
+                        .starts_with('"')
+                        .then(|| (scope.to_owned(), says_c))
+                };
+                match opening.take().map(|scope| (scope, in_c)).or_else(block) {
+                    Some(entered) if bodies == 0 && open.len() < MAX_NESTING => open.push(entered),
+                    _ => bodies += 1,
+                }
+                says_c = false;
+            }
             "}" if bodies > 0 => bodies -= 1,
             "}" => _ = open.pop(),
             _ if bodies > 0 => {}
-            "namespace" => opening = Some(String::new()),
-            ";" => opening = None,
-            _ => match (&mut opening, found.get_mut(token)) {
-                (Some(name), _) if matches!(previous, "namespace" | ":") && token != ":" => {
-                    *name += token;
-                    *name += "::";
+            "namespace" => opening = Some(scope.to_owned()),
+            "\"C\"" if previous == "extern" => says_c = true,
+            ";" => (opening, says_c) = (None, false),
+            _ => match &mut opening {
+                Some(inner) if matches!(previous, "namespace" | ":") && token != ":" => {
+                    inner.extend([token, "::"])
                 }
-                (None, Some(scopes)) => _ = scopes.insert(open.concat()),
+                None if in_c || says_c => {
+                    _ = found.get_mut(token).map(|it| it.insert(scope.to_owned()))
+                }
                 _ => {}
             },
         }
@@ -107,29 +115,44 @@ pub(super) fn scopes<'a>(
     found
 }
 
-/// The words, literals and single characters of one line.
-pub(super) fn tokens(mut line: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        line = line.trim_start();
-        let first = line.chars().next()?;
-        let in_word = |c: char| c.is_alphanumeric() || c == '_';
-        let end = if matches!(first, '"' | '\'') {
+/// The words, literals and single characters of C++ text, less its directives and `//` comments.
+pub(super) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
+    let all = std::iter::from_fn(move || {
+        text = text.trim_start();
+        let token;
+        (token, text) = text.split_at(token_len(text, text.chars().next()?).unwrap_or(text.len()));
+        Some(token)
+    });
+    all.filter(|token| !token.starts_with('#') && !token.starts_with("//"))
+}
+
+/// `None` if the token runs to the end of the text.
+fn token_len(text: &str, first: char) -> Option<usize> {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    match first {
+        '#' => text.find('\n'),
+        '/' if text.starts_with("//") => text.find('\n'),
+        '"' | '\'' => {
             let mut escaped = false;
             let closes = |c| {
-                let closes = c == first && !escaped;
+                let closes = c == '\n' || (c == first && !escaped);
                 escaped = c == '\\' && !escaped;
                 closes
             };
-            line[1..].find(closes).map(|at| at + 2)
-        } else if in_word(first) {
-            line.find(|c| !(in_word(c) || (c == '\'' && first.is_ascii_digit())))
-        } else {
-            Some(first.len_utf8())
-        };
-        let token;
-        (token, line) = line.split_at(end.unwrap_or(line.len()));
-        Some(token)
-    })
+            text[1..].find(closes).map(|at| at + 2)
+        }
+        _ if in_word(first) => {
+            let len = text.find(|c| !(in_word(c) || (c == '\'' && first.is_ascii_digit())))?;
+            match text[len..].strip_prefix('"') {
+                Some(raw) if matches!(&text[..len], "R" | "LR" | "uR" | "UR" | "u8R") => {
+                    let end = format!("){}\"", raw.split_once('(')?.0);
+                    text.find(&end).map(|at| at + end.len())
+                }
+                _ => Some(len),
+            }
+        }
+        _ => Some(first.len_utf8()),
+    }
 }
 
 #[cfg(test)]
@@ -151,13 +174,16 @@ mod tests {
     }
 
     #[test]
-    fn a_name_is_found_in_its_namespace_and_not_in_bodies() {
+    fn a_name_is_found_only_where_it_has_c_linkage() {
         let text = br#"
             namespace other { void f() { char c = '}'; int n = 1'000; fill("{"); } }
             using namespace other;
+            extern "C" void g() { asm(R"x(
+                { )" )x" : "r"(0)); }
+            void fill(float*);
             namespace a::b { namespace { extern "C" { void fill(int*) {} } } }"#;
         assert_eq!(
-            scopes(text, ["fill"].into_iter())["fill"],
+            c_scopes(text, ["fill"].into_iter())["fill"],
             BTreeSet::from(["a::b::".into()])
         );
     }
@@ -166,9 +192,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn any_text_is_read_without_panic(text in r#"(namespace|k|# 1 "|\\[0-7]{3}|[ {};:"'\\é\n1]){0,60}"#) {
+        fn any_text_is_read_without_panic(text in r#"(namespace|extern "C"|R"|[()]|k|# 1 "|\\[0-7]{3}|[ {};:"'\\é\n1]){0,60}"#) {
             prop_assert!(files(text.as_bytes()).is_empty());
-            prop_assert_eq!(scopes(text.as_bytes(), ["k"].into_iter()).len(), 1);
+            prop_assert_eq!(c_scopes(text.as_bytes(), ["k"].into_iter()).len(), 1);
         }
     }
 }

@@ -48,7 +48,7 @@ fn main() -> ExitCode {
         signatures::TESTS,
     ];
     let mut trials = Vec::new();
-    for kind in ["fake", "clang", "nvcc"] {
+    for kind in ["fake", "clang", "recent_clang", "nvcc"] {
         let compiler = Compiler::find(kind);
         for test in modules
             .into_iter()

@@ -25,6 +25,16 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn find(kind: &str) -> Option<Self> {
+        if kind == "recent_clang" {
+            let source = "__global__ void k(_Float16, __bf16) {}";
+            let has_halves = |clang: &Self| {
+                Project::new(clang)
+                    .run(&["source", "k.cu", source])
+                    .status
+                    .success()
+            };
+            return Self::find("clang").filter(has_halves);
+        }
         let mut compiler = Self {
             program: None,
             is_nvcc: kind != "clang",

@@ -6,7 +6,8 @@ use crate::project::{Compiler, Project, directives};
 
 crate::tests! {
     true_signatures_are_recorded: clang nvcc,
-    half_precision_types_are_recognised: clang nvcc,
+    half_precision_types_are_recognised: recent_clang nvcc,
+    toolkit_libraries_disturb_nothing: nvcc,
     a_kernel_that_cpp_cannot_name_keeps_its_sizes_and_warns: clang nvcc,
     five_hundred_instances_are_told_apart: clang,
     short_macro_names_disturb_nothing: clang nvcc,
@@ -68,6 +69,7 @@ fn true_signatures_are_recorded(compiler: &Compiler) {
         ("outer::inner::c_in_namespace", "const short*"),
         ("outer::inner::nested", "const Padded*, unsigned int"),
         ("anonymous", "Private*"),
+        ("twin", "float*"),
         ("internal", "const int*"),
         ("fill(float*, float)", "float*, float"),
         ("fill(const int *, int)", "const int*, int"),
@@ -208,6 +210,19 @@ fn a_kernel_that_cpp_cannot_name_keeps_its_sizes_and_warns(compiler: &Compiler) 
     assert_eq!(signatures.kernels_named("k")[0].params[0].size, 8);
     assert_eq!(signatures.kernels_named("k")[0].params[0].ty, None);
     assert_eq!(types(signatures, "k(int)")[0].kind, Kind::Signed);
+}
+
+fn toolkit_libraries_disturb_nothing(compiler: &Compiler) {
+    let source = "#include <cooperative_groups.h>\n#include <cuda/atomic>\n__managed__ int shared[3];\n\
+                  namespace app { extern \"C\" __global__ void k(const int*) { cooperative_groups::this_grid().sync(); } }";
+    let project = Project::new(compiler);
+    project.build(&["source", "k.cu", source]);
+    let signatures = &project.find("k.cu").unwrap().signatures;
+    assert_eq!(types(signatures, "k")[0].spelling, "const int*");
+    let [shared] = &signatures.variables[..] else {
+        panic!("{:#?}", signatures.variables)
+    };
+    assert_eq!(shared.ty.as_ref().unwrap().spelling, "int[3]");
 }
 
 fn short_macro_names_disturb_nothing(compiler: &Compiler) {

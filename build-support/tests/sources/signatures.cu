@@ -32,6 +32,10 @@ __global__ void anonymous(Private*) {}
 static __global__ void internal(const int*) {}
 void* keep[] = {(void*)anonymous, (void*)internal};
 
+// Only the one with C linkage is the kernel.
+namespace detail { extern "C" __global__ void twin(float*) {} }
+__device__ void twin(const float*) {}
+
 __global__ void fill(float*, float) {}
 __global__ void fill(const int*, int) {}
 

@@ -18,7 +18,7 @@ use self::facts::Fact;
 use super::preprocessed;
 use crate::{
     Result,
-    image::{Kernel, Ptx, Signatures},
+    image::{Class, Kernel, Ptx, Signatures, Variable},
 };
 
 /// The start of the file name that each item's lines are given.
@@ -31,10 +31,9 @@ pub(super) fn describe(
     preprocessed: &[u8],
     compile: impl Fn(&str) -> Result<Ptx>,
 ) -> Result<Signatures> {
-    // String literals and other constants that the compiler made up.
     signatures
         .variables
-        .retain(|variable| !variable.symbol.contains('$'));
+        .retain(|variable| !is_made_up(variable));
     let mut probe = Probe::new(signatures, instances, preprocessed);
     while probe.guesses.iter().any(|guesses| !guesses.is_empty()) {
         match compile(&probe.text()) {
@@ -47,6 +46,13 @@ pub(super) fn describe(
         }
     }
     Ok(probe.signatures)
+}
+
+/// A string literal or the like, or one of the dozens of empty tags that libcu++ defines.
+fn is_made_up(variable: &Variable) -> bool {
+    let is_tag = variable.symbol.contains("_INTERNAL_")
+        && (variable.size, variable.class) == (1, Class::Bytes);
+    is_tag || variable.symbol.contains('$')
 }
 
 /// The items are numbered through the kernels, then the variables, then the instances.
@@ -65,10 +71,12 @@ impl<'a> Probe<'a> {
             .map(|it| &it.symbol)
             .chain(variables.iter().map(|it| &it.symbol));
         let symbols: Vec<String> = symbols.cloned().collect();
-        let scopes = preprocessed::scopes(preprocessed, symbols.iter().map(String::as_str));
-        let with_c_linkage = |prefix: &str, symbol: &str| -> VecDeque<_> {
-            scopes[symbol]
-                .iter()
+        let scopes = preprocessed::c_scopes(preprocessed, symbols.iter().map(String::as_str));
+        // A variable at the top level is not mangled either.
+        let unmangled = |prefix: &str, symbol: &str| -> VecDeque<_> {
+            let top_level = (scopes[symbol].is_empty() && !symbol.starts_with("__")).then_some("");
+            let scopes = scopes[symbol].iter().map(String::as_str).chain(top_level);
+            scopes
                 .map(|scope| format!("{prefix}::{scope}{symbol}"))
                 .collect()
         };
@@ -80,23 +88,20 @@ impl<'a> Probe<'a> {
         let mut guesses = Vec::new();
         for Kernel { symbol, name, .. } in kernels.iter() {
             guesses.push(if name == symbol {
-                let mut guesses = with_c_linkage("&", symbol);
-                // In case the search for its namespace went astray.
-                let global = format!("&::{symbol}");
-                guesses.extend((!guesses.contains(&global)).then_some(global));
-                guesses
+                unmangled("&", symbol)
             } else {
                 names::addresses(symbol, name, uses[name] > 1).into()
             });
         }
         for variable in variables {
-            let is_local = variable.symbol.starts_with("_ZZ");
-            guesses.push(match names::name(&variable.symbol).filter(|_| !is_local) {
+            guesses.push(match names::name(&variable.symbol) {
+                // A function's `static`, which nothing outside it can name.
+                _ if variable.symbol.starts_with("_ZZ") => VecDeque::new(),
                 Some(name) => {
                     variable.name = name;
                     [format!("::{}", variable.name)].into()
                 }
-                None => with_c_linkage("", &variable.symbol),
+                None => unmangled("", &variable.symbol),
             });
         }
         guesses.extend(instances.iter().map(|name| [format!("&{name}")].into()));
@@ -135,7 +140,7 @@ impl<'a> Probe<'a> {
                 }
                 format!("cuda_driver_probe::parameters<decltype({guess})>::type")
             } else if item < named {
-                format!("cuda_driver_probe::describe<decltype({guess})>::type")
+                format!("cuda_driver_probe::variable<decltype(({guess}))>::type")
             } else {
                 spelt_by_user += &format!("{place}{define_identity}");
                 format!("decltype(cuda_driver_probe::which({identity}()))")
@@ -227,14 +232,10 @@ impl<'a> Probe<'a> {
 
 /// Takes back any macro of the user's, such as `N`, that would change the meaning of `text`.
 fn undefine_words(text: &str) -> String {
-    let code = text.lines().filter(|line| !line.starts_with(['#', '/']));
     let is_users = |word: &&str| {
         word.starts_with(|c: char| c.is_ascii_alphabetic()) && !word.starts_with("cuda_driver_")
     };
-    let words: BTreeSet<_> = code
-        .flat_map(preprocessed::tokens)
-        .filter(is_users)
-        .collect();
+    let words: BTreeSet<_> = preprocessed::tokens(text).filter(is_users).collect();
     words
         .iter()
         .flat_map(|word| ["#undef ", word, "\n"])

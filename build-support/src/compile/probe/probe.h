@@ -39,6 +39,10 @@ template <class T, int Const> struct bare<T* __restrict__, Const> : around<POINT
 template <class T, int Const> struct bare<T&, Const> : around<REFERENCE, void*, Const, T> {};
 template <class T, size N, int Const> struct bare<T[N], Const> : around<ARRAY, T[N], Const, T> {};
 
+// nvcc gives the type of a __managed__ variable only as a reference.
+template <class Reference> struct variable;
+template <class T> struct variable<T&> : describe<T> {};
+
 template <class Function> struct parameters;
 template <class... A> struct parameters<void (*)(A...)> { typedef list<typename describe<A>::type...> type; };
 #ifdef __cpp_noexcept_function_type
