@@ -1,0 +1,36 @@
+//! Declared launchers: their arguments, conditions, geometry and module variables.
+
+mod arguments;
+mod conditions;
+mod geometry;
+mod variables;
+
+use std::fmt::Debug;
+
+use cuda_driver::{Context, Result, Stream};
+
+#[cuda_driver::kernels(Basics, ptx = "kernels/launches.ptx")]
+unsafe extern "C" {
+    /// `y += a * x`
+    #[launch(threads = n)]
+    pub safe fn saxpy(#[len(x, y)] n: i32, a: f32, x: &[f32], y: &mut [f32]);
+
+    /// Reports the grid and the block.
+    #[requires(out.len() >= 6)]
+    pub safe fn shape(out: &mut [u32]);
+}
+
+/// A stream, and kernels loaded into its context.
+pub fn start<K>(load: fn(&Context) -> Result<K>) -> Result<(Stream, K)> {
+    let context = Context::primary(0)?;
+    Ok((context.create_stream()?, load(&context)?))
+}
+
+/// Asserts that the result is an error whose message has all these parts.
+#[track_caller]
+pub fn assert_refused<T: Debug>(result: Result<T>, parts: &[&str]) {
+    let message = result.expect_err("this should be refused").to_string();
+    for part in parts {
+        assert!(message.contains(part), "{part:?} is not in {message:?}");
+    }
+}

@@ -1,0 +1,20 @@
+use cuda_driver::Param;
+
+#[derive(Param)]
+struct RustLayout(u8, u32);
+
+#[derive(Param)]
+#[repr(C, packed)]
+struct Packed(u8, u32);
+
+#[derive(Param)]
+#[repr(C)]
+struct Empty {}
+
+#[derive(Param)]
+#[repr(C)]
+enum Choice {
+    One,
+}
+
+fn main() {}

@@ -1,0 +1,16 @@
+#[cuda_driver::kernels(Kernels, file = "kernels/signatures.cu")]
+unsafe extern "C" {
+    fn sapxy();
+    fn scale();
+    fn fill(x: &mut [i32]);
+    fn load();
+
+    static tabel: [f32; 4];
+    static mut table: [f32; 4];
+    static counter: f32;
+}
+
+#[cuda_driver::kernels(NotBuilt, file = "kernels/other.cu")]
+unsafe extern "C" {}
+
+fn main() {}

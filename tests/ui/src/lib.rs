@@ -1,0 +1,1 @@
+//! Nothing here: the cases are compiled by `tests/compile_fail.rs`.

@@ -1,0 +1,18 @@
+//! Each case under `cases` fails to compile with the messages in the `.stderr` file beside it.
+//! `TRYBUILD=overwrite` rewrites those files.
+
+/// These messages are the macro's own.
+#[test]
+fn wrong_declarations_are_explained() {
+    trybuild::TestCases::new().compile_fail("cases/macro/*.rs");
+}
+
+/// These are worded partly by rustc, and differently by each version.
+#[rustversion::attr(
+    not(stable(1.95)),
+    ignore = "the expected messages are those of Rust 1.95"
+)]
+#[test]
+fn the_compiler_refuses_what_the_macro_cannot_see() {
+    trybuild::TestCases::new().compile_fail("cases/rustc/*.rs");
+}
