@@ -23,8 +23,29 @@ const PLATFORMS: [(&str, &str); 3] = [
     ("windows", "x86_64-pc-windows-msvc"),
 ];
 
-/// A name, and a command or the reason that there is none.
-type Check = (&'static str, Result<Command, String>);
+/// The checks that are one cargo command, and its arguments.
+const PLAIN: [(&str, &str); 7] = [
+    ("rustfmt", "fmt --all --check"),
+    (
+        "clippy",
+        "clippy --locked --workspace --all-targets --all-features -- -D warnings",
+    ),
+    (
+        "minimal",
+        "clippy -p cuda-driver -p cuda-driver-build --no-default-features -- -D warnings",
+    ),
+    ("test", "test --workspace --no-fail-fast"),
+    ("generator", "test --package xtask --all-features"),
+    ("bindings", "xtask bindings --check"),
+    ("kernels", "xtask kernels --check"),
+];
+
+enum Outcome {
+    Passed,
+    Skipped(String),
+}
+
+type Check<'a> = (&'static str, Box<dyn Fn() -> Result<Outcome> + 'a>);
 
 pub fn run(args: &[String]) -> Result<()> {
     let (toolchain, chosen) = match args {
@@ -33,7 +54,7 @@ pub fn run(args: &[String]) -> Result<()> {
         }
         _ => (None, args),
     };
-    let mut checks = checks(toolchain.as_deref())?;
+    let mut checks = checks(toolchain.as_deref());
     let names: Vec<_> = checks.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         bail!(
@@ -44,16 +65,16 @@ pub fn run(args: &[String]) -> Result<()> {
     checks.retain(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
 
     let (mut summary, mut failures) = (String::new(), 0);
-    for (name, command) in checks {
+    for (name, check) in checks {
         println!("\n== {name}");
         let start = Instant::now();
-        let verdict = match command.map(|mut command| crate::run(&mut command)) {
-            Ok(Ok(())) => format!("ok ({} s)", start.elapsed().as_secs()),
-            Ok(Err(error)) => {
+        let verdict = match check() {
+            Ok(Outcome::Passed) => format!("ok ({} s)", start.elapsed().as_secs()),
+            Ok(Outcome::Skipped(reason)) => format!("skipped: {reason}"),
+            Err(error) => {
                 failures += 1;
                 format!("FAILED: {error:#}")
             }
-            Err(reason) => format!("skipped: {reason}"),
         };
         summary += &format!("{name:14}{verdict}\n");
     }
@@ -62,47 +83,65 @@ pub fn run(args: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn checks(toolchain: Option<&Path>) -> Result<Vec<Check>> {
-    let with = |line: &str| {
-        let mut command = cargo();
-        command.args(line.split(' '));
-        command
-    };
-    let mut rustdoc = with("doc --workspace --exclude xtask --all-features --no-deps");
-    rustdoc.env("RUSTDOCFLAGS", "-D warnings");
-    let clippy = "clippy --locked --workspace --all-targets --all-features -- -D warnings";
-    let mut checks = vec![
-        ("rustfmt", Ok(with("fmt --all --check"))),
-        ("clippy", Ok(with(clippy))),
-        ("test", Ok(with("test --workspace --no-fail-fast"))),
-        ("generator", Ok(with("test --package xtask --all-features"))),
-        ("rustdoc", Ok(rustdoc)),
-        ("bindings", Ok(with("xtask bindings --check"))),
-        (
-            "exports",
-            is_installed("micromamba").map(|()| with("xtask bindings --check --exports")),
-        ),
-        ("kernels", Ok(with("xtask kernels --check"))),
-    ];
-    for (name, target) in PLATFORMS {
-        checks.push((name, type_check(toolchain, target)?));
+fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
+    let mut checks = Vec::<Check<'_>>::new();
+    for (name, arguments) in PLAIN {
+        checks.push((name, Box::new(|| pass(&mut cargo_with(arguments)))));
     }
-    Ok(checks)
+    checks.push(("rustdoc", Box::new(rustdoc)));
+    checks.push(("exports", Box::new(exports)));
+    checks.push(("compilers", Box::new(compilers)));
+    for (name, target) in PLATFORMS {
+        checks.push((name, Box::new(move || type_check(toolchain, target))));
+    }
+    checks
 }
 
-fn is_installed(program: &str) -> Result<(), String> {
-    let probe = Command::new(program).arg("--version").output();
-    probe.map(drop).map_err(|_| format!("needs {program}"))
+fn cargo_with(arguments: &str) -> Command {
+    let mut command = cargo();
+    command.args(arguments.split(' '));
+    command
+}
+
+fn pass(command: &mut Command) -> Result<Outcome> {
+    crate::run(command).map(|()| Outcome::Passed)
+}
+
+fn rustdoc() -> Result<Outcome> {
+    let mut command = cargo_with("doc --workspace --exclude xtask --all-features --no-deps");
+    pass(command.env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+fn exports() -> Result<Outcome> {
+    if Command::new("micromamba")
+        .arg("--version")
+        .output()
+        .is_err()
+    {
+        return Ok(Outcome::Skipped("needs micromamba".into()));
+    }
+    pass(&mut cargo_with("xtask bindings --check --exports"))
+}
+
+/// Runs the build-script tests with both clang and nvcc, which they otherwise may skip.
+fn compilers() -> Result<Outcome> {
+    pass(
+        cargo_with("test --package cuda-driver-build")
+            .env("NVCC", crate::toolkit::install()?)
+            .env("CUDA_DRIVER_REQUIRE_COMPILERS", "1"),
+    )
 }
 
 /// Type-checks the published packages for `target`, with the Rust in the folder `toolchain`.
-fn type_check(toolchain: Option<&Path>, target: &str) -> Result<Result<Command, String>> {
+fn type_check(toolchain: Option<&Path>, target: &str) -> Result<Outcome> {
     let tool = |name| toolchain.map_or_else(|| PathBuf::from(name), |t| t.join("bin").join(name));
     let libraries =
         output(Command::new(tool("rustc")).args(["--print=target-libdir", "--target", target]))
             .context("cannot find the standard libraries")?;
     if !Path::new(libraries.trim_end()).is_dir() {
-        return Ok(Err(format!("needs `rustup target add {target}`")));
+        return Ok(Outcome::Skipped(format!(
+            "needs `rustup target add {target}`"
+        )));
     }
     let mut command = Command::new(tool("cargo"));
     command
@@ -111,5 +150,5 @@ fn type_check(toolchain: Option<&Path>, target: &str) -> Result<Result<Command, 
         .args(["check", "--all-features", "--target", target])
         .args(["--target-dir", "target/platforms"])
         .args(PUBLISHED.map(|name| format!("--package={name}")));
-    Ok(Ok(command))
+    pass(&mut command)
 }
