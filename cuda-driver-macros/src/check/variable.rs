@@ -26,11 +26,11 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
     };
     item.symbol.clone_from(&actual.symbol);
     let (name, ty) = (&item.name, &variable.ty);
-    if actual.space == Space::Constant {
+    if actual.space == Space::Constant || actual.ty.as_ref().is_some_and(suggest::is_const) {
         variable.written = false;
         if variable.mutable {
             let message =
-                format!("kernels cannot write `{name}`: it is `__constant__`; remove `mut`");
+                format!("kernels cannot write `{name}`: it is `__constant__` or `const`; remove `mut`");
             report.error(item, syn::Error::new_spanned(name, message));
         }
     }

@@ -39,9 +39,9 @@ impl<'a> Args<'a> {
     #[must_use]
     pub fn new() -> Self {
         Self {
-            words: SmallVec::new_const(),
-            sizes: SmallVec::new_const(),
-            accesses: SmallVec::new_const(),
+            words: SmallVec::new(),
+            sizes: SmallVec::new(),
+            accesses: SmallVec::new(),
             has_raw_pointer: false,
         }
     }
