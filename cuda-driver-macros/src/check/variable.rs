@@ -29,8 +29,9 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
     if actual.space == Space::Constant || actual.ty.as_ref().is_some_and(suggest::is_const) {
         variable.written = false;
         if variable.mutable {
-            let message =
-                format!("kernels cannot write `{name}`: it is `__constant__` or `const`; remove `mut`");
+            let message = format!(
+                "kernels cannot write `{name}`: it is `__constant__` or `const`; remove `mut`"
+            );
             report.error(item, syn::Error::new_spanned(name, message));
         }
     }

@@ -1,5 +1,6 @@
 //! Runs the crate's kernels and compares them with the CPU.
 
+mod cost;
 mod first_program;
 mod portable;
 #[cfg(nvcc)]

@@ -21,6 +21,12 @@ unsafe extern "C" {
     safe fn through_shared(words: u32, out: &mut [u32]);
 }
 
+#[cuda_driver::kernels(Required, ptx = "kernels/required_block.ptx")]
+unsafe extern "C" {
+    #[requires(out.len() == 1)]
+    safe fn block_height(out: &mut [u32]);
+}
+
 /// The grid and the block that a kernel sees.
 fn shape(config: LaunchConfig) -> Result<Vec<u32>> {
     let (stream, basics) = start(Basics::load)?;
@@ -100,6 +106,19 @@ fn blocks_keep_within_the_kernels_launch_bounds() -> TestResult {
     assert_refused(
         shaped.small_blocks(&stream, large, &mut out),
         &["kernel allows at most 64"],
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn a_block_shape_that_the_ptx_requires_is_filled_in() -> TestResult {
+    let (stream, required) = start(Required::load)?;
+    let (one, mut out) = (LaunchConfig::grid(1), stream.zeros(1)?);
+    required.block_height(&stream, one, &mut out)?;
+    assert_eq!(stream.download(&out)?, [4]);
+    assert_refused(
+        required.block_height(&stream, one.block(32), &mut out),
+        &["8 x 4 x 1"],
     );
     Ok(())
 }
