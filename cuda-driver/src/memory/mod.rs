@@ -35,7 +35,6 @@ pub use self::endpoint::{AsView, AsViewMut, CopySource, CopyTarget};
 pub use self::foreign::Ready;
 pub use self::guard::{ReadGuard, WriteGuard};
 pub use self::pinned::PinnedBuffer;
-pub(crate) use self::place::Region;
 pub use self::raw_call::RawArgs;
 pub(crate) use self::temporaries::{ArenaLease, Temporaries};
 pub use self::usage::MemoryUsage;

@@ -1,8 +1,18 @@
 //! The behaviour suite, which runs on a GPU and on the simulator. One module for each subject.
 
+mod common;
+mod contexts;
+mod drops;
+mod foreign_memory;
+mod futures;
+mod graphs;
 mod launches;
 mod loading;
+mod memory;
 mod modules;
+mod ordering;
+mod pinned;
+mod streams;
 
 fn main() -> std::process::ExitCode {
     cuda_harness::main()

@@ -1,0 +1,142 @@
+//! Awaiting the GPU.
+
+use std::pin::pin;
+use std::task::{Context as Task, Waker};
+use std::time::Duration;
+
+use cuda_driver::{PinnedBuffer, Result};
+use cuda_harness::{TestResult, cuda_test};
+
+use crate::common::{Gpu, LONG, SLOW, assert_busy, gpu, paused};
+
+async fn await_everything(g: Gpu) -> Result<()> {
+    let (mut x, mut host, event) = (
+        g.a.zeros::<u32>(4)?,
+        PinnedBuffer::<u32>::zeros(&g.context, 4)?,
+        g.context.create_event()?,
+    );
+    g.k.slow_fill(&g.a, SLOW, 1, &mut x)?;
+    let download = g.b.download_async(&x);
+    g.k.slow_fill(&g.a, SLOW, 2, &mut x)?;
+    assert_eq!(download.await?, [1; 4]);
+
+    g.b.copy(&x, &mut host)?;
+    assert_eq!(*host.read_async().await?, [2; 4]);
+    g.k.spin(&g.a, SLOW)?;
+    g.a.copy(&host, &mut x)?;
+    host.write_async().await?.fill(3);
+    assert_eq!(g.c.download_async(&x).await?, [2; 4]);
+    assert!(g.c.download_async(&x.slice(..0)).await?.is_empty());
+
+    g.k.spin(&g.a, SLOW)?;
+    g.a.record(&event)?;
+    event.synchronize_async().await?;
+    assert!(event.query()?);
+    g.k.spin(&g.a, SLOW)?;
+    g.a.synchronize_async().await?;
+    assert!(g.a.query()?);
+    if cuda_harness::on_simulator() {
+        assert_eq!(cuda_sim::counts().of("cuLaunchHostFunc"), 0);
+    }
+    Ok(())
+}
+
+#[cuda_test]
+fn futures_work_under_tokio_and_are_send() -> TestResult {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .build()?;
+    Ok(runtime.block_on(runtime.spawn(await_everything(gpu()?)))??)
+}
+
+#[cuda_test]
+fn futures_work_under_pollster() -> TestResult {
+    Ok(pollster::block_on(await_everything(gpu()?))?)
+}
+
+#[cuda_test(not_sanitized)]
+fn a_future_covers_only_the_work_before_it_and_follows_its_newest_waker() -> TestResult {
+    let g = gpu()?;
+    g.k.spin(&g.a, SLOW)?;
+    let mut first = pin!(g.a.synchronize_async());
+    g.k.spin(&g.a, LONG)?;
+    assert!(paused(|| first.as_mut().poll(&mut Task::from_waker(Waker::noop()))).is_pending());
+    pollster::block_on(first)?;
+    assert_busy(&g.a);
+    Ok(())
+}
+
+#[cuda_test(may_leak)]
+fn cancelled_and_forgotten_futures_are_at_worst_a_leak() -> TestResult {
+    let g = gpu()?;
+    for forget in [false, true] {
+        let (mut x, mut host) = (
+            g.a.zeros::<u32>(4)?,
+            PinnedBuffer::<u32>::zeros(&g.context, 4)?,
+        );
+        g.k.slow_fill(&g.a, SLOW, 1, &mut x)?;
+        g.a.copy(&x, &mut host)?;
+        let mut futures = (
+            Box::pin(g.a.download_async(&x)),
+            Box::pin(host.read_async()),
+        );
+        let task = &mut Task::from_waker(Waker::noop());
+        paused(|| drop((futures.0.as_mut().poll(task), futures.1.as_mut().poll(task))));
+        if forget {
+            std::mem::forget(futures)
+        } else {
+            drop(futures)
+        }
+        drop((x, host));
+        let others = [
+            PinnedBuffer::from_slice(&g.context, &[7u32; 4])?,
+            PinnedBuffer::from_slice(&g.context, &[7u32; 4])?,
+        ];
+        g.a.synchronize()?;
+        assert!(others.iter().all(|other| *other.read().unwrap() == [7; 4]));
+    }
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn nothing_is_polled_while_no_future_is_pending() -> TestResult {
+    let g = gpu()?;
+    g.k.spin(&g.a, LONG)?;
+    paused(|| {
+        assert!(
+            pin!(g.a.synchronize_async())
+                .poll(&mut Task::from_waker(Waker::noop()))
+                .is_pending()
+        );
+        let polls = || {
+            std::thread::sleep(Duration::from_millis(50));
+            cuda_sim::counts().total()
+        };
+        assert!(
+            (0..40).any(|_| polls() == polls()),
+            "the driver is still being asked"
+        );
+    });
+    Ok(())
+}
+
+#[cuda_test]
+fn futures_do_not_queue_behind_a_release_closure() -> TestResult {
+    let g = gpu()?;
+    let ((finish, finished), (start, started)) =
+        (std::sync::mpsc::channel::<()>(), std::sync::mpsc::channel());
+    let release = move |_| {
+        start.send(()).unwrap();
+        finished.recv().unwrap();
+    };
+    // SAFETY: there is no memory.
+    drop(unsafe { cuda_driver::DeviceBuffer::<u8>::wrap(&g.a, 0, 0, release)? });
+    started.recv()?;
+    g.k.spin(&g.a, SLOW)?;
+    let mut future = pin!(g.a.synchronize_async());
+    drop(paused(|| {
+        future.as_mut().poll(&mut Task::from_waker(Waker::noop()))
+    }));
+    pollster::block_on(future)?;
+    Ok(finish.send(())?)
+}

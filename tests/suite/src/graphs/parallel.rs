@@ -1,0 +1,76 @@
+//! Graphs that hold only the true dependencies.
+
+use cuda_driver::{DeviceBuffer, Result, Stream};
+use cuda_harness::{TestResult, cuda_test};
+
+use crate::common::{Gpu, SLOW, gpu, raw};
+
+/// Eight chains of four steps, one after another, with a temporary at each step.
+fn chains(g: &Gpu, stream: &Stream, input: &DeviceBuffer<u32>) -> Result<Vec<DeviceBuffer<u32>>> {
+    let step = |x: &DeviceBuffer<u32>| {
+        stream
+            .uninit(4)
+            .and_then(|mut next| g.k.sum(stream, x, input, &mut next).map(|()| next))
+    };
+    (0..8)
+        .map(|_| (0..3).try_fold(step(input)?, |x, _| step(&x)))
+        .collect()
+}
+
+#[cuda_test]
+fn independent_chains_get_no_edges_between_them() -> TestResult {
+    let g = gpu()?;
+    let input = g.a.upload(&[2u32; 4])?;
+    let (serial, _) = g.a.capture(|stream| chains(&g, stream, &input))?;
+    let (parallel, outputs) = g.a.capture_parallel(|stream| chains(&g, stream, &input))?;
+    assert_eq!((serial.node_count()?, serial.edge_count()?), (32, 31));
+    assert_eq!((parallel.node_count()?, parallel.edge_count()?), (32, 24));
+    parallel.launch(&g.b)?;
+    assert!(
+        outputs
+            .iter()
+            .all(|output| g.c.download(output).unwrap() == [10; 4])
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn a_writer_waits_for_every_reader_and_disjoint_views_for_nothing() -> TestResult {
+    let g = gpu()?;
+    let (mut x, mut y) = (g.a.zeros::<u32>(2)?, g.a.zeros::<u32>(4)?);
+    let (graph, ()) = g.a.capture_parallel(|stream| {
+        g.k.slow_fill(stream, 2, 1, &mut x)?;
+        g.k.slow_copy(stream, SLOW, &x, &mut y.slice_mut(..2))?;
+        g.k.slow_copy(stream, 0, &x, &mut y.slice_mut(2..))?;
+        g.k.add(stream, 1, &mut x)
+    })?;
+    graph.launch(&g.a)?;
+    assert_eq!(
+        (g.a.download(&x)?, g.a.download(&y)?, graph.edge_count()?),
+        (vec![2; 2], vec![1; 4], 4)
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn a_raw_call_keeps_its_place_and_frees_temporaries_for_reuse() -> TestResult {
+    let g = gpu()?;
+    let (mut x, mut y) = (g.a.zeros::<u32>(4)?, g.a.zeros::<u32>(4)?);
+    let (from, to) = (x.as_raw(), y.as_raw());
+    let (graph, ()) = g.a.capture_parallel(|stream| {
+        let first = stream.zeros::<u32>(4)?.as_raw();
+        let second = stream.zeros::<u32>(4)?;
+        assert_ne!(second.as_raw(), first);
+        g.k.slow_fill(stream, SLOW, 1, &mut x)?;
+        // SAFETY: both hold 16 bytes, and the operations around this one have the graph keep and order them.
+        stream.with_raw((), |raw, ()| unsafe {
+            g.k.spin(stream, SLOW).unwrap();
+            raw!(cuMemcpyDtoDAsync_v2(to, from, 16, raw));
+        })?;
+        assert_eq!(stream.zeros::<u32>(4)?.as_raw(), first);
+        g.k.add(stream, 1, &mut y)
+    })?;
+    graph.launch(&g.a)?;
+    assert_eq!(g.a.download(&y)?, [2; 4]);
+    Ok(())
+}

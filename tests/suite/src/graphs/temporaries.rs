@@ -1,0 +1,177 @@
+//! Memory that is allocated in a capture.
+
+use cuda_driver::{CaptureOptions, DeviceBuffer, Error, ErrorKind, Result, Stream};
+use cuda_harness::{TestResult, cuda_test};
+
+use crate::common::{Gpu, SLOW, assert_error, gpu};
+
+const MIB: usize = 1 << 20;
+
+/// Four steps whose temporaries are `sizes` bytes, each dropped once the next is computed. Gives `value + 3` in 4 elements.
+fn chain(g: &Gpu, stream: &Stream, value: u32, sizes: [usize; 4]) -> Result<DeviceBuffer<u32>> {
+    let mut x = stream.uninit::<u32>(sizes[0] / 4)?;
+    stream.fill(value, &mut x)?;
+    for size in &sizes[1..] {
+        let mut next = stream.uninit::<u32>(size / 4)?;
+        stream.fill(0, &mut next)?;
+        stream.copy(&x.slice(x.len() - 4..), &mut next.slice_mut(size / 4 - 4..))?;
+        g.k.add(stream, 1, &mut next.slice_mut(size / 4 - 4..))?;
+        x = next;
+    }
+    stream.upload(&x.slice(x.len() - 4..))
+}
+
+#[cuda_test]
+fn an_output_cannot_be_read_before_the_first_replay() -> TestResult {
+    let g = gpu()?;
+    for options in [
+        CaptureOptions::new(),
+        CaptureOptions::new().arena(&g.context.create_arena()),
+    ] {
+        let (first, mut x) =
+            g.a.capture_with(&options, |stream| stream.upload(&[1u32; 4]))?;
+        let (second, y) = g.a.capture_with(&options, |stream| stream.upload(&x))?;
+        assert_error(
+            g.b.download(&x),
+            ErrorKind::Capture,
+            &["launch that graph first"],
+        );
+        assert_error(
+            g.k.add(&g.b, 1, &mut x),
+            ErrorKind::Capture,
+            &["launch that graph first"],
+        );
+        assert_error(
+            second.launch(&g.b),
+            ErrorKind::Capture,
+            &["launch that graph first"],
+        );
+        first.launch(&g.b)?;
+        second.launch(&g.c)?;
+        drop((first, second, x));
+        assert_eq!(g.a.download(&y)?, [1; 4]);
+    }
+    Ok(())
+}
+
+#[cuda_test]
+fn a_graph_needs_the_memory_of_the_eager_run() -> TestResult {
+    let g = gpu()?;
+    // Eagerly, the most that is alive at once is two neighbours.
+    for (sizes, peak) in [
+        ([8 * MIB; 4], 16 * MIB),
+        ([4 * MIB, 4 * MIB, 2 * MIB, 6 * MIB], 8 * MIB),
+        ([4096; 4], 8192),
+    ] {
+        g.context.trim()?;
+        let before = g.context.memory_usage()?.in_use;
+        let (graph, out) = g.a.capture(|stream| chain(&g, stream, 1, sizes))?;
+        let used = g.context.memory_usage()?.in_use - before;
+        assert!(used <= peak, "{used} bytes for {sizes:?}");
+        graph.launch(&g.b)?;
+        graph.launch(&g.c)?;
+        assert_eq!(g.a.download(&out)?, [4; 4]);
+    }
+    Ok(())
+}
+
+#[cuda_test]
+fn a_reused_temporary_waits_for_its_last_user_on_another_stream() -> TestResult {
+    let g = gpu()?;
+    let mut seen = g.a.zeros::<u32>(4)?;
+    let (graph, ()) = g.a.capture(|stream| {
+        let old = stream.upload(&[1u32; 4])?;
+        let address = old.as_raw();
+        g.b.wait_stream(stream)?;
+        g.k.slow_copy(&g.b, SLOW, &old, &mut seen)?;
+        drop(old);
+        assert_eq!(stream.zeros::<u32>(4)?.as_raw(), address);
+        Ok::<_, Error>(())
+    })?;
+    graph.launch(&g.a)?;
+    assert_eq!(g.a.download(&seen)?, [1; 4]);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_buffer_from_outside_is_not_reused_when_it_is_dropped_in_a_capture() -> TestResult {
+    let g = gpu()?;
+    let input = g.a.upload(&[1u32; 64])?;
+    let (graph, out) = g.a.capture(|stream| {
+        let out = stream.upload(&input)?;
+        drop(input);
+        stream.zeros::<u32>(64).map(|_| out)
+    })?;
+    graph.launch(&g.a)?;
+    graph.launch(&g.a)?;
+    assert_eq!(g.a.download(&out)?, [1; 64]);
+    Ok(())
+}
+
+/// Captures a graph for each batch size in one arena, and returns the arena's size.
+fn serve(batches: impl Iterator<Item = u32>) -> TestResult<usize> {
+    let g = gpu()?;
+    let arena = g.context.create_arena();
+    let capture = |batch| {
+        let options = CaptureOptions::new().arena(&arena);
+        g.a.capture_with(&options, |stream| {
+            chain(&g, stream, batch, [batch as usize * MIB; 4])
+        })
+        .map(|captured| (batch, captured))
+    };
+    let graphs = batches.map(capture).collect::<Result<Vec<_>>>()?;
+    for (batch, (graph, _)) in &graphs {
+        graph.launch([&g.a, &g.b, &g.c][*batch as usize % 3])?;
+    }
+    for (batch, (_, out)) in &graphs {
+        assert_eq!(
+            g.a.download(out)?,
+            [batch + 3; 4],
+            "a later graph changed this output"
+        );
+    }
+    Ok(arena.size())
+}
+
+#[cuda_test]
+fn graphs_that_share_an_arena_pay_for_the_largest_in_any_order() -> TestResult {
+    assert_eq!(
+        (serve(1..=11)?, serve((1..=11).rev())?),
+        (22 * MIB, 22 * MIB)
+    );
+    Ok(())
+}
+
+#[cuda_test(configure(|machine| machine.virtual_memory = false))]
+fn without_virtual_memory_an_arena_pays_for_the_largest_if_that_is_first() -> TestResult {
+    assert_eq!(serve((1..=11).rev())?, 22 * MIB);
+    Ok(())
+}
+
+#[cuda_test]
+fn an_arena_refuses_what_would_overwrite_live_temporaries() -> TestResult {
+    let g = gpu()?;
+    let options = CaptureOptions::new().arena(&g.context.create_arena());
+    let (inner, _) =
+        g.a.capture_with(&options, |stream| stream.zeros::<u32>(4))?;
+    let (middle, ()) = g.a.capture(|stream| inner.launch(stream))?;
+    let mut escaped = None;
+    let failed = g.a.capture_with(&options, |stream| {
+        escaped = Some(stream.zeros::<u32>(4)?);
+        assert_error(
+            g.b.capture_with(&options, |_| Ok(())),
+            ErrorKind::InUse,
+            &["one graph at a time"],
+        );
+        inner.launch(&g.b)?;
+        middle.launch(stream)
+    });
+    assert_error(failed, ErrorKind::Capture, &["shares an arena"]);
+    let mut escaped = escaped.unwrap();
+    assert_error(
+        g.a.capture_with(&options, |stream| stream.fill(1, &mut escaped)),
+        ErrorKind::Capture,
+        &["capture that failed"],
+    );
+    Ok(())
+}
