@@ -9,9 +9,11 @@ mod graphs;
 mod launches;
 mod loading;
 mod memory;
+mod mix;
 mod modules;
 mod ordering;
 mod pinned;
+mod random;
 mod streams;
 
 fn main() -> std::process::ExitCode {

@@ -1,0 +1,222 @@
+//! Making a program from a seed.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+
+use super::program::*;
+
+/// The length of most buffers and ranges, so that many steps use whole buffers.
+const USUAL: usize = 16;
+
+struct Generator {
+    rng: Rng,
+    devices: usize,
+    /// The streams that steps favour: the latest one, or those of the capture being written.
+    favoured: Vec<usize>,
+    capturing: bool,
+    /// The share of steps, in percent, that are about graphs.
+    graph_share: usize,
+    /// Whether all streams are owned and never exposed, and so take marks as late as they can.
+    private: bool,
+    graphs: Vec<(usize, usize)>,
+}
+
+/// A program of about `length` steps, after those that fill the slots.
+pub fn generate(seed: u64, length: usize) -> Program {
+    let mut rng = Rng::with_seed(seed);
+    let setting = Setting {
+        devices: if rng.usize(..4) == 0 { 2 } else { 1 },
+        peers: rng.bool(),
+        pools: rng.usize(..4) > 0,
+        virtual_memory: rng.usize(..4) > 0,
+        context_current: rng.bool(),
+    };
+    let mut generator = Generator {
+        devices: setting.devices,
+        favoured: vec![0],
+        capturing: false,
+        graph_share: [0, 15, 30][rng.usize(..3)],
+        private: rng.usize(..3) == 0,
+        graphs: Vec::new(),
+        rng,
+    };
+    let mut steps: Vec<_> = (0..STREAMS).map(|on| generator.open(on)).collect();
+    steps.extend((0..BUFFERS).map(|slot| generator.buffer(slot)));
+    steps.extend(generator.steps(length / 2..length * 3 / 2).0);
+    Program {
+        seed,
+        setting,
+        steps,
+    }
+}
+
+impl Generator {
+    fn chance(&mut self, percent: usize) -> bool {
+        self.rng.usize(..100) < percent
+    }
+
+    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.rng.usize(..options.len())]
+    }
+
+    fn steps(&mut self, count: Range<usize>) -> Body {
+        Body((0..self.rng.usize(count)).map(|_| self.step()).collect())
+    }
+
+    fn stream(&mut self) -> usize {
+        if self.chance(if self.capturing { 85 } else { 35 }) {
+            return self.pick(&self.favoured.clone());
+        }
+        let on = self.rng.usize(..STREAMS);
+        if !self.capturing {
+            self.favoured = vec![on];
+        }
+        on
+    }
+
+    fn device(&mut self) -> usize {
+        usize::from(self.chance(30)) % self.devices
+    }
+
+    fn len(&mut self) -> usize {
+        match self.chance(60) {
+            true => USUAL,
+            false => self.pick(&[1, 2, 4, 7, 8, 12, LONGEST]),
+        }
+    }
+
+    fn part(&mut self, slots: Range<usize>) -> Part {
+        Part(self.rng.usize(slots), self.rng.usize(..USUAL))
+    }
+
+    fn on_device(&mut self) -> Part {
+        self.part(0..FIRST_PINNED)
+    }
+
+    fn pinned(&mut self) -> Part {
+        self.part(FIRST_PINNED..BUFFERS)
+    }
+
+    fn end(&mut self, slice_percent: usize) -> Option<Part> {
+        (!self.chance(slice_percent)).then(|| self.part(0..BUFFERS))
+    }
+
+    fn open(&mut self, on: usize) -> Step {
+        let host = self.rng.usize(..HOST_STREAMS);
+        let kind = match self.rng.usize(..10) {
+            _ if self.private => StreamKind::Owned,
+            0..4 => StreamKind::Owned,
+            4..6 => StreamKind::Borrowed(host),
+            6..8 => StreamKind::Wrapped(host),
+            8 => StreamKind::Legacy,
+            _ => StreamKind::PerThread,
+        };
+        let device = self.device();
+        Step::Open { on, device, kind }
+    }
+
+    #[rustfmt::skip]
+    fn buffer(&mut self, slot: usize) -> Step {
+        use {Contents::*, Pinning::*};
+        let (on, len) = (self.stream(), if self.chance(85) { USUAL } else { LONGEST });
+        if slot >= FIRST_PINNED {
+            let how = self.pick(&[Allocated, Allocated, Allocated, Wrapped, Wrapped, Registered]);
+            Step::Pin { device: self.device(), slot, len, how }
+        } else if self.chance(15) {
+            Step::Wrap { on, slot, len, by_event: self.chance(50), read_only: self.chance(20) }
+        } else {
+            let contents = match self.chance(10) {
+                true => self.pick(&[Unspecified, Large]),
+                false => self.pick(&[Zeros, Uploaded]),
+            };
+            Step::Allocate { on, slot, len, contents }
+        }
+    }
+
+    #[rustfmt::skip]
+    fn step(&mut self) -> Step {
+        if self.chance(5) {
+            return Step::OnAnotherThread(self.steps(1..3));
+        }
+        if self.chance(if self.capturing { 8 } else { self.graph_share }) {
+            return self.graph_step();
+        }
+        let (on, other) = (self.stream(), self.rng.usize(..STREAMS));
+        let (slot, len) = (self.rng.usize(..BUFFERS), self.len());
+        if self.capturing && self.chance(10) {
+            self.favoured.push(other);
+            return Step::Wait { on: other, other: on, by_event: self.chance(50) };
+        }
+        match self.rng.usize(..200) {
+            0..18 => Step::Fill { on, to: self.on_device(), len },
+            18..24 => Step::Split { on: [on, other], slot: self.on_device().0, middle: len % USUAL },
+            24..54 => Step::Copy { on, from: self.end(25), to: self.end(10), len, rows: None },
+            54..62 => {
+                let [count, source_gap, target_gap] = [1..4, 0..3, 0..3].map(|range| self.rng.usize(range));
+                let rows = Some(Rows { count, source_gap, target_gap });
+                Step::Copy { on, from: self.end(25), to: self.end(10), len: 1 + len % 4, rows }
+            }
+            62..65 => Step::Download { on, from: self.on_device(), len },
+            65..75 => {
+                let waiting = self.pick(&[Waiting::Blocking, Waiting::Polling, Waiting::Awaiting]);
+                Step::Guard { part: self.pinned(), len, write: self.chance(50), waiting }
+            }
+            75..103 => self.buffer(slot),
+            103..106 => Step::Drop { slot, close: self.chance(30) },
+            106..108 => Step::GiveUpAndTakeBack { on, slot: self.on_device().0 },
+            108..116 => self.open(other),
+            116..119 => Step::Wait { on, other, by_event: self.chance(50) },
+            119..121 => Step::Synchronize { on },
+            121 => match self.chance(50) {
+                true => Step::Trim { device: self.device() },
+                false => Step::SynchronizeContext { device: self.device() },
+            },
+            122..125 => Step::Closure { on, drops: self.chance(40).then_some(slot) },
+            125..135 if !self.private || self.chance(10) => {
+                Step::Raw { on, from: self.on_device(), to: self.on_device(), len, nested: self.chance(30) }
+            }
+            135..139 if !self.private => Step::Borrow { on, lender: other, out: self.on_device(), len },
+            _ => {
+                let [a, b, out] = [(); 3].map(|()| self.on_device());
+                let microseconds = if self.chance(30) { self.rng.u32(20..300) } else { 0 };
+                Step::Launch { on, a, b, out, len, microseconds }
+            }
+        }
+    }
+
+    #[rustfmt::skip]
+    fn graph_step(&mut self) -> Step {
+        let on = self.stream();
+        if !self.capturing && (self.graphs.is_empty() || self.chance(30)) {
+            return self.capture(on);
+        }
+        let (graph, origin) = match self.graphs.is_empty() {
+            true => (0, on),
+            false => self.pick(&self.graphs.clone()),
+        };
+        match self.rng.usize(..20) {
+            0 => Step::DropGraph { graph },
+            1..4 if !self.capturing => Step::Update { on: origin, graph },
+            _ => Step::Replay { on, graph, guarding: self.chance(10).then(|| self.pinned()) },
+        }
+    }
+
+    #[rustfmt::skip]
+    fn capture(&mut self, on: usize) -> Step {
+        (self.capturing, self.favoured) = (true, vec![on]);
+        let body = self.steps(1..12);
+        self.capturing = false;
+        if !self.private && self.chance(25) {
+            return Step::HostCapture { on, replays: self.rng.usize(1..3), body };
+        }
+        let how = Capturing {
+            graph: self.rng.usize(..GRAPHS),
+            parallel: self.chance(50),
+            arena: self.chance(40).then(|| usize::from(self.chance(20)) % ARENAS),
+            ending: if self.chance(10) { self.pick(&[Ending::Error, Ending::Panic]) } else { Ending::Graph },
+        };
+        self.graphs.push((how.graph, on));
+        Step::Capture { on, how, body }
+    }
+}

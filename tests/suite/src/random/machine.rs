@@ -1,0 +1,335 @@
+//! Running steps on the library and on the model side by side, and judging each outcome.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use cuda_driver::sys::CUresult;
+use cuda_driver::{Arena, Context, DeviceBuffer, Download, Error, ErrorKind, PinnedBuffer, Stream};
+
+use super::graphs::{Captured, OpenCapture};
+use super::host::{self, Duties, Host};
+use super::model::{self, Cell, Effect, Model, Span};
+use super::program::*;
+use super::{Check, Tally, Trouble};
+use crate::mix::Mix;
+
+/// One device, as the host and the library have it.
+#[derive(Clone)]
+pub struct Site {
+    pub host: Arc<Host>,
+    pub context: Context,
+    pub kernels: Arc<Mix>,
+}
+
+#[derive(Clone)]
+pub struct Lane {
+    pub stream: Stream,
+    pub device: usize,
+    pub identity: Identity,
+}
+
+/// Which of a device's streams it is. Several `Stream`s may stand for one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Identity {
+    Owned(u32),
+    Host(usize),
+    Legacy,
+    PerThread,
+}
+
+pub enum Storage {
+    Device(DeviceBuffer<u32>),
+    Pinned(PinnedBuffer<u32>),
+}
+
+pub struct Buffer {
+    pub storage: Storage,
+    pub span: Span,
+    pub device: usize,
+    pub read_only: bool,
+}
+
+/// What the documentation says of one call.
+#[derive(Default)]
+pub struct Call<'a> {
+    pub lane: Option<&'a Lane>,
+    pub effects: &'a [Effect],
+    /// Its arguments do not go together.
+    pub invalid: bool,
+    pub uncapturable: bool,
+    /// It may succeed or be refused.
+    pub doubtful: bool,
+}
+
+impl<'a> Call<'a> {
+    pub fn on(lane: &'a Lane, effects: &'a [Effect]) -> Self {
+        Self {
+            lane: Some(lane),
+            effects,
+            ..Self::default()
+        }
+    }
+}
+
+pub struct Machine<'a> {
+    pub sites: Vec<Site>,
+    pub arenas: Vec<[Arena; ARENAS]>,
+    pub peers: bool,
+    pub lanes: [Option<Lane>; STREAMS],
+    pub buffers: [Option<Buffer>; BUFFERS],
+    pub graphs: [Option<Captured>; GRAPHS],
+    pub downloads: Vec<(Download<u32>, Vec<Cell>)>,
+    pub open: Option<OpenCapture>,
+    pub model: Model,
+    pub closure_runs: Arc<AtomicUsize>,
+    pub duties: &'a mut Duties,
+    pub tally: &'a mut Tally,
+    pub trouble: Trouble,
+    /// Whether a call has failed, after which it is uncertain what has been captured or allocated.
+    pub shaken: bool,
+    /// Whether this is not the thread that began the open capture.
+    pub elsewhere: bool,
+    steps_taken: u64,
+    salt: u32,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        sites: Vec<Site>,
+        peers: bool,
+        trouble: Trouble,
+        duties: &'a mut Duties,
+        tally: &'a mut Tally,
+    ) -> Self {
+        let arenas = |site: &Site| std::array::from_fn(|_| site.context.create_arena());
+        Self {
+            arenas: sites.iter().map(arenas).collect(),
+            sites,
+            peers,
+            lanes: Default::default(),
+            buffers: Default::default(),
+            graphs: Default::default(),
+            downloads: Vec::new(),
+            open: None,
+            model: Model::default(),
+            closure_runs: Arc::default(),
+            duties,
+            tally,
+            trouble,
+            shaken: false,
+            elsewhere: false,
+            steps_taken: 0,
+            salt: 0,
+        }
+    }
+
+    /// A value that no earlier step has used.
+    pub fn salt(&mut self) -> u32 {
+        self.salt = self.salt.wrapping_add(0x9e37_79b9);
+        self.salt
+    }
+
+    pub fn run(&mut self, steps: &[Step]) -> Check {
+        steps.iter().try_for_each(|step| {
+            if self.trouble == Trouble::Fault(self.steps_taken) {
+                (0..self.sites.len()).for_each(|device| cuda_sim::fault(device, host::FAULT));
+            }
+            self.steps_taken += 1;
+            self.tally.steps += 1;
+            // The innermost step is the one to name.
+            self.step(step)
+                .unwrap_or(Ok(()))
+                .map_err(|why| match why.starts_with("at ") {
+                    true => why,
+                    false => format!("at {step:?}: {why}"),
+                })
+        })
+    }
+
+    /// `None` if the step does not apply.
+    #[rustfmt::skip]
+    fn step(&mut self, step: &Step) -> Option<Check> {
+        let devices = self.sites.len();
+        match *step {
+            Step::Open { on, device, kind } => Some(self.open_stream(on, device % devices, kind)),
+            Step::Wait { on, other, by_event } => self.wait(&self.lane(on)?, &self.lane(other)?, by_event),
+            Step::Synchronize { on } => Some(self.synchronize(&self.lane(on)?)),
+            Step::SynchronizeContext { device } => Some(self.on_context(device % devices, Context::synchronize)),
+            Step::Trim { device } => Some(self.on_context(device % devices, Context::trim)),
+            Step::Allocate { on, slot, len, contents } => Some(self.allocate(&self.lane(on)?, slot, len, contents)),
+            Step::Wrap { on, slot, len, by_event, read_only } => Some(self.wrap(&self.lane(on)?, slot, len, by_event, read_only)),
+            Step::Pin { device, slot, len, how } => Some(self.pin(device % devices, slot, len, how)),
+            Step::Drop { slot, close } => self.drop_buffer(slot, close),
+            Step::GiveUpAndTakeBack { on, slot } => self.give_up_and_take_back(&self.lane(on)?, slot),
+            Step::Launch { on, a, b, out, len, microseconds } => self.launch(&self.lane(on)?, [a, b, out], len, microseconds),
+            Step::Fill { on, to, len } => self.fill(&self.lane(on)?, to, len),
+            Step::Split { on: [left, right], slot, middle } => self.split([self.lane(left)?, self.lane(right)?], slot, middle),
+            Step::Copy { on, from, to, len, rows } => self.copy(&self.lane(on)?, [from, to], len, rows),
+            Step::Download { on, from, len } => self.download(&self.lane(on)?, from, len),
+            Step::Guard { part, len, write, waiting } => self.guard(part, len, write, waiting),
+            Step::Raw { on, from, to, len, nested } => self.raw_copy(&self.lane(on)?, [from, to], len, nested),
+            Step::Borrow { on, lender, out, len } => self.borrow(&self.lane(on)?, &self.lane(lender)?, out, len),
+            Step::Closure { on, drops } => Some(self.closure(&self.lane(on)?, drops)),
+            Step::Capture { on, how, ref body } => Some(self.capture(&self.lane(on)?, how, body)),
+            Step::Update { on, graph } => self.update(&self.lane(on)?, graph),
+            Step::Replay { on, graph, guarding } => self.replay(&self.lane(on)?, graph, guarding),
+            Step::DropGraph { graph } => self.graphs[graph].take().map(|_| Ok(())),
+            Step::HostCapture { on, replays, ref body } => self.host_capture(&self.lane(on)?, replays, body),
+            Step::OnAnotherThread(ref body) => Some(self.on_another_thread(body)),
+        }
+    }
+
+    fn on_another_thread(&mut self, body: &Body) -> Check {
+        let elsewhere = std::mem::replace(&mut self.elsewhere, self.open.is_some());
+        let run = || {
+            self.run(&body.0)
+                .and(host::check_thread(Default::default()))
+        };
+        let outcome = std::thread::scope(|scope| scope.spawn(run).join());
+        self.elsewhere = elsewhere;
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    fn lane(&self, slot: usize) -> Option<Lane> {
+        let lane = self.lanes[slot].clone()?;
+        self.can_name(lane.device, lane.identity).then_some(lane)
+    }
+
+    /// Leaves out what the driver does to default streams during a capture: the per-thread handle is
+    /// another stream on another thread, and any use of the legacy stream breaks a capture that it is in.
+    pub fn can_name(&self, device: usize, identity: Identity) -> bool {
+        match identity {
+            Identity::PerThread => !self.elsewhere,
+            Identity::Legacy => !self.is_member(device, Identity::PerThread),
+            _ => true,
+        }
+    }
+
+    fn is_member(&self, device: usize, identity: Identity) -> bool {
+        let mut members = self.open.iter().flat_map(|open| &open.members);
+        members.any(|member| (member.device, member.identity) == (device, identity))
+    }
+
+    pub fn is_captured(&self, lane: &Lane) -> bool {
+        self.is_member(lane.device, lane.identity)
+    }
+
+    pub fn in_our_capture(&self, lane: &Lane) -> bool {
+        self.is_captured(lane) && self.open.as_ref().is_some_and(|open| open.ours)
+    }
+
+    /// Makes a call, checks that it succeeds or is refused as it should, and has the model follow.
+    pub fn attempt<T>(
+        &mut self,
+        call: Call<'_>,
+        make: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Check<Option<T>> {
+        let Call { effects, .. } = call;
+        let captured = call.lane.is_some_and(|lane| self.is_captured(lane));
+        let ours = self.open.as_ref().is_none_or(|open| open.ours);
+        let early =
+            !captured && (self.open.iter()).any(|open| model::conflict(&open.effects, effects));
+        // The host could not keep its part of the bargain, which is to order its replays against these.
+        if !ours && (early || captured && self.model.touches_unborn(effects)) {
+            return Ok(None);
+        }
+        let refused = call.invalid
+            || match (captured, ours) {
+                (false, _) => early || self.model.reads_unborn(effects),
+                (true, true) => call.uncapturable || self.elsewhere,
+                (true, false) => call.uncapturable || self.model.touches_pinned(effects),
+            };
+        let certain = !call.doubtful && !self.shaken;
+        let value = match make(self) {
+            Ok(_) if refused && certain => return Err("the call should have been refused".into()),
+            Ok(value) => Some(value),
+            Err(error) if self.excuses(&error) => None,
+            Err(error) if (refused || !certain) && is_refusal(&error) => {
+                self.tally.refusals += 1;
+                return Ok(None);
+            }
+            Err(error) => return Err(format!("{error:?}")),
+        };
+        self.tally.calls += 1;
+        let known = |effect: &Effect| {
+            if value.is_some() {
+                *effect
+            } else {
+                effect.in_doubt()
+            }
+        };
+        match self.open.as_mut().filter(|_| captured) {
+            Some(open) => open.effects.extend(effects.iter().map(known)),
+            None => effects
+                .iter()
+                .for_each(|effect| self.model.apply(known(effect))),
+        }
+        Ok(value)
+    }
+
+    /// Whether the trouble that was injected accounts for `error`. One failure accounts for one error.
+    pub fn excuses(&mut self, error: &Error) -> bool {
+        let excused = match self.trouble {
+            Trouble::None => false,
+            Trouble::Failure(_, code) => error.code() == Some(code) && !self.shaken,
+            Trouble::Fault(step) => error.is_fatal() && step < self.steps_taken,
+        };
+        self.shaken |= excused;
+        excused
+    }
+
+    pub fn compare(&mut self, expected: &[Cell], actual: &[u32]) -> Check {
+        self.tally.compared += model::compare(expected, actual)?;
+        Ok(())
+    }
+
+    /// Runs a whole program, then reads back buffers and futures, and counts the host closures' runs.
+    pub fn run_to_end(mut self, steps: &[Step]) -> Check {
+        self.tally.programs += 1;
+        self.run(steps)?;
+        self.run(&[Step::Open {
+            on: 0,
+            device: 0,
+            kind: StreamKind::Owned,
+        }])?;
+        // Half of them are dropped with their work in flight instead.
+        for slot in (0..BUFFERS)
+            .filter(|slot| (slot + self.steps_taken as usize) % 2 == 0)
+            .collect::<Vec<_>>()
+        {
+            let (from, len) = (Some(Part(slot, 0)), LONGEST);
+            self.run(&[Step::Copy {
+                on: 0,
+                from,
+                to: None,
+                len,
+                rows: None,
+            }])?;
+        }
+        for (future, expected) in std::mem::take(&mut self.downloads) {
+            let awaited = self.attempt(Call::default(), |_| pollster::block_on(future))?;
+            if let Some(actual) = awaited {
+                self.compare(&expected, &actual)?;
+            }
+        }
+        let expected = self.model.closures();
+        if *expected.end() > 0 {
+            for device in 0..self.sites.len() {
+                self.sites[device].host.settle();
+            }
+            let runs = self.closure_runs.load(SeqCst);
+            let cut_short = matches!(self.trouble, Trouble::Fault(_)) && runs < *expected.start();
+            if !expected.contains(&runs) && !cut_short {
+                return Err(format!("host closures ran {runs} times, not {expected:?}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    use ErrorKind::{Capture, InUse, InvalidArgument};
+    let other_shape = CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+    matches!(error.kind(), Capture | InUse | InvalidArgument)
+        && error.code().is_none_or(|code| code == other_shape)
+}
