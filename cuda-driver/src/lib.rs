@@ -37,8 +37,8 @@ pub use self::launch::{
 };
 pub use self::memory::{
     Arena, AsView, AsViewMut, Chunks, ChunksMut, Copy2d, CopySource, CopyTarget, DeviceBuffer,
-    Download, MemoryUsage, OnDevice, OnHost, PinnedBuffer, RawArgs, ReadGuard, Ready, View,
-    ViewMut, WriteGuard,
+    Download, MemoryUsage, OnDevice, OnHost, PinnedBuffer, RawArgs, ReadGuard, Ready,
+    StagingOptions, View, ViewMut, WriteGuard,
 };
 pub use self::module::{Kernel, KernelAttributes, Module};
 pub use self::order::Completion;

@@ -8,7 +8,7 @@ use std::task::{self, Poll, ready};
 
 use bytemuck::Pod;
 
-use super::copy::{NO_SLICE_IN_GRAPH, as_uninit};
+use super::copy::NO_SLICE_IN_GRAPH;
 use super::endpoint::{AsView, Endpoint};
 use super::guard::first;
 use super::place::{Place, Region};
@@ -108,10 +108,9 @@ impl<T: Pod> Future for Download<T> {
         // SAFETY: the copy into the pinned memory has finished, and nobody else has it. The closure writes every byte.
         Poll::Ready(unsafe {
             collect(self.len, |bytes| {
-                bytes.copy_from_slice(as_uninit(std::slice::from_raw_parts(
-                    first(staged.region(bytes.len())),
-                    bytes.len(),
-                )));
+                let region = staged.region(bytes.len());
+                let arrived = std::slice::from_raw_parts(first(region), bytes.len());
+                transfer::copy_to_fresh(region.context(), arrived, bytes);
                 Ok(())
             })
         })

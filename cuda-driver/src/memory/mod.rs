@@ -37,6 +37,7 @@ pub use self::guard::{ReadGuard, WriteGuard};
 pub use self::pinned::PinnedBuffer;
 pub use self::raw_call::RawArgs;
 pub(crate) use self::temporaries::{ArenaLease, Temporaries};
+pub use self::transfer::StagingOptions;
 pub use self::usage::MemoryUsage;
 pub(crate) use self::variable::Variable;
 pub use self::view::{OnDevice, OnHost, View, ViewMut};

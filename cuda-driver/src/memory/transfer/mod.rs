@@ -1,17 +1,40 @@
 //! Copies between device memory and plain slices, which are done with the slice when they return.
+//!
+//! The driver moves pageable memory through its own pinned buffer on one thread, at a fraction of the link's rate.
+//! Here a transfer is cut into pieces, and the CPU copies one piece to or from pinned memory while the GPU moves
+//! another. The GPU never sees the slice, so no failure can leave it in use.
+//!
+//! The calling thread makes every driver call and does all the waiting. Helper threads only copy bytes and fault
+//! pages in, so a transfer that is stuck behind a slow kernel holds none of them, and only its share of the pinned
+//! memory. Whatever finds no pinned memory goes through the driver's own call.
 
+mod crew;
+mod host;
+mod options;
 mod plain;
+mod plan;
+mod slabs;
+mod staged;
 
 use std::mem::MaybeUninit;
 
+pub use self::options::StagingOptions;
+use self::plan::Plan;
+use self::slabs::Slabs;
+use super::copy::as_uninit;
 use super::place::Region;
 use crate::context::Context;
 use crate::error::Result;
+use crate::process;
 use crate::stream::Stream;
 
 /// Copies `source` to `target`, which has the same size, and not zero. The stream is not being captured.
 pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
-    plain::upload(stream, source, target)
+    process::check()?;
+    match Plan::upload(source.len(), Slabs::of(stream.context()).options()) {
+        Some(plan) => staged::upload(stream, &plan, source, target),
+        None => plain::upload(stream, source, target),
+    }
 }
 
 /// Copies `source` to `target`, which has the same size, and not zero. `fresh` says that its pages are untouched.
@@ -19,17 +42,32 @@ pub(super) fn download(
     stream: &Stream,
     source: Region<'_>,
     target: &mut [MaybeUninit<u8>],
-    _fresh: bool,
+    fresh: bool,
 ) -> Result<()> {
-    plain::download(stream, source, target)
+    process::check()?;
+    match Plan::download(target.len(), fresh, Slabs::of(stream.context()).options()) {
+        Some(plan) => staged::download(stream, &plan, source, target),
+        None => plain::download(stream, source, target),
+    }
+}
+
+/// Copies `source` to `target`, which has the same size and whose pages are untouched, on the context's threads.
+pub(super) fn copy_to_fresh(context: &Context, source: &[u8], target: &mut [MaybeUninit<u8>]) {
+    match Plan::download(target.len(), true, Slabs::of(context).options()) {
+        Some(plan) => {
+            host::fault_in(&plan, target);
+            host::copy(&plan, source, target);
+        }
+        None => target.copy_from_slice(as_uninit(source)),
+    }
 }
 
 /// The pinned memory that is kept for staging.
-pub(super) fn staging_bytes(_context: &Context) -> usize {
-    0
+pub(super) fn staging_bytes(context: &Context) -> usize {
+    Slabs::of(context).pinned_bytes()
 }
 
 /// Gives that memory back.
-pub(super) fn trim(_context: &Context) -> Result<()> {
-    Ok(())
+pub(super) fn trim(context: &Context) -> Result<()> {
+    Slabs::of(context).trim()
 }

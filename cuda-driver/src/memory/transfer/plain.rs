@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use super::plan::SMALL;
+use super::staged::UPLOAD_AGAIN;
 use crate::driver::{call, insist};
 use crate::error::Result;
 use crate::memory::copy::NO_SLICE_IN_GRAPH;
@@ -10,11 +12,9 @@ use crate::order::{Holder, Operation};
 use crate::stream::Stream;
 use crate::sys::CUstream;
 
-/// Up to this size the driver takes pageable memory without waiting for the stream.
-const SMALL: usize = 1 << 20;
-
 pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
     // A copy of our own is sure to be pageable, so the driver has read it when its call returns.
+    // Up to this size it does not wait for the stream to do so.
     let own = (source.len() <= SMALL).then(|| source.to_vec());
     let bytes = own.as_deref().unwrap_or(source);
     let accesses = [target.overwrite()];
@@ -36,7 +36,7 @@ pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Resu
     };
     run(
         stream,
-        Operation::copy(&accesses).uncapturable("upload again"),
+        Operation::copy(&accesses).uncapturable(UPLOAD_AGAIN),
         copy,
     )
 }
