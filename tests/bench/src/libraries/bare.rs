@@ -1,0 +1,311 @@
+//! The driver's own calls, used as well as they can be: no checks, and a pool that keeps its memory.
+//!
+//! Nothing here is safe in general. The rows keep the rules that [`Library`] states, with the context current.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr;
+
+use anyhow::{Result, ensure};
+use cuda_driver::sys::{
+    self, CUcontext, CUdeviceptr, CUevent, CUfunction, CUgraphExec, CUmemoryPool, CUresult,
+    CUstream,
+};
+use cuda_driver::{Context, Driver};
+
+use super::{BLOCK, Library, PTX};
+
+static TABLE: std::sync::OnceLock<&sys::Driver> = std::sync::OnceLock::new();
+
+/// Calls a driver function, and gives a `Result<()>`.
+macro_rules! call {
+    ($name:ident($($argument:expr),*)) => {
+        TABLE.wait().$name().map_err(anyhow::Error::from).and_then(|function| {
+            // SAFETY: every handle and pointer is one that this module made and that is still alive,
+            // or comes from a reference with the length given; see the module's comment.
+            let status = unsafe { function($($argument),*) };
+            ensure!(status == CUresult::CUDA_SUCCESS, "{} returned {status:?}", stringify!($name));
+            Ok(())
+        })
+    };
+}
+
+/// Makes a context current on this thread, or with a null handle, none.
+pub fn set_current(context: CUcontext) -> Result<()> {
+    call!(cuCtxSetCurrent(context))
+}
+
+/// Its module and pool last until the process ends.
+pub struct Bare {
+    pool: CUmemoryPool,
+    axpy: CUfunction,
+    add_eleven: CUfunction,
+    step: CUfunction,
+}
+
+pub struct RawStream(pub CUstream);
+
+pub struct Buffer {
+    address: CUdeviceptr,
+    len: usize,
+    stream: CUstream,
+}
+
+pub struct Pinned(*mut [u32]);
+
+pub struct Graph(CUgraphExec);
+
+/// An event that is placed by hand. It does nothing for a library that orders its streams.
+pub struct Fence(CUevent);
+
+impl Bare {
+    pub fn new(context: &Context) -> Result<Self> {
+        let driver = Driver::get()?;
+        TABLE.get_or_init(|| driver.as_raw());
+        set_current(context.as_raw())?;
+        let (mut module, mut pool, text) =
+            (Default::default(), Default::default(), CString::new(PTX)?);
+        call!(cuModuleLoadData(&mut module, text.as_ptr().cast()))?;
+        let function = |name: &CStr| {
+            let mut function = CUfunction::default();
+            call!(cuModuleGetFunction(&mut function, module, name.as_ptr())).map(|()| function)
+        };
+        let mut properties = sys::CUmemPoolProps::default();
+        properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+        call!(cuMemPoolCreate(&mut pool, &properties))?;
+        let (threshold, mut all) = (
+            sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+            u64::MAX,
+        );
+        call!(cuMemPoolSetAttribute(
+            pool,
+            threshold,
+            (&raw mut all).cast()
+        ))?;
+        Ok(Self {
+            pool,
+            axpy: function(c"axpy")?,
+            add_eleven: function(c"add_eleven")?,
+            step: function(c"step")?,
+        })
+    }
+}
+
+fn argument<T>(value: &T) -> *mut c_void {
+    ptr::from_ref(value).cast_mut().cast()
+}
+
+fn launch(
+    stream: &RawStream,
+    kernel: CUfunction,
+    n: u32,
+    arguments: &mut [*mut c_void],
+) -> Result<()> {
+    let (grid, arguments) = (n.div_ceil(BLOCK), arguments.as_mut_ptr());
+    call!(cuLaunchKernel(
+        kernel,
+        grid,
+        1,
+        1,
+        BLOCK,
+        1,
+        1,
+        0,
+        stream.0,
+        arguments,
+        ptr::null_mut()
+    ))
+}
+
+/// Launches a kernel that takes a length, a number and two buffers.
+fn launch_pair(
+    stream: &RawStream,
+    kernel: CUfunction,
+    number: u32,
+    x: &Buffer,
+    y: &Buffer,
+) -> Result<()> {
+    let n = x.len as u32;
+    launch(
+        stream,
+        kernel,
+        n,
+        &mut [
+            argument(&n),
+            argument(&number),
+            argument(&x.address),
+            argument(&y.address),
+        ],
+    )
+}
+
+fn copy_in(stream: &RawStream, from: *const u32, to: &Buffer) -> Result<()> {
+    call!(cuMemcpyHtoDAsync_v2(
+        to.address,
+        from.cast(),
+        to.len * size_of::<u32>(),
+        stream.0
+    ))
+}
+
+/// Into pageable memory, the driver has finished when this returns.
+fn copy_out(stream: &RawStream, from: &Buffer, to: *mut u32) -> Result<()> {
+    call!(cuMemcpyDtoHAsync_v2(
+        to.cast(),
+        from.address,
+        from.len * size_of::<u32>(),
+        stream.0
+    ))
+}
+
+impl Library for Bare {
+    type Stream = RawStream;
+    type Buffer = Buffer;
+    type Pinned = Pinned;
+    type Graph = Graph;
+
+    fn stream(&self) -> Result<RawStream> {
+        let mut stream = CUstream::default();
+        call!(cuStreamCreate(
+            &mut stream,
+            sys::CUstream_flags::CU_STREAM_NON_BLOCKING.0
+        ))
+        .map(|()| RawStream(stream))
+    }
+
+    fn synchronize(&self, stream: &RawStream) -> Result<()> {
+        call!(cuStreamSynchronize(stream.0))
+    }
+
+    fn unordered(&self, stream: &RawStream) -> Option<CUstream> {
+        Some(stream.0)
+    }
+
+    fn allocate(&self, &RawStream(stream): &RawStream, len: usize) -> Result<Buffer> {
+        let mut address = 0;
+        call!(cuMemAllocFromPoolAsync(
+            &mut address,
+            len * size_of::<u32>(),
+            self.pool,
+            stream
+        ))?;
+        Ok(Buffer {
+            address,
+            len,
+            stream,
+        })
+    }
+
+    fn write(&self, stream: &RawStream, from: &[u32], to: &mut Buffer) -> Result<()> {
+        copy_in(stream, from[..to.len].as_ptr(), to)
+    }
+
+    fn read(&self, stream: &RawStream, from: &Buffer, to: &mut [u32]) -> Result<()> {
+        copy_out(stream, from, to[..from.len].as_mut_ptr())
+    }
+
+    fn download(&self, stream: &RawStream, from: &Buffer) -> Result<Vec<u32>> {
+        let mut words = Vec::with_capacity(from.len);
+        copy_out(stream, from, words.as_mut_ptr())?;
+        // SAFETY: the driver has written that many.
+        unsafe { words.set_len(from.len) };
+        Ok(words)
+    }
+
+    fn pin(&self, from: &[u32]) -> Result<Pinned> {
+        let mut start = ptr::null_mut();
+        call!(cuMemHostAlloc(&mut start, size_of_val(from), 0))?;
+        // SAFETY: the allocation is new, and has that size.
+        unsafe { ptr::copy_nonoverlapping(from.as_ptr(), start.cast(), from.len()) };
+        Ok(Pinned(ptr::slice_from_raw_parts_mut(
+            start.cast(),
+            from.len(),
+        )))
+    }
+
+    fn look<R>(&self, pinned: &Pinned, look: impl FnOnce(&[u32]) -> R) -> Result<R> {
+        // SAFETY: it is initialised, and the caller has waited for the copies with it.
+        Ok(look(unsafe { &*pinned.0 }))
+    }
+
+    fn write_pinned(&self, stream: &RawStream, from: &Pinned, to: &mut Buffer) -> Result<()> {
+        copy_in(stream, from.0.cast(), to)
+    }
+
+    fn read_pinned(&self, stream: &RawStream, from: &Buffer, to: &mut Pinned) -> Result<()> {
+        copy_out(stream, from, to.0.cast())
+    }
+
+    fn axpy(&self, stream: &RawStream, a: u32, x: &Buffer, y: &mut Buffer) -> Result<()> {
+        launch_pair(stream, self.axpy, a, x, y)
+    }
+
+    fn add_eleven(&self, stream: &RawStream, x: &[Buffer; 11], y: &mut Buffer) -> Result<()> {
+        let n = y.len as u32;
+        let mut arguments: [_; 13] = std::array::from_fn(|index| match index {
+            0 => argument(&n),
+            12 => argument(&y.address),
+            _ => argument(&x[index - 1].address),
+        });
+        launch(stream, self.add_eleven, n, &mut arguments)
+    }
+
+    fn step(&self, stream: &RawStream, nanoseconds: u32, x: &Buffer, y: &mut Buffer) -> Result<()> {
+        launch_pair(stream, self.step, nanoseconds, x, y)
+    }
+
+    fn capture(&self, stream: &RawStream, body: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        let (mut graph, mut exec) = Default::default();
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        call!(cuStreamBeginCapture_v2(stream.0, mode))?;
+        body().and(call!(cuStreamEndCapture(stream.0, &mut graph)))?;
+        call!(cuGraphInstantiateWithFlags(&mut exec, graph, 0))?;
+        call!(cuGraphDestroy(graph)).map(|()| Graph(exec))
+    }
+
+    fn replay(&self, stream: &RawStream, graph: &Graph) -> Result<()> {
+        call!(cuGraphLaunch(graph.0, stream.0))
+    }
+}
+
+impl Fence {
+    pub fn new() -> Result<Self> {
+        let mut event = CUevent::default();
+        call!(cuEventCreate(
+            &mut event,
+            sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0
+        ))
+        .map(|()| Self(event))
+    }
+
+    pub fn record<L: Library>(&self, library: &L, stream: &L::Stream) -> Result<()> {
+        library
+            .unordered(stream)
+            .map_or(Ok(()), |raw| call!(cuEventRecord(self.0, raw)))
+    }
+
+    pub fn wait<L: Library>(&self, library: &L, stream: &L::Stream) -> Result<()> {
+        library
+            .unordered(stream)
+            .map_or(Ok(()), |raw| call!(cuStreamWaitEvent(raw, self.0, 0)))
+    }
+}
+
+/// Implements `Drop`. A release that fails shows in the next call that is checked, or not at all.
+macro_rules! release {
+    ($($type:ty, $this:ident => $name:ident $arguments:tt;)*) => {$(
+        impl Drop for $type {
+            fn drop(&mut self) {
+                let $this = self;
+                drop(call!($name $arguments));
+            }
+        }
+    )*};
+}
+release! {
+    RawStream, stream => cuStreamDestroy_v2(stream.0);
+    Buffer, buffer => cuMemFreeAsync(buffer.address, buffer.stream);
+    Pinned, pinned => cuMemFreeHost(pinned.0.cast());
+    Graph, graph => cuGraphExecDestroy(graph.0);
+    Fence, fence => cuEventDestroy_v2(fence.0);
+}

@@ -1,0 +1,114 @@
+//! Times the safe API beside the bare driver and cudarc, in one process. See `docs/performance.md`.
+
+mod libraries;
+mod measure;
+mod report;
+mod rig;
+mod rows;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use self::rig::Rig;
+
+const USAGE: &str = "usage: cuda-bench [--json <file>] [--check] [<part of a row's name>]...
+       cuda-bench --table <file>
+
+    --json     also write the figures to this file
+    --check    verify every row once at a small size, and time nothing; this works on the simulator
+    --table    print the tables of an earlier run's file";
+
+#[derive(Default)]
+struct Options {
+    json: Option<PathBuf>,
+    table: Option<PathBuf>,
+    check: bool,
+    filters: Vec<String>,
+}
+
+fn main() -> Result<()> {
+    let options = parse(std::env::args().skip(1))?;
+    let Some(file) = &options.table else {
+        return run(&options);
+    };
+    let read = || report::tables(&report::parse(&std::fs::read(file)?)?);
+    print!(
+        "{}",
+        read().with_context(|| format!("cannot read {}", file.display()))?
+    );
+    Ok(())
+}
+
+fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Options> {
+    let mut options = Options::default();
+    while let Some(argument) = arguments.next() {
+        let mut file = || {
+            arguments
+                .next()
+                .with_context(|| format!("{argument} needs a file\n\n{USAGE}"))
+        };
+        match argument.as_str() {
+            "--json" => options.json = Some(file()?.into()),
+            "--table" => options.table = Some(file()?.into()),
+            "--check" => options.check = true,
+            option if option.starts_with('-') => bail!("unexpected `{option}`\n\n{USAGE}"),
+            _ => options.filters.push(argument),
+        }
+    }
+    ensure!(
+        !options.check || options.json.is_none(),
+        "--check gives no figures for --json"
+    );
+    Ok(options)
+}
+
+fn run(options: &Options) -> Result<()> {
+    let mut rows = rows::all(options.check);
+    if !options.filters.is_empty() {
+        let names: Vec<_> = rows.iter().map(|row| row.name.clone()).collect();
+        rows.retain(|row| options.filters.iter().any(|part| row.name.contains(part)));
+        ensure!(
+            !rows.is_empty(),
+            "no row matches; the rows are {}",
+            names.join(", ")
+        );
+    }
+    let rig = Rig::new(options.check)?;
+    let (mut figures, mut failed) = (Vec::<Value>::new(), Vec::new());
+    for row in &rows {
+        let start = Instant::now();
+        let outcome = catch_unwind(AssertUnwindSafe(|| measure::row(row, &rig)))
+            .unwrap_or_else(|_| Err(anyhow!("it panicked")));
+        match &outcome {
+            Ok(_) if options.check => eprintln!("{}: verified", row.name),
+            Ok(_) => eprintln!(
+                "{}: verified and timed in {:.1?}",
+                row.name,
+                start.elapsed()
+            ),
+            Err(error) => {
+                eprintln!("{}: {error:#}", row.name);
+                failed.push(row.name.as_str());
+            }
+        }
+        figures.push(report::row(row, &outcome));
+    }
+    if !options.check {
+        let report = report::whole(&rig, figures)?;
+        print!("{}", report::tables(&report)?);
+        if let Some(file) = &options.json {
+            std::fs::write(file, report::text(&report))
+                .with_context(|| format!("cannot write {}", file.display()))?;
+        }
+    }
+    ensure!(
+        failed.is_empty(),
+        "these rows failed: {}",
+        failed.join(", ")
+    );
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What a replay costs the host, and what a parallel capture gains.
+
+use anyhow::Result;
+use cuda_driver::CaptureOptions;
+
+use super::{Axpy, On, SHORT};
+use crate::libraries::{Library, after_step};
+use crate::measure::Target::{Rate, WithinPlus};
+use crate::measure::{BARE, Contenders, OURS, Row, Sampler, UNTRACKED, time, verify};
+use crate::rig::Rig;
+
+const SERIAL: &str = "`capture`";
+
+const CHAINS: usize = 8;
+const STEPS: usize = 16;
+
+pub fn rows() -> Vec<Row> {
+    let replay_row = |buffers: usize| {
+        let title = format!("Replay a graph that holds {buffers} buffers");
+        let target = WithinPlus(1.1, BARE, 50.0 * buffers as f64);
+        Row::new(format!("replay-{buffers}"), title, &[target], move |rig| {
+            replays(rig, buffers)
+        })
+    };
+    let title = "Replay 8 chains of 16 kernels of 10 µs from `capture_parallel`";
+    let parallel = Row::new("capture-parallel", title, &[Rate(6.0, SERIAL)], |rig| {
+        Ok(vec![
+            (OURS, chains(rig, true)?),
+            (SERIAL, chains(rig, false)?),
+        ])
+    });
+    vec![replay_row(4), replay_row(1000).set_up_once(), parallel]
+}
+
+/// cudarc cannot capture with its tracking on.
+fn replays(rig: &Rig, buffers: usize) -> Result<Contenders<'_>> {
+    let mut all = vec![
+        (OURS, replay(rig, &rig.ours, buffers)?),
+        (BARE, replay(rig, &rig.bare, buffers)?),
+    ];
+    if let Some([_, untracked]) = &rig.cudarc {
+        all.push((UNTRACKED, replay(rig, untracked, buffers)?));
+    }
+    Ok(all)
+}
+
+/// The graph has a launch for every two buffers.
+fn replay<'a, L: Library>(rig: &'a Rig, library: &'a L, buffers: usize) -> Result<Sampler<'a>> {
+    let stream = library.stream()?;
+    let pairs = (0..buffers / 2).map(|_| Axpy::new(rig, library, &stream));
+    let mut pairs = pairs.collect::<Result<Vec<_>>>()?;
+    let graph = library.capture(&stream, || {
+        pairs
+            .iter_mut()
+            .try_for_each(|pair| pair.launch(library, &stream))
+    })?;
+    let mut state = On {
+        held: (graph, pairs),
+        stream,
+    };
+    let (batch, mut replays) = (rig.scale((200 / buffers).max(4), 1), 0);
+    Ok(Box::new(move |check| {
+        let (stream, (graph, pairs)) = state.parts();
+        let each = time(batch, || library.replay(stream, graph))?;
+        replays += batch;
+        library.synchronize(stream)?;
+        for pair in pairs.iter_mut().filter(|_| check) {
+            pair.launches = replays;
+            pair.finish(rig, library, stream, true)?;
+        }
+        Ok(each)
+    }))
+}
+
+/// Independent chains, written for one stream with a temporary at each step. Timed until the replay has finished.
+fn chains(rig: &Rig, parallel: bool) -> Result<Sampler<'_>> {
+    let (ours, nanoseconds) = (&rig.ours, rig.scale(10_000, 100) as u32);
+    let (stream, data) = (ours.stream()?, rig.random(CHAINS * SHORT));
+    let inputs = data
+        .chunks(SHORT)
+        .map(|x| ours.upload(&stream, x))
+        .collect::<Result<Vec<_>>>()?;
+    let (graph, outputs) =
+        stream.capture_with(&CaptureOptions::new().parallel(parallel), |stream| {
+            let step = |x: &_| {
+                let mut y = ours.allocate(stream, SHORT)?;
+                ours.step(stream, nanoseconds, x, &mut y).map(|()| y)
+            };
+            let chain = |input| (1..STEPS).try_fold(step(input)?, |x, _| step(&x));
+            inputs.iter().map(chain).collect::<Result<Vec<_>>>()
+        })?;
+    let expected = (0..STEPS).fold(data.to_vec(), |x, _| after_step(&x));
+    Ok(Box::new(move |check| {
+        let whole = time(1, || {
+            ours.replay(&stream, &graph)
+                .and_then(|()| ours.synchronize(&stream))
+        })?;
+        for (output, expected) in outputs.iter().zip(expected.chunks(SHORT)).filter(|_| check) {
+            verify(&stream.download(output)?, expected)?;
+        }
+        Ok(whole)
+    }))
+}
