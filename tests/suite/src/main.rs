@@ -15,6 +15,7 @@ mod ordering;
 mod pinned;
 mod random;
 mod streams;
+mod transfers;
 
 fn main() -> std::process::ExitCode {
     cuda_harness::main()
