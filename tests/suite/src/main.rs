@@ -1,5 +1,6 @@
 //! The behaviour suite, which runs on a GPU and on the simulator. One module for each subject.
 
+mod bounded;
 mod common;
 mod contexts;
 mod drops;

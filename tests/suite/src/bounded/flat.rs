@@ -1,0 +1,191 @@
+//! Long loops, whose second half must cost no more than the first.
+
+use cuda_driver::{Context, DeviceBuffer, PinnedBuffer, Result, View};
+use cuda_harness::{TestResult, cuda_test};
+
+use super::heap;
+use crate::common::{Calls, Gpu, HostMemory, HostStream, gpu};
+
+/// The rounds between two looks at the heap.
+const STRIDE: usize = 200;
+
+/// What half of a loop cost. Linear growth doubles the state, and triples the work.
+#[derive(Debug)]
+struct Cost {
+    peak_bytes: u64,
+    /// The streams, events and allocations that the driver has at the end.
+    driver_objects: u64,
+    device_bytes: u64,
+    allocations: u64,
+    driver_calls: u64,
+}
+
+/// Runs `round` with each number up to `rounds`, and never waits for the GPU but for what was dropped.
+fn assert_flat(
+    context: &Context,
+    rounds: usize,
+    mut round: impl FnMut(usize) -> Result<()>,
+) -> TestResult {
+    let start = heap::live_bytes();
+    let mut half = |rounds: std::ops::Range<usize>| -> Result<Cost> {
+        cuda_sim::reset_counts();
+        let (allocations, mut peak) = (heap::allocations(), start);
+        for number in rounds {
+            round(number)?;
+            if number % STRIDE == 0 {
+                context.flush()?;
+                peak = peak.max(heap::live_bytes());
+            }
+        }
+        context.flush()?;
+        let counts = cuda_sim::counts();
+        // How often the background thread asks is a matter of timing, and each question takes these calls.
+        let asking = ["cuEventQuery", "cuCtx", "cuThreadExchange"].map(|name| counts.of(name));
+        Ok(Cost {
+            peak_bytes: peak.abs_diff(start) as u64,
+            allocations: heap::allocations() - allocations,
+            driver_objects: cuda_sim::leaks().iter().map(|kind| kind.count as u64).sum(),
+            device_bytes: cuda_sim::device_memory(0).peak,
+            driver_calls: counts.total() - asking.iter().sum::<u64>(),
+        })
+    };
+    let (first, second) = (half(0..rounds / 2)?, half(rounds / 2..rounds)?);
+    println!("{first:?}\n{second:?}");
+    let flat = |cost: fn(&Cost) -> u64, slack| cost(&second) <= cost(&first) * 5 / 4 + slack;
+    assert!(flat(|cost| cost.peak_bytes, 64 << 10), "the heap grows");
+    assert!(
+        flat(|cost| cost.driver_objects, 1024),
+        "driver objects pile up"
+    );
+    assert!(flat(|cost| cost.device_bytes, 0), "device memory grows");
+    assert!(flat(|cost| cost.allocations, 0), "rounds allocate more");
+    assert!(flat(|cost| cost.driver_calls, 0), "rounds make more calls");
+    Ok(())
+}
+
+/// Ten operations a round: hand-offs, a temporary, views, pinned copies and a replay.
+fn operations(count: usize) -> TestResult {
+    let Gpu {
+        context,
+        a,
+        b,
+        c,
+        k,
+    } = gpu()?;
+    let (weights, mut x, mut y) = (c.zeros(4)?, a.zeros(4)?, b.zeros(4)?);
+    let mut pinned = PinnedBuffer::zeros(&context, 4)?;
+    let (graph, ()) = c.capture(|c| k.add(c, 1, &mut y))?;
+    assert_flat(&context, count / 10, |number| {
+        a.copy(&pinned, &mut x)?;
+        let mut temporary = a.uninit(4)?;
+        k.sum(&a, &weights, &x, &mut temporary)?;
+        k.sum(&b, &weights, &temporary, &mut y)?;
+        drop(temporary);
+        b.fill(1, &mut y.slice_mut(number % 4..))?;
+        graph.launch(&c)?;
+        k.add(&a, 1, &mut x.slice_mut(..number % 4 + 1))?;
+        b.copy(&[2, 3], &mut x.slice_mut(2..))?;
+        c.copy(&y, &mut pinned)
+    })
+}
+
+/// A plug-in that wraps its host's stream, and borrows its memory, on every call.
+fn stream_wraps(count: usize) -> TestResult {
+    let Gpu { context, a, k, .. } = gpu()?;
+    let (host, memory) = (HostStream::new(&context)?, HostMemory::new(&context, 4)?);
+    let (weights, mut out) = (a.zeros(1)?, a.zeros(1)?);
+    assert_flat(&context, count, |_| {
+        let stream = host.lend()?;
+        // SAFETY: the memory outlives the work, and nobody writes it.
+        let input = unsafe { View::borrow_raw(&stream, memory.0, 1) }?;
+        k.sum(&stream, &weights, &input, &mut out)
+    })?;
+    Ok(context.synchronize()?)
+}
+
+fn memory_wraps(count: usize) -> TestResult {
+    let Gpu { context, a, k, .. } = gpu()?;
+    let (memory, released, mut out) =
+        (HostMemory::new(&context, 4)?, Calls::default(), a.zeros(1)?);
+    assert_flat(&context, count, |_| {
+        // SAFETY: the memory outlives the work, and nobody writes it.
+        let input = unsafe { DeviceBuffer::wrap_read_only(&a, memory.0, 1, released.closure()) }?;
+        k.sum(&a, &input, &input, &mut out)
+    })?;
+    assert_eq!(released.count(), count);
+    Ok(())
+}
+
+/// Each stream is a new timeline, and all of them read one buffer that is never written again.
+fn short_lived_streams(count: usize) -> TestResult {
+    let Gpu { context, a, k, .. } = gpu()?;
+    let (weights, mut out) = (a.zeros(1)?, a.zeros(1)?);
+    assert_flat(&context, count, |number| {
+        let stream = match number % 2 {
+            0 => context.create_stream()?,
+            _ => context.per_thread_stream()?,
+        };
+        k.sum(&stream, &weights, &weights, &mut out)
+    })
+}
+
+/// One buffer is written and another read through views that never repeat, on two streams.
+fn distinct_views(count: usize) -> TestResult {
+    let Gpu {
+        context, a, b, k, ..
+    } = gpu()?;
+    let (from, mut to) = (a.zeros(2 * count + 1)?, a.zeros(2 * count)?);
+    assert_flat(&context, count, |number| {
+        let (stream, start) = ([&a, &b][number % 2], 2 * number);
+        let (left, right) = (from.slice(start..=start), from.slice(start + 2..=start + 2));
+        k.sum(stream, &left, &right, &mut to.slice_mut(start..=start))
+    })
+}
+
+fn short_lived_graphs(count: usize) -> TestResult {
+    let Gpu {
+        context, a, b, k, ..
+    } = gpu()?;
+    let (weights, mut out) = (a.zeros(4)?, a.zeros(4)?);
+    assert_flat(&context, count, |_| {
+        let (graph, ()) = a.capture(|a| k.sum(a, &weights, &a.zeros(4)?, &mut out))?;
+        graph.launch(&b)?;
+        drop(graph);
+        context.flush()
+    })
+}
+
+macro_rules! flat {
+    ($($run:ident: $name:ident $count:literal, $long_name:ident $long_count:literal;)*) => {$(
+        #[cuda_test(simulator)]
+        fn $name() -> TestResult {
+            $run($count)
+        }
+
+        #[cuda_test(simulator, long, timeout(3600))]
+        fn $long_name() -> TestResult {
+            $run($long_count)
+        }
+    )*};
+}
+
+flat! {
+    operations:
+        operations_leave_nothing_behind 40_000,
+        a_million_operations_leave_nothing_behind 1_000_000;
+    stream_wraps:
+        wraps_of_a_stream_leave_nothing_behind 6000,
+        a_million_wraps_of_a_stream_leave_nothing_behind 1_000_000;
+    memory_wraps:
+        wraps_of_memory_leave_nothing_behind 4000,
+        a_million_wraps_of_memory_leave_nothing_behind 1_000_000;
+    short_lived_streams:
+        dropped_streams_leave_nothing_behind 10_000,
+        a_hundred_thousand_dropped_streams_leave_nothing_behind 100_000;
+    distinct_views:
+        distinct_views_leave_nothing_behind 12_000,
+        a_hundred_thousand_distinct_views_leave_nothing_behind 100_000;
+    short_lived_graphs:
+        dropped_graphs_leave_nothing_behind 1000,
+        twenty_thousand_dropped_graphs_leave_nothing_behind 20_000;
+}
