@@ -1,5 +1,7 @@
 //! Development tasks, run as `cargo xtask <task>`. Each has its own module.
 
+#[cfg(feature = "public-api")]
+mod api;
 #[cfg(feature = "bindgen")]
 mod bindings;
 mod bundle;
@@ -15,6 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 const USAGE: &str = "usage: cargo xtask <task> [options]
 
 tasks:
+    api         rewrite the snapshots of the public API, or --check them
     bindings    regenerate the driver bindings, or --check them
     bundle      pack tests, examples and benchmarks for a GPU machine without Rust
     ci          run every check that needs no GPU
@@ -36,10 +39,14 @@ fn dispatch() -> Result<()> {
         bail!("no task given\n\n{USAGE}");
     };
     match task.as_str() {
+        #[cfg(feature = "public-api")]
+        "api" => api::run(args),
+        #[cfg(not(feature = "public-api"))]
+        "api" => rerun_with("public-api", task, args),
         #[cfg(feature = "bindgen")]
         "bindings" => bindings::run(args),
         #[cfg(not(feature = "bindgen"))]
-        "bindings" => rerun_with_bindgen(task, args),
+        "bindings" => rerun_with("bindgen", task, args),
         "bundle" => bundle::run(args),
         "ci" => ci::run(args),
         "kernels" => kernels::run(args),
@@ -52,12 +59,12 @@ fn dispatch() -> Result<()> {
     }
 }
 
-/// Runs a task in a build of xtask that has bindgen, which the other tasks need not wait for.
-#[cfg(not(feature = "bindgen"))]
-fn rerun_with_bindgen(task: &str, args: &[String]) -> Result<()> {
+/// Runs a task in a build of xtask that has `feature`, which the other tasks need not wait for.
+#[cfg(not(all(feature = "bindgen", feature = "public-api")))]
+fn rerun_with(feature: &str, task: &str, args: &[String]) -> Result<()> {
     let status = cargo()
         .current_dir(std::env::current_dir()?)
-        .args(["run", "--quiet", "--package=xtask", "--features=bindgen"])
+        .args(["run", "--quiet", "--package=xtask", "--features", feature])
         .args(["--", task])
         .args(args)
         .status()

@@ -1,0 +1,114 @@
+//! `cargo xtask api`: keeps a snapshot of each published library's public API in its `api.txt`.
+//!
+//! The snapshot is what rustdoc shows with every feature on, so the hidden items that only the
+//! macros' expansions use are not part of it. The macros are listed where `cuda-driver` re-exports
+//! them, and the bindings have a ledger of their own.
+
+mod changes;
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use self::changes::Changes;
+use crate::{cargo, root};
+
+const USAGE: &str = "usage: cargo xtask api [--check | --accept]
+    --check   change nothing, and fail if a snapshot differs
+    --accept  write the snapshots even if a released item changes or goes";
+
+const HEADING: &str = "# The released public API, format 1. See `cargo xtask api`.";
+
+/// Each package, and its folder.
+const LIBRARIES: [(&str, &str); 2] = [
+    ("cuda-driver", "cuda-driver"),
+    ("cuda-driver-build", "build-support"),
+];
+
+/// The version of rustdoc's JSON that `public-api` reads, and a Rust that writes it.
+const FORMAT: (u64, &str) = (57, "1.95.0");
+
+/// Marker traits that stable Rust cannot name.
+const UNSTABLE: [&str; 3] = ["Freeze", "StructuralPartialEq", "UnsafeUnpin"];
+
+pub fn run(args: &[String]) -> Result<()> {
+    let (check, accept) = match args {
+        [] => (false, false),
+        [option] if option == "--check" => (true, false),
+        [option] if option == "--accept" => (false, true),
+        _ => bail!("{USAGE}"),
+    };
+    let (mut stale, mut breaks) = (Vec::new(), 0);
+    for (package, folder) in LIBRARIES {
+        let file = format!("{folder}/api.txt");
+        let (released, current) = (read(&file)?, items(package)?);
+        let changes = Changes::between(&released, &current);
+        println!("{file}: {changes}");
+        breaks += changes.breaks();
+        if !changes.is_empty() {
+            stale.push((file, current));
+        }
+    }
+    ensure!(
+        breaks == 0 || accept,
+        "{breaks} of the differences can break code that uses the released API; undo them, or \
+         run `cargo xtask api --accept` and weigh them in the next version number"
+    );
+    ensure!(
+        stale.is_empty() || !check,
+        "the API has grown, and nothing released breaks; record that with `cargo xtask api`"
+    );
+    for (file, items) in stale {
+        let text = format!("{HEADING}\n{}\n", items.join("\n"));
+        fs::write(root().join(&file), text).with_context(|| format!("cannot write {file}"))?;
+        println!("wrote {file}");
+    }
+    Ok(())
+}
+
+/// The items of a snapshot. A library that has none has released nothing.
+fn read(file: &str) -> Result<Vec<String>> {
+    let path = root().join(file);
+    if !path.exists() {
+        return Ok(Vec::new());
+    }
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {file}"))?;
+    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    ensure!(
+        lines.next() == Some(HEADING),
+        "the first line of {file} is not `{HEADING}`"
+    );
+    Ok(lines.map(str::to_owned).collect())
+}
+
+/// One line for each public item that the package has now.
+fn items(package: &str) -> Result<Vec<String>> {
+    // The JSON output is unstable, and turning it on in `target` itself would rebuild much.
+    let target = root().join("target/rustdoc");
+    crate::run(
+        cargo()
+            .env("RUSTC_BOOTSTRAP", "1")
+            .args(["rustdoc", "--quiet", "--lib", "--all-features"])
+            .args(["--package", package, "--target-dir"])
+            .arg(&target)
+            .args(["-Zunstable-options", "--output-format=json"]),
+    )?;
+    let json = target.join(format!("doc/{}.json", package.replace('-', "_")));
+    let text = fs::read(&json).with_context(|| format!("cannot read {}", json.display()))?;
+    let found = &serde_json::from_slice::<Value>(&text)?["format_version"];
+    let (format, rust) = FORMAT;
+    ensure!(
+        *found == format,
+        "this rustdoc writes JSON of format {found}, and the snapshots take format {format}; \
+         run `cargo +{rust} xtask api`"
+    );
+    let api = public_api::Builder::from_rustdoc_json(json)
+        .omit_blanket_impls(true)
+        .build()?;
+    let is_stable = |item: &String| {
+        !(UNSTABLE.iter()).any(|marker| item.contains(&format!("core::marker::{marker} for ")))
+    };
+    let items = api.items().map(ToString::to_string);
+    Ok(items.filter(is_stable).collect())
+}
