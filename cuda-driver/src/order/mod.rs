@@ -29,6 +29,7 @@ mod ranges;
 mod raw_event;
 mod release;
 mod resource;
+mod sanitizer;
 mod submit;
 mod timeline;
 mod timelines;

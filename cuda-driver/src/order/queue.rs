@@ -96,12 +96,9 @@ impl Queue {
                 priority
             ))
         }?;
-        Ok(Self::new(
-            context,
-            raw,
-            Identity::Private(raw),
-            Ownership::Owned,
-        ))
+        let queue = Self::new(context, raw, Identity::Private(raw), Ownership::Owned);
+        // SAFETY: the stream is new.
+        unsafe { timelines::brief(context, raw) }.map(|()| queue)
     }
 
     /// A stream whose handle someone else has.
@@ -130,13 +127,16 @@ impl Queue {
         // All wraps of one stream share a timeline, and so need no waits between them. The per-thread
         // handle is no one stream, and asking a capturing stream for its id can break the capture.
         let mut identity = Identity::Unknown;
-        // SAFETY: as above.
         if raw != CU_STREAM_PER_THREAD
+        // SAFETY: as above.
             && unsafe { is_capturing(raw) }.is_ok_and(|capturing| !capturing)
         {
             let mut id = 0;
             // SAFETY: as above.
-            unsafe { call!(cuStreamGetId(raw, &mut id)) }?;
+            unsafe {
+                call!(cuStreamGetId(raw, &mut id))?;
+                timelines::brief(context, raw)?;
+            }
             identity = Identity::Known(id);
         }
         Ok(Self::new(context, raw, identity, ownership))

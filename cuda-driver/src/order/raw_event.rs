@@ -1,5 +1,6 @@
 //! A driver event with no policy.
 
+use super::sanitizer;
 use crate::context::RawContext;
 use crate::driver::{call, log_failure};
 use crate::error::{ErrorKind, Result};
@@ -64,7 +65,11 @@ impl RawEvent {
     pub(crate) fn query(&self) -> Result<bool> {
         let _entered = self.context.enter()?;
         // SAFETY: the event is alive.
-        unsafe { call!(check_ready, cuEventQuery(self.handle)) }
+        let finished = unsafe { call!(check_ready, cuEventQuery(self.handle)) }?;
+        if finished && sanitizer::is_watching() {
+            self.synchronize()?;
+        }
+        Ok(finished)
     }
 
     pub(crate) fn synchronize(&self) -> Result<()> {

@@ -8,6 +8,7 @@ use super::access::{Access, Operation, targets};
 use super::loan::{self, Holder, Loan};
 use super::queue::{Queue, SubmitState, uncapturable};
 use super::resource::{Kind, Resource};
+use super::timelines;
 use super::uses::{Use, Uses};
 use crate::error::{Error, Result};
 use crate::sync::{MutexGuard, thread_id};
@@ -152,6 +153,8 @@ impl Queue {
         // The per-thread handle names another stream on each thread, so its operations are chained by hand.
         if self.raw == CU_STREAM_PER_THREAD {
             conflicts.add(&self.latest());
+            // SAFETY: the stream is alive, and is not capturing.
+            unsafe { timelines::brief(&self.context, self.raw) }?;
         }
         for other in conflicts.iter() {
             other.timeline.start_marking();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::release::Patience;
+use super::sanitizer::{self, Witness};
 use super::timeline::Timeline;
 use super::uses::{Use, Uses};
 use crate::background::Readiness;
@@ -34,7 +35,7 @@ enum Key {
 }
 
 #[derive(Default)]
-struct Timelines(Mutex<List>);
+struct Timelines(Mutex<List>, Witness);
 
 #[derive(Default)]
 struct List {
@@ -45,6 +46,23 @@ struct List {
 
 fn list(context: &Context) -> &Mutex<List> {
     &context.service(Layer::Order, Timelines::default).0
+}
+
+/// Under compute-sanitizer, passes what the host knows on to a stream that may be new.
+///
+/// # Safety
+/// `stream` must be alive and not capturing.
+pub(super) unsafe fn brief(context: &Context, stream: CUstream) -> Result<()> {
+    if !sanitizer::is_watching() {
+        return Ok(());
+    }
+    // SAFETY: the caller vouches for the stream, and a service is dropped before its context.
+    unsafe {
+        context
+            .service(Layer::Order, Timelines::default)
+            .1
+            .brief(context.raw(), stream)
+    }
 }
 
 /// The timeline for a new queue, which is counted in.

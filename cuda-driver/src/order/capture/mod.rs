@@ -321,10 +321,10 @@ unsafe fn info(stream: CUstream) -> Result<Info> {
             "the stream's capture was broken by a call that the driver does not allow in one",
         ));
     }
-    // SAFETY: the driver's array holds `count` nodes until the next call on the stream.
     let tail = if count == 0 {
         Vec::new()
     } else {
+        // SAFETY: the driver's array holds `count` nodes until the next call on the stream.
         unsafe { std::slice::from_raw_parts(nodes, count) }.to_vec()
     };
     Ok(Info { id, graph, tail })
