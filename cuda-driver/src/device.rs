@@ -9,7 +9,8 @@ use crate::sys::{self, CUdevice, CUdevice_attribute};
 
 /// One GPU.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// for device in cuda_driver::Device::all()? {
 ///     println!("{}: sm {}", device.name()?, device.compute_capability()?);
 /// }

@@ -20,7 +20,8 @@ use crate::sys::{CUevent, CUevent_flags, CUresult};
 /// Buffers are ordered without events. These are for timing, and for work that the library does not see.
 /// Clones are cheap and refer to the same event.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// # let context = cuda_driver::Context::primary(0)?;
 /// # let stream = context.create_stream()?;
 /// let (start, end) = (context.create_timed_event()?, context.create_timed_event()?);

@@ -26,7 +26,8 @@ static PRIMARY: Mutex<BTreeMap<usize, Weak<Shared>>> = Mutex::new(BTreeMap::new(
 /// Clones are cheap and work from any thread. Everything made from a context keeps it alive. No call
 /// leaves the thread's current context changed. Two contexts are equal when they are the same driver context.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// let context = cuda_driver::Context::primary(0)?;
 /// let stream = context.create_stream()?;
 /// # Ok::<(), cuda_driver::Error>(())

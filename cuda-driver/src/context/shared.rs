@@ -73,8 +73,8 @@ impl Shared {
         RELEASES.when(raw.id, poll, move || {
             drop(services);
             let result = match ownership {
-                // SAFETY: this undoes our own retain.
                 Ownership::Owned if primary => {
+                    // SAFETY: this undoes our own retain.
                     insist(|| unsafe { call!(cuDevicePrimaryCtxRelease_v2(device.as_raw())) })
                 }
                 // SAFETY: the context is ours, and nothing refers to it any more.

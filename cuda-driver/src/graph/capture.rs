@@ -56,7 +56,8 @@ impl Stream {
     /// [waiting](Self::wait_stream) for this one, and is joined back at the end. Until then, other threads' calls
     /// on those streams fail, as does work elsewhere that conflicts with the captured work.
     ///
-    /// ```no_run
+    /// ```
+    /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
     /// # let stream = cuda_driver::Context::primary(0)?.create_stream()?;
     /// let mut x = stream.zeros::<u32>(2)?;
     /// let (graph, copy) = stream.capture(|stream| stream.upload(&x))?;

@@ -23,7 +23,8 @@ const MAPPED_FROM: usize = 1 << 20;
 ///
 /// On a device without virtual memory management the arena cannot grow in one piece, so capture the largest graph first.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// # use cuda_driver::CaptureOptions;
 /// # let context = cuda_driver::Context::primary(0)?;
 /// # let stream = context.create_stream()?;

@@ -21,7 +21,8 @@ use crate::sys::CUdeviceptr;
 /// happen in the order of the calls wherever they touch the same bytes. Dropping it never waits: the memory is
 /// released after the last of them.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// # let stream = cuda_driver::Context::primary(0)?.create_stream()?;
 /// let x = stream.upload(&[1.0f32, 2.0, 3.0])?;
 /// let mut y = stream.zeros::<f32>(4)?;

@@ -100,7 +100,8 @@ impl Stream {
     /// It takes the same ends as [`copy`](Self::copy), and returns and is captured likewise.
     /// The gaps between the rows are left alone, but are ordered as if they were used.
     ///
-    /// ```no_run
+    /// ```
+    /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
     /// # use cuda_driver::Copy2d;
     /// # let stream = cuda_driver::Context::primary(0)?.create_stream()?;
     /// let matrix = stream.upload(&[1, 2, 3, 4, 5, 6])?;

@@ -66,8 +66,8 @@ impl<'a, T: Pod> ReadGuard<'a, T> {
     /// # Safety
     /// `region` must be `len` pinned elements that are borrowed for `'a`, and `loan` its loan for reading, waited for.
     unsafe fn new(region: Region<'a>, len: usize, loan: Loan) -> Self {
-        // SAFETY: earlier writes have finished, the borrow keeps calls from adding any, and the loan keeps replays away.
         Self {
+            // SAFETY: earlier writes have finished, the borrow keeps calls from adding any, and the loan keeps replays away.
             elements: unsafe { std::slice::from_raw_parts(first(region), len) },
             _loan: loan,
         }
@@ -78,8 +78,8 @@ impl<'a, T: Pod> WriteGuard<'a, T> {
     /// # Safety
     /// `region` must be `len` pinned elements that are borrowed mutably for `'a`, and `loan` its loan for writing, waited for.
     unsafe fn new(region: Region<'a>, len: usize, loan: Loan) -> Self {
-        // SAFETY: earlier work has finished, the borrow keeps calls from adding any, and the loan keeps replays away.
         Self {
+            // SAFETY: earlier work has finished, the borrow keeps calls from adding any, and the loan keeps replays away.
             elements: unsafe { std::slice::from_raw_parts_mut(first(region), len) },
             _loan: loan,
         }

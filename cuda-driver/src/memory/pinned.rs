@@ -25,7 +25,8 @@ use crate::sys;
 /// [`read`](Self::read) and [`write`](Self::write), which wait for the copies that they conflict with.
 /// Dropped buffers are cached, so only the first of a size pays for pinning.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// # let context = cuda_driver::Context::primary(0)?;
 /// # let stream = context.create_stream()?;
 /// let mut host = cuda_driver::PinnedBuffer::<f32>::zeros(&context, 1024)?;

@@ -46,7 +46,8 @@ impl Stream {
     /// The `unsafe` code in `body` must use the addresses only in work that it queues on this stream (or joins back
     /// to it) before it returns, must not write through a `*const`, and must end any capture that it begins.
     ///
-    /// ```no_run
+    /// ```
+    /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
     /// # use cuda_driver::sys::CUstream;
     /// # unsafe fn scale(_: CUstream, _: usize, _: *const f32, _: *mut f32) -> i32 { 0 }
     /// # let stream = cuda_driver::Context::primary(0)?.create_stream()?;

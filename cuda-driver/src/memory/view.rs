@@ -34,7 +34,8 @@ pub struct View<'a, T, L = OnDevice> {
 
 /// A range of a buffer that operations may write, like `&mut [T]`.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// # let context = cuda_driver::Context::primary(0)?;
 /// # let (first, second) = (context.create_stream()?, context.create_stream()?);
 /// let mut x = first.zeros::<u32>(4)?;

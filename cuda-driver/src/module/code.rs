@@ -171,7 +171,7 @@ impl Drop for Handle {
         let (raw, context) = (self.raw, self.context.clone());
         // Unloading waits for running kernels and would break a capture, so it is not done here.
         after_all_work(&self.context, move || {
-            let unloaded = context.enter().and_then(|_current| {
+            let unloaded = context.raw().release(|| {
                 // SAFETY: nothing refers to the module any more, and its launches have finished.
                 unsafe { call!(cuModuleUnload(raw)) }
             });

@@ -20,7 +20,8 @@ use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream};
 /// there it runs in the order of the calls, with no event to place. Clones are cheap, refer to the same stream,
 /// and work from any thread.
 ///
-/// ```no_run
+/// ```
+/// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 /// # let context = cuda_driver::Context::primary(0)?;
 /// let (first, second) = (context.create_stream()?, context.create_stream()?);
 /// let mut x = first.zeros::<u32>(4)?;

@@ -22,8 +22,8 @@ fn wrapped_memory_is_valid_after_the_stream_or_event_that_was_named() -> TestRes
     let stream = host.lend()?;
     for (value, ready) in [(1, Ready::from(&stream)), (2, Ready::from(&event))] {
         g.k.spin(&stream, SLOW)?;
-        // SAFETY: the memory and the stream are ours.
         g.context
+            // SAFETY: the memory and the stream are ours.
             .with_current(|| unsafe { raw!(cuMemsetD32Async(memory.0, value, 4, host.0)) })?;
         stream.record(&event)?;
         // SAFETY: the memory outlives the buffer, which is closed.

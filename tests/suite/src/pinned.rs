@@ -79,8 +79,8 @@ fn dropped_buffers_are_reused_zeroed_and_write_combining_is_opt_in() -> TestResu
     assert_eq!(*second.read()?, [0; 4990]);
     if !on_simulator() {
         let mut flags = 0;
-        // SAFETY: the memory is pinned, and the output is writable.
         g.context
+            // SAFETY: the memory is pinned, and the output is writable.
             .with_current(|| unsafe { raw!(cuMemHostGetFlags(&mut flags, first_at.cast())) })?;
         assert_eq!(flags & cuda_driver::sys::CU_MEMHOSTALLOC_WRITECOMBINED, 0);
     }

@@ -87,8 +87,8 @@ const CASES: &[Case] = &[
     ("download_async", Refused("PinnedBuffer"), |s, it| {
         pollster::block_on(s.download_async(&it.x)).map(drop)
     }),
-    // SAFETY: `y` holds 4 elements.
     ("with_raw", Captured(10), |s, it| {
+        // SAFETY: `y` holds 4 elements.
         s.with_raw(&mut it.y, |s, y| unsafe {
             raw!(cuMemsetD32Async(y as u64, 10, 4, s))
         })
@@ -152,22 +152,22 @@ const CASES: &[Case] = &[
     ("into_raw", Refused("before the capture"), |s, it| {
         Ok(it.g.b.zeros::<u8>(1)?.into_raw(s).map(drop)?)
     }),
-    // SAFETY: `x` outlives the view, and nothing writes it.
     ("borrow_raw", Refused("release closure"), |s, it| {
         s.copy(
+            // SAFETY: `x` outlives the view, and nothing writes it.
             &unsafe { View::borrow_raw(s, it.x.as_raw(), 4)? },
             &mut it.y,
         )
     }),
-    // SAFETY: the test waits for the replay before it drops `x`, and nothing writes it.
     ("wrap_read_only", Captured(1), |s, it| {
         s.copy(
+            // SAFETY: the test waits for the replay before it drops `x`, and nothing writes it.
             &unsafe { DeviceBuffer::wrap_read_only(s, it.x.as_raw(), 4, drop)? },
             &mut it.y,
         )
     }),
-    // SAFETY: `s` outlives the second handle.
     ("as_raw", Captured(1), |s, it| {
+        // SAFETY: `s` outlives the second handle.
         unsafe { Stream::borrow_raw(s.context(), s.as_raw())? }.copy(&it.x, &mut it.y)
     }),
     ("priority", Unaffected, |s, _| s.priority().map(drop)),
