@@ -7,7 +7,7 @@ use std::{env, fs, panic, process};
 use cuda_driver::{Context, Device, Driver, Error, ErrorKind, sys};
 use cuda_harness::{TestResult, child, cuda_test, entry, library, output};
 
-const OVERRIDE: &str = "CUDA_DRIVER_LIBRARY";
+pub const OVERRIDE: &str = "CUDA_DRIVER_LIBRARY";
 
 /// A program built with `panic = "abort"` that asks for the device count.
 #[entry]
@@ -35,33 +35,33 @@ fn count_devices_searching(folder: &Folder) -> Command {
 }
 
 #[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
+pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "`{part}` is missing from: {text}");
     }
 }
 
-fn no_system_driver() -> bool {
+pub fn no_system_driver() -> bool {
     // SAFETY: the machine's driver is trusted.
     cfg!(target_os = "linux") && unsafe { sys::Driver::load() }.is_err()
 }
 
-fn on_linux() -> bool {
+pub fn on_linux() -> bool {
     cfg!(target_os = "linux")
 }
 
 /// A folder for this process's libraries, with an awkward name.
-struct Folder(PathBuf);
+pub struct Folder(PathBuf);
 
 impl Folder {
-    fn new() -> TestResult<Self> {
+    pub fn new() -> TestResult<Self> {
         let path = env::temp_dir().join(format!("cuda suite é {}", process::id()));
         fs::create_dir_all(&path)?;
         Ok(Self(path))
     }
 
     /// Builds a library that answers as the toolkit's stub does.
-    fn add_stub(&self) -> TestResult<String> {
+    pub fn add_stub(&self) -> TestResult<String> {
         let (source, stub) = (self.0.join("stub.c"), self.0.join("libcuda.so"));
         fs::write(&source, "int cuInit(unsigned flags) { return 34; }\n")?;
         output(

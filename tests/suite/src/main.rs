@@ -3,6 +3,7 @@
 mod bounded;
 mod common;
 mod contexts;
+mod doctor;
 mod drops;
 mod foreign_memory;
 mod futures;
