@@ -20,6 +20,8 @@
 //! | `CUDA_DRIVER_PREBUILT` | `update` rewrites the prebuilt folder; `ignore` compiles without it. |
 //! | `NVCC`, `CUDA_HOME`, `CUDA_PATH`, `CUDA_ROOT`, `CONDA_PREFIX`, `PATH` | Where nvcc is looked for, in this order. |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 #[cfg(feature = "compile")]
 mod compile;
 mod error;

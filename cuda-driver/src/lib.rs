@@ -4,6 +4,8 @@
 //! the host, this library makes the GPU keep that order wherever two operations touch the same bytes, and everything
 //! else overlaps. Start at [`Context::primary`], then [`Stream`] and [`DeviceBuffer`].
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod background;
 mod context;
 mod device;
