@@ -89,6 +89,8 @@ fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
         checks.push((name, Box::new(|| pass(&mut cargo_with(arguments)))));
     }
     checks.push(("rustdoc", Box::new(rustdoc)));
+    checks.push(("schedules", Box::new(schedules)));
+    checks.push(("address", Box::new(address_sanitizer)));
     checks.push(("exports", Box::new(exports)));
     checks.push(("compilers", Box::new(compilers)));
     for (name, target) in PLATFORMS {
@@ -110,6 +112,27 @@ fn pass(command: &mut Command) -> Result<Outcome> {
 fn rustdoc() -> Result<Outcome> {
     let mut command = cargo_with("doc --workspace --exclude xtask --all-features --no-deps");
     pass(command.env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+/// Has its own target folder, as the next does, since other flags rebuild everything.
+fn schedules() -> Result<Outcome> {
+    let mut command = cargo_with("test --package cuda-schedules --target-dir target/schedules");
+    pass(command.env("RUSTFLAGS", "--cfg shuttle"))
+}
+
+fn address_sanitizer() -> Result<Outcome> {
+    if !cfg!(target_os = "linux") {
+        return Ok(Outcome::Skipped("needs Linux".into()));
+    }
+    // Naming the target keeps the flag away from macros and build scripts.
+    let host = output(Command::new("rustc").arg("--print=host-tuple"))?;
+    let mut command = cargo_with("test --package cuda-suite --target-dir target/address");
+    command.args(["--target", host.trim_end()]).envs([
+        ("RUSTFLAGS", "-Zsanitizer=address"),
+        ("RUSTC_BOOTSTRAP", "1"),
+        ("CUDA_DRIVER_TEST", "sim"),
+    ]);
+    pass(&mut command)
 }
 
 fn exports() -> Result<Outcome> {
