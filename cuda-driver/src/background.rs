@@ -23,7 +23,7 @@ pub(crate) static WAKES: Worker = Worker::new(
 /// How long exit waits for a driver call that a background thread has begun.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
-thread_local! {
+crate::sync::per_thread! {
     /// The ticket of the job that this thread is running. Jobs that it queues inherit it.
     static RUNNING: Cell<Option<u64>> = const { Cell::new(None) };
 }
@@ -123,7 +123,7 @@ impl Worker {
     }
 
     fn start(&'static self, state: &mut State) -> Result<()> {
-        if !state.started {
+        if !state.started && !cfg!(shuttle) {
             std::thread::Builder::new()
                 .name(self.name.into())
                 .spawn(|| self.work())
@@ -157,12 +157,30 @@ impl Worker {
         {
             process::check()?;
             self.start(&mut state)?;
-            state = self
-                .progressed
-                .wait(state)
-                .unwrap_or_else(PoisonError::into_inner);
+            state = self.await_progress(state);
         }
         Ok(())
+    }
+
+    #[cfg(not(shuttle))]
+    fn await_progress<'a>(&'a self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        let woken = self.progressed.wait(state);
+        woken.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The model checker allows no real thread, so there whoever flushes does the work.
+    #[cfg(shuttle)]
+    fn await_progress<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        let jobs = std::mem::take(&mut state.incoming);
+        drop(state);
+        for mut job in jobs {
+            match (job.poll)() {
+                Readiness::Pending => self.lock().incoming.push(job),
+                readiness => self.finish(job, matches!(readiness, Readiness::Ready)),
+            }
+        }
+        shuttle::thread::yield_now();
+        self.lock()
     }
 
     fn work(&self) {

@@ -13,7 +13,7 @@ const EXITING: u8 = 2;
 
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 
-thread_local! {
+crate::sync::per_thread! {
     // No destructor, so it can be read while the thread's other locals are dropped.
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
