@@ -168,6 +168,10 @@ impl Code {
 
 impl Drop for Handle {
     fn drop(&mut self) {
+        // Under compute-sanitizer an unload breaks any open capture, so it is left to the context's end.
+        if crate::order::under_sanitizer() {
+            return;
+        }
         let (raw, context) = (self.raw, self.context.clone());
         // Unloading waits for running kernels and would break a capture, so it is not done here.
         after_all_work(&self.context, move || {

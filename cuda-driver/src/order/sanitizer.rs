@@ -18,7 +18,7 @@ use crate::sys::{CUstream, CUstream_flags};
 
 /// Whether compute-sanitizer started this process.
 #[inline]
-pub(super) fn is_watching() -> bool {
+pub(crate) fn is_watching() -> bool {
     static WATCHING: LazyLock<bool> = LazyLock::new(|| {
         std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"NV_SANITIZER_"))
     });

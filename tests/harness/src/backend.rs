@@ -153,6 +153,11 @@ pub fn under_sanitizer() -> bool {
     *WATCHED
 }
 
+/// Whether the sanitizer was started for the [branching](crate::Test::branching) tests, and no others.
+pub(crate) fn in_branching_pass() -> bool {
+    env::var_os("CUDA_DRIVER_TEST_SANITIZER").is_some_and(|pass| pass == "branching")
+}
+
 /// The raw functions of the driver that this test runs on, to play the part of another library.
 ///
 /// # Panics

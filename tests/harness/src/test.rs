@@ -6,7 +6,7 @@ use std::{fmt, iter};
 
 use cuda_sim::Config;
 
-use crate::backend::{Backend, under_sanitizer};
+use crate::backend::{Backend, in_branching_pass, under_sanitizer};
 
 /// What a test returns. It may also return nothing, or any other `Result` of an error.
 pub type TestResult<T = ()> = Result<T, Box<dyn Error>>;
@@ -28,6 +28,7 @@ pub struct Test {
     pub(crate) may_leak: bool,
     pub(crate) is_long: bool,
     sanitizable: bool,
+    branching: bool,
     seconds: Option<u64>,
 }
 
@@ -49,6 +50,7 @@ impl Test {
             may_leak: false,
             is_long: false,
             sanitizable: true,
+            branching: false,
             seconds: None,
         }
     }
@@ -93,6 +95,13 @@ impl Test {
     /// Does not run under compute-sanitizer, because it faults on purpose or relies on overlap.
     pub const fn not_sanitized(mut self) -> Self {
         self.sanitizable = false;
+        self
+    }
+
+    /// Replays a graph that has branches. compute-sanitizer's tracking of stream-ordered memory does not follow
+    /// those, and reports races in any program that has one, so this test is sanitized without that tracking.
+    pub const fn branching(mut self) -> Self {
+        self.branching = true;
         self
     }
 
@@ -144,6 +153,9 @@ impl Test {
             (Some(Backend::Simulator), Backend::Gpu) => Some("needs the simulator"),
             (_, Backend::Gpu) if gpus < self.devices => Some("needs two GPUs"),
             _ if !self.sanitizable && under_sanitizer() => Some("not under compute-sanitizer"),
+            _ if under_sanitizer() && self.branching != in_branching_pass() => {
+                Some("in the sanitizer's other pass")
+            }
             _ => None,
         }
     }

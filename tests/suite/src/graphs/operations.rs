@@ -265,7 +265,7 @@ fn check(&(name, ref outcome, operation): &Case, parallel: bool) -> TestResult {
     Ok(())
 }
 
-#[cuda_test]
+#[cuda_test(branching)]
 fn every_operation_is_captured_or_refused_with_an_alternative() -> TestResult {
     let _open = gpu()?;
     CASES
@@ -276,7 +276,7 @@ fn every_operation_is_captured_or_refused_with_an_alternative() -> TestResult {
 #[cuda_test]
 fn the_table_has_every_method_of_a_stream() -> TestResult {
     // These make or give up a handle, and queue nothing.
-    let mut known = BTreeSet::from(["from_raw", "wrap", "close", "context"]);
+    let mut known = BTreeSet::from(["from_raw", "wrap", "close", "context", "clone", "fmt"]);
     known.extend(CASES.iter().map(|case| case.0));
     let api = std::fs::read_to_string(workspace_root().join("cuda-driver/api.txt"))?;
     let methods: Vec<_> = api

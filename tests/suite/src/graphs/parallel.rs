@@ -17,7 +17,7 @@ fn chains(g: &Gpu, stream: &Stream, input: &DeviceBuffer<u32>) -> Result<Vec<Dev
         .collect()
 }
 
-#[cuda_test]
+#[cuda_test(branching)]
 fn independent_chains_get_no_edges_between_them() -> TestResult {
     let g = gpu()?;
     let input = g.a.upload(&[2u32; 4])?;
@@ -34,7 +34,7 @@ fn independent_chains_get_no_edges_between_them() -> TestResult {
     Ok(())
 }
 
-#[cuda_test]
+#[cuda_test(branching)]
 fn a_writer_waits_for_every_reader_and_disjoint_views_for_nothing() -> TestResult {
     let g = gpu()?;
     let (mut x, mut y) = (g.a.zeros::<u32>(2)?, g.a.zeros::<u32>(4)?);
@@ -52,7 +52,7 @@ fn a_writer_waits_for_every_reader_and_disjoint_views_for_nothing() -> TestResul
     Ok(())
 }
 
-#[cuda_test]
+#[cuda_test(branching)]
 fn a_raw_call_keeps_its_place_and_frees_temporaries_for_reuse() -> TestResult {
     let g = gpu()?;
     let (mut x, mut y) = (g.a.zeros::<u32>(4)?, g.a.zeros::<u32>(4)?);

@@ -128,7 +128,7 @@ fn an_error_or_a_panic_ends_the_capture_on_every_stream() -> TestResult {
     Ok(())
 }
 
-#[cuda_test]
+#[cuda_test(branching)]
 fn forked_streams_are_ordered_by_their_buffers_and_joined_at_the_end() -> TestResult {
     let g = gpu()?;
     let (mut x, mut y, event) = (
