@@ -1,0 +1,17 @@
+cuda-driver-signatures 1
+source kernels/blas.cu
+format ptx
+image dc839722b28e0dc4fd90aaceecabb94a
+options b44019b810e16417bad6e31ef68211a1
+kernel saxpy saxpy
+  param 4 4 integer
+    type signed 4 4 mut int
+  param 4 4 float
+    type float 4 4 mut float
+  param 8 8 integer
+    type pointer 8 8 mut const float*
+    type float 4 4 const const float
+  param 8 8 integer
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
+end

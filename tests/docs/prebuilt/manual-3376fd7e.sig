@@ -1,0 +1,28 @@
+cuda-driver-signatures 1
+source kernels/manual.cu
+format ptx
+image a2aae22b9f1a9d0d189c116b84bd19f7
+options 99aa06d3014798d86001c324468d497f
+input bfbc079a2d2f0ca71c3d0d2d2d7810f0 ./kernels/manual.cu
+kernel run run
+  param 4 4 integer
+    type unsigned 4 4 mut unsigned int
+  param 24 8 bytes
+    type struct 24 8 mut Job
+kernel affine_f32 affine_f32
+  param 8 8 integer
+    type unsigned 8 8 mut unsigned long
+  param 4 4 float
+    type float 4 4 mut float
+  param 8 8 integer
+    type pointer 8 8 mut const float*
+    type float 4 4 const const float
+  param 8 8 integer
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
+variable COEFFICIENTS constant 12 4 bytes COEFFICIENTS
+    type array 12 4 mut float[3]
+    type float 4 4 mut float
+variable hits global 4 4 integer hits
+    type unsigned 4 4 mut unsigned int
+end
