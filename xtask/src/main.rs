@@ -6,6 +6,7 @@ mod api;
 mod bindings;
 mod bundle;
 mod ci;
+mod install;
 mod kernels;
 mod toolkit;
 
@@ -21,9 +22,18 @@ tasks:
     bindings    regenerate the driver bindings, or --check them
     bundle      pack tests, examples and benchmarks for a GPU machine without Rust
     ci          run every check that needs no GPU
+    install     run the README's program in a new crate, from git and from the packages
     kernels     rebuild the committed PTX with clang, or --check it
     toolkit     install the pinned nvcc under target/ and print its path
 ";
+
+/// The packages that are published, and so have to build everywhere.
+const PUBLISHED: [&str; 4] = [
+    "libcuda-sys",
+    "cuda-driver",
+    "cuda-driver-macros",
+    "cuda-driver-build",
+];
 
 fn main() -> ExitCode {
     let Err(error) = dispatch() else {
@@ -49,6 +59,7 @@ fn dispatch() -> Result<()> {
         "bindings" => rerun_with("bindgen", task, args),
         "bundle" => bundle::run(args),
         "ci" => ci::run(args),
+        "install" => install::run(args),
         "kernels" => kernels::run(args),
         "toolkit" => toolkit::run(args),
         "help" | "--help" | "-h" => {
