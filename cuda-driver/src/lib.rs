@@ -13,6 +13,8 @@ mod driver;
 mod error;
 mod event;
 mod graph;
+#[cfg(any(feature = "arrow", feature = "dlpack"))]
+mod interop;
 mod launch;
 mod memory;
 mod module;
@@ -31,6 +33,10 @@ pub use self::driver::{Driver, Version};
 pub use self::error::{Error, ErrorKind, IntoRawError, Result};
 pub use self::event::Event;
 pub use self::graph::{CaptureOptions, Graph};
+#[cfg(feature = "arrow")]
+pub use self::interop::arrow;
+#[cfg(feature = "dlpack")]
+pub use self::interop::dlpack;
 pub use self::launch::macros::{Param, kernels};
 #[doc(hidden)]
 pub use self::launch::private as __private;

@@ -1,0 +1,156 @@
+//! Giving an array to someone else.
+//!
+//! The consumer may move the struct, and move children out of it. So nothing points into a struct, and each has
+//! private data of its own that keeps its buffers.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use arrow_schema::Field;
+use arrow_schema::ffi::FFI_ArrowSchema;
+
+use super::abi::{ArrowArray, ArrowDeviceArray};
+use super::array::{Body, DeviceArray};
+use super::from_arrow;
+use super::strings::Text;
+use crate::error::{Doing, Error, Result};
+use crate::event::Event;
+use crate::interop::{CUDA, lend};
+use crate::memory::{AsView, DeviceBuffer};
+use crate::order::Loan;
+use crate::process;
+use crate::stream::Stream;
+use crate::sys::CUevent;
+
+/// What `private_data` points to.
+struct Private {
+    buffers: Vec<*const c_void>,
+    children: Vec<ArrowArray>,
+    child_pointers: Vec<*mut ArrowArray>,
+    _loans: Vec<Loan>,
+    _array: DeviceArray,
+    _event: Arc<SyncEvent>,
+}
+
+struct SyncEvent {
+    /// What `sync_event` points to.
+    handle: CUevent,
+    event: Event,
+}
+
+impl DeviceArray {
+    /// Shares the array with someone else. `stream` waits for the work that writes it, and `sync_event` is
+    /// recorded there. The host does not wait, and the stream is not kept.
+    ///
+    /// No event comes back, so the consumer must call `release` only when its work on the array has finished, or
+    /// the memory may be reused under that work. It may do so on any thread, in a driver callback, or never.
+    /// Until then, launching a graph of ours that writes the memory is an error. If someone else is capturing
+    /// `stream`, the event belongs to that capture, and the graph keeps the memory.
+    ///
+    /// # Errors
+    /// If a buffer is not in the stream's context, the stream is in our own capture, or the driver fails.
+    pub fn export(&self, stream: &Stream) -> Result<(ArrowDeviceArray, FFI_ArrowSchema)> {
+        let field = Field::new("", self.data_type.clone(), true);
+        let schema = FFI_ArrowSchema::try_from(field).map_err(from_arrow);
+        schema
+            .and_then(|schema| Ok((export(self, stream)?, schema)))
+            .doing("export an Arrow array")
+    }
+
+    /// The buffers that are ours to order, not counting the children's.
+    fn buffers(&self) -> impl Iterator<Item = &DeviceBuffer<u8>> {
+        let [first, second] = match &*self.body {
+            Body::Values(values) => [Some(values), None],
+            Body::Strings { offsets, text } => match text {
+                Text::Known(text) => [Some(offsets), Some(text)],
+                Text::Imported { .. } => [Some(offsets), None],
+            },
+            Body::Struct(_) => [None, None],
+        };
+        [self.validity.as_deref(), first, second]
+            .into_iter()
+            .flatten()
+    }
+}
+
+pub(super) fn export(array: &DeviceArray, stream: &Stream) -> Result<ArrowDeviceArray> {
+    let event = stream.context().create_event()?;
+    let handle = event.as_raw();
+    let sync = Arc::new(SyncEvent { handle, event });
+    let array = describe(array, stream, &sync)?;
+    stream.record(&sync.event)?;
+    Ok(ArrowDeviceArray {
+        array,
+        device_id: stream.context().device().ordinal() as i64,
+        device_type: CUDA as i32,
+        sync_event: ptr::from_ref(&sync.handle).cast_mut().cast(),
+        reserved: [0; 3],
+    })
+}
+
+fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Result<ArrowArray> {
+    if let Some(other) = array.buffers().find(|it| it.context() != stream.context()) {
+        return Err(Error::invalid(format!(
+            "a buffer belongs to {:?} and the stream to {:?}; an array is on one device",
+            other.context(),
+            stream.context()
+        )));
+    }
+    let reads: Vec<_> = array.buffers().map(|it| it.region().read()).collect();
+    let mut addresses = vec![array.validity.as_ref().map_or(0, |it| it.as_raw())];
+    match &*array.body {
+        Body::Values(values) => addresses.push(values.as_raw()),
+        Body::Strings { offsets, text } => addresses.extend([offsets.as_raw(), text.address()]),
+        Body::Struct(_) => {}
+    }
+    let pointer = |address| ptr::with_exposed_provenance(address as usize);
+    let child = |child| describe(child, stream, event);
+    let private = Box::into_raw(Box::new(Private {
+        buffers: addresses.into_iter().map(pointer).collect(),
+        _loans: lend(stream, &reads)?,
+        children: array
+            .body
+            .children()
+            .iter()
+            .map(child)
+            .collect::<Result<_>>()?,
+        child_pointers: Vec::new(),
+        _array: array.clone(),
+        _event: Arc::clone(event),
+    }));
+    // SAFETY: it was just allocated, and nobody else has it.
+    let owned = unsafe { &mut *private };
+    owned.child_pointers = owned.children.iter_mut().map(ptr::from_mut).collect();
+    Ok(ArrowArray {
+        length: array.len as i64,
+        null_count: array.null_count.map_or(-1, |nulls| nulls as i64),
+        offset: array.offset as i64,
+        n_buffers: owned.buffers.len() as i64,
+        n_children: owned.children.len() as i64,
+        buffers: owned.buffers.as_mut_ptr(),
+        children: match owned.children.len() {
+            0 => ptr::null_mut(),
+            _ => owned.child_pointers.as_mut_ptr(),
+        },
+        dictionary: ptr::null_mut(),
+        release: Some(release),
+        private_data: private.cast(),
+    })
+}
+
+/// Dropping the private data releases the children that were not moved out.
+///
+/// # Safety
+/// `array` must be null, or a struct from `describe` or a move of one.
+unsafe extern "C" fn release(array: *mut ArrowArray) {
+    // SAFETY: passed on from the caller.
+    let Some(array) = (unsafe { array.as_mut() }) else {
+        return;
+    };
+    if array.release.take().is_some() && process::is_running() {
+        // SAFETY: `describe` made it from a box, and the struct was not released until now.
+        let private = unsafe { Box::from_raw(array.private_data.cast::<Private>()) };
+        process::contain("releasing an Arrow array", move || drop(private));
+    }
+}

@@ -1,0 +1,46 @@
+//! Columns and record batches to and from cuDF and others by Arrow's C Device Data Interface, with no copy.
+//! Needs the feature `arrow`.
+//!
+//! A [`DeviceArray`] is an immutable column in device memory, and a [`DeviceBatch`] is a record batch of them.
+//! They cross the boundary as an [`ArrowDeviceArray`] beside its schema, or in an [`ArrowDeviceArrayStream`].
+//! The types are the primitive ones, booleans, `Utf8`, `LargeUtf8`, and structs of these.
+//!
+//! ```no_run
+//! use cuda_driver::arrow::{DeviceArray, arrow_array::Int32Array};
+//!
+//! let context = cuda_driver::Context::primary(0)?;
+//! let (ours, theirs) = (context.create_stream()?, context.create_stream()?);
+//! let column = DeviceArray::upload(&ours, &Int32Array::from(vec![Some(1), None, Some(3)]))?;
+//! let (array, schema) = column.export(&ours)?;
+//!
+//! // SAFETY: the two structs belong together.
+//! let column = unsafe { DeviceArray::import(array, &schema, &theirs)? };
+//! assert_eq!(theirs.download(&column.values::<i32>()?)?[2], 3);
+//! # Ok::<(), cuda_driver::Error>(())
+//! ```
+
+mod abi;
+mod array;
+mod batch;
+mod export;
+mod host;
+mod import;
+mod producer;
+mod reader;
+mod schema;
+mod strings;
+mod types;
+
+pub use arrow_array;
+pub use arrow_schema;
+pub use arrow_schema::ffi::FFI_ArrowSchema;
+
+pub use self::abi::{ArrowDeviceArray, ArrowDeviceArrayStream};
+pub use self::array::DeviceArray;
+pub use self::batch::DeviceBatch;
+pub use self::reader::DeviceBatchReader;
+pub use self::types::{MAX_DEPTH, MAX_FIELDS};
+
+fn from_arrow(error: arrow_schema::ArrowError) -> crate::Error {
+    crate::Error::invalid(error.to_string())
+}

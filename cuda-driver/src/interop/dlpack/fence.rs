@@ -1,0 +1,154 @@
+//! Keeping exported memory until the work that its consumer has queued is over.
+//!
+//! The deleter tells us that no more work will come, not that it has finished. So it records an event on the
+//! consumer's stream, and the background thread lets go of the memory after that. This is not an ordered operation,
+//! because the consumer may begin a capture at any moment, which a stream's marks must never land in.
+
+use super::consumer::Consumer;
+use crate::background::{RELEASES, Readiness, WAKES};
+use crate::context::Context;
+use crate::driver::call;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::Event;
+use crate::stream::Stream;
+use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUresult, CUstreamCaptureStatus};
+
+/// How many failures in a row it takes to give up and leak.
+const ATTEMPTS: u32 = 8;
+
+/// Dropped when the consumer's work is over, and leaked if that cannot be known.
+type Held = Box<dyn Send>;
+
+pub(super) enum Fence {
+    Stream(Stream, Event),
+    Context(Context),
+}
+
+impl Fence {
+    pub(super) fn new(consumer: &Consumer) -> Result<Self> {
+        let (stream, context) = (&consumer.stream, consumer.stream.context());
+        if consumer.synchronize {
+            return Ok(Self::Context(context.clone()));
+        }
+        Ok(Self::Stream(stream.clone(), context.create_event()?))
+    }
+
+    /// Drops `held` on the background thread, after the work that the consumer has queued. Never blocks.
+    pub(super) fn release(self, held: Held) {
+        match self {
+            Self::Stream(stream, event) => Pending {
+                stream,
+                event,
+                held,
+                failures: 0,
+            }
+            .advance(),
+            Self::Context(context) => RELEASES.soon(context.id(), move || {
+                // SAFETY: the context is current.
+                let synchronize = || unsafe { call!(cuCtxSynchronize()) };
+                match context.raw().release(synchronize) {
+                    Err(error) if !error.is_fatal() => leak(error, held),
+                    _ => drop(held),
+                }
+            }),
+        }
+    }
+}
+
+struct Pending {
+    stream: Stream,
+    event: Event,
+    held: Held,
+    failures: u32,
+}
+
+impl Pending {
+    fn advance(mut self) {
+        let context = self.stream.context().id();
+        match self.record() {
+            Ok(true) => release_after(self.event, self.held),
+            Ok(false) => self.outlast_capture(),
+            Err(error) if error.is_fatal() => RELEASES.soon(context, move || drop(self)),
+            Err(error) if self.failures == ATTEMPTS => leak(error, self.held),
+            // That includes being in a callback, where the driver refuses us.
+            Err(error) => {
+                self.failures += u32::from(error.kind() != ErrorKind::NotPermitted);
+                RELEASES.soon(context, move || self.advance());
+            }
+        }
+    }
+
+    /// Waits on the other thread, since the capturing one would never return from flushing the releases.
+    fn outlast_capture(self) {
+        let context = self.stream.context().id();
+        let mut waiting = Some(self);
+        let poll = move || {
+            let Some(free) = waiting.take_if(|it| !it.is_capturing().unwrap_or(false)) else {
+                return Readiness::Pending;
+            };
+            RELEASES.soon(context, move || free.advance());
+            Readiness::Ready
+        };
+        WAKES.when(context, poll, || ());
+    }
+
+    /// Records the event behind the consumer's work. Returns false if a capture is in the way.
+    fn record(&self) -> Result<bool> {
+        let _bound = self.stream.context().raw().bind()?;
+        if self.is_capturing()? {
+            return Ok(false);
+        }
+        // SAFETY: the stream is alive, and its context is current.
+        unsafe { self.event.raw().record(self.handle()) }?;
+        // If a capture began meanwhile, the event went into it. That does no harm unless it is queried there.
+        if self.is_capturing()? {
+            return Ok(false);
+        }
+        // If that capture has also ended, this fails.
+        self.event.raw().query().map(|_| true)
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        let _bound = self.stream.context().raw().bind()?;
+        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is alive, its context is current, and `status` is writable.
+        match unsafe { call!(cuStreamIsCapturing(self.handle(), &mut status)) } {
+            // The legacy stream's answer while a blocking stream is being captured.
+            Err(error) if error.code() == Some(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => {
+                Ok(true)
+            }
+            asked => asked.map(|()| status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE),
+        }
+    }
+
+    /// The per-thread handle names the deleter's own stream here, but the legacy stream waits for every thread's.
+    fn handle(&self) -> crate::sys::CUstream {
+        match self.stream.queue().handle() {
+            handle if handle == CU_STREAM_PER_THREAD => CU_STREAM_LEGACY,
+            handle => handle,
+        }
+    }
+}
+
+fn release_after(event: Event, held: Held) {
+    let (context, mut failures) = (event.context().id(), 0);
+    let poll = move || match event.query() {
+        Ok(false) => Readiness::Pending,
+        Err(error) if !error.is_fatal() && failures == ATTEMPTS => {
+            leak(error, Box::new(()));
+            Readiness::Never
+        }
+        Err(error) if !error.is_fatal() => {
+            failures += 1;
+            Readiness::Pending
+        }
+        _ => Readiness::Ready,
+    };
+    RELEASES.when(context, poll, move || drop(held));
+}
+
+fn leak(error: Error, held: Held) {
+    let action = "tell whether the consumer of a tensor has finished, so its memory is leaked";
+    log::error!("{}", error.doing(action));
+    std::mem::forget(held);
+}
