@@ -1,0 +1,249 @@
+use std::sync::Arc;
+
+use cuda_driver::arrow::arrow_array::{
+    self as host, Array, ArrayRef, RecordBatch, RecordBatchOptions, types::Int32Type,
+};
+use cuda_driver::arrow::arrow_schema::{DataType, Field, Schema};
+use cuda_driver::arrow::{DeviceArray, DeviceBatch, MAX_DEPTH};
+use cuda_driver::{Context, Result};
+use cuda_harness::{TestResult, cuda_test, take_logs};
+
+use super::sample;
+use crate::common::{Gpu, assert_refused, in_foreign_callback};
+
+fn pass_on(gpu: &Gpu, array: &DeviceArray) -> Result<DeviceArray> {
+    let (array, schema) = array.export(&gpu.ours)?;
+    // SAFETY: the two structs belong together.
+    unsafe { DeviceArray::import(array, &schema, &gpu.theirs) }
+}
+
+#[cuda_test]
+fn every_slice_of_every_kind_of_column_comes_back_equal() -> TestResult {
+    let gpu = Gpu::new()?;
+    let numbers = || (0..12).map(|i| (i != 9).then_some(i));
+    let mut columns: Vec<ArrayRef> = vec![
+        Arc::new(
+            numbers()
+                .map(|i| Some(i? as u8))
+                .collect::<host::UInt8Array>(),
+        ),
+        Arc::new(
+            numbers()
+                .map(|i| Some(half::f16::from_f32(i? as f32)))
+                .collect::<host::Float16Array>(),
+        ),
+        Arc::new(
+            numbers()
+                .collect::<host::TimestampSecondArray>()
+                .with_timezone("+01:00"),
+        ),
+        Arc::new(
+            numbers()
+                .map(|i| Some(i128::from(i?) << 70))
+                .collect::<host::Decimal128Array>(),
+        ),
+        Arc::new(
+            numbers()
+                .map(|i| Some(i?.to_string()))
+                .collect::<host::LargeStringArray>(),
+        ),
+        Arc::new(host::StringArray::from(vec![""; 12])),
+        Arc::new(host::StructArray::from(sample()?)),
+    ];
+    columns.extend_from_slice(sample()?.columns());
+    for column in columns {
+        let whole = DeviceArray::upload(&gpu.ours, &column)?;
+        for (offset, len) in [(0, 12), (3, 7), (9, 3), (5, 0), (12, 0)] {
+            let expected = column.slice(offset, len);
+            for slice in [
+                whole.slice(offset, len)?,
+                DeviceArray::upload(&gpu.ours, &expected)?,
+            ] {
+                assert!(
+                    slice
+                        .null_count()
+                        .is_none_or(|it| it == expected.null_count())
+                );
+                assert_eq!(&slice.download(&gpu.theirs)?, &expected);
+                assert_eq!(&pass_on(&gpu, &slice)?.download(&gpu.ours)?, &expected);
+            }
+        }
+        assert_refused(whole.slice(12, 1), "1 rows from row 12 are not within 12");
+    }
+    Ok(())
+}
+
+#[cuda_test]
+fn a_batch_keeps_its_metadata_and_its_rows_with_no_column() -> TestResult {
+    let gpu = Gpu::new()?;
+    let schema = Arc::new(
+        Schema::empty().with_metadata(
+            [("source".to_owned(), "é".to_owned())]
+                .into_iter()
+                .collect::<std::collections::HashMap<_, _>>(),
+        ),
+    );
+    let options = RecordBatchOptions::new().with_row_count(Some(5));
+    let batch = RecordBatch::try_new_with_options(schema, Vec::new(), &options)?;
+    let (array, schema) = DeviceBatch::upload(&gpu.ours, &batch)?.export(&gpu.ours)?;
+    // SAFETY: the two structs belong together.
+    let imported = unsafe { DeviceBatch::import(array, &schema, &gpu.theirs)? };
+    assert_eq!(imported.download(&gpu.theirs)?, batch);
+    Ok(())
+}
+
+#[cuda_test]
+fn an_import_has_the_same_memory_and_cannot_be_written() -> TestResult {
+    let gpu = Gpu::new()?;
+    let values = gpu.late(&[1.0, 2.0, 3.0])?;
+    let address = values.as_raw();
+    let array = DeviceArray::from_values(DataType::Float32, values)?
+        .with_validity(gpu.ours.upload(&[0b011u8])?)?;
+    let imported = pass_on(&gpu, &array.slice(1, 2)?)?;
+    drop(array);
+    gpu.reuse_memory()?;
+    let values = imported.values::<f32>()?;
+    assert_eq!((values.as_raw(), imported.offset()), (address + 4, 1));
+    assert_eq!(gpu.context.create_stream()?.download(&values)?, [2.0, 3.0]);
+    // SAFETY: no other thread has it, and the write is refused.
+    assert_refused(
+        gpu.ours.fill(0.0, &mut unsafe { values.assume_mut() }),
+        "read-only",
+    );
+    assert_refused(
+        imported.values::<i32>(),
+        "the values of Float32 are not `i32`",
+    );
+    assert_refused(imported.offsets::<i32>(), "its type is Float32, not Utf8");
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn strings_cross_the_interface_without_waiting_for_their_offsets() -> TestResult {
+    let gpu = Gpu::new()?;
+    let names = DeviceArray::upload(&gpu.ours, &host::StringArray::from(vec!["ab", "cde"]))?;
+    gpu.delay(&gpu.ours)?;
+    cuda_sim::reset_counts();
+    let imported = pass_on(&gpu, &pass_on(&gpu, &names)?)?;
+    assert_eq!(cuda_sim::counts().blocking, 0);
+    let text = imported.text(&gpu.theirs)?;
+    assert_eq!(
+        (text.as_raw(), text.len()),
+        (names.text(&gpu.ours)?.as_raw(), 5)
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn an_array_crosses_the_interface_inside_the_hosts_capture() -> TestResult {
+    let gpu = Gpu::new()?;
+    let (x, mut y) = (gpu.late(&[1.0, 2.0])?, gpu.ours.zeros::<f32>(2)?);
+    let replay = gpu.capture_as_host(|| {
+        let column = DeviceArray::from_values(DataType::Float32, gpu.theirs.upload(&x)?)?;
+        let (array, schema) = column.export(&gpu.theirs)?;
+        // SAFETY: the two structs belong together.
+        let column = unsafe { DeviceArray::import(array, &schema, &gpu.theirs)? };
+        Ok(gpu
+            .kernels
+            .axpy(&gpu.theirs, 2.0, &column.values()?, &mut y)?)
+    })?;
+    gpu.reuse_memory()?;
+    replay()?;
+    assert_eq!(gpu.theirs.download(&y)?, [2.0, 4.0]);
+    Ok(())
+}
+
+#[cuda_test]
+fn an_export_can_be_released_in_a_callback_or_on_another_thread() -> TestResult {
+    let gpu = Gpu::new()?;
+    let export = || TestResult::Ok(DeviceBatch::upload(&gpu.ours, &sample()?)?.export(&gpu.ours)?);
+    let (first, second) = (export()?, export()?);
+    in_foreign_callback(&gpu.theirs, move || drop(first))?;
+    std::thread::spawn(move || drop(second))
+        .join()
+        .map_err(|_| "the release panicked")?;
+    gpu.context.flush()?;
+    assert_eq!(take_logs(), [] as [String; 0]);
+    Ok(())
+}
+
+#[cuda_test]
+fn our_own_graphs_cannot_write_an_exported_array() -> TestResult {
+    let gpu = Gpu::new()?;
+    let mut x = gpu.ours.zeros::<i32>(4)?;
+    let (graph, ()) = gpu.ours.capture(|stream| stream.fill(1, &mut x))?;
+    let exported = DeviceArray::from_values(DataType::Date32, x)?.export(&gpu.ours)?;
+    assert_refused(graph.launch(&gpu.ours), "let go of that first");
+    drop(exported);
+    Ok(graph.launch(&gpu.ours)?)
+}
+
+#[cuda_test(two_devices)]
+fn a_column_of_another_device_is_not_exported() -> TestResult {
+    let (first, second) = (
+        Context::primary(0)?.create_stream()?,
+        Context::primary(1)?.create_stream()?,
+    );
+    let column = DeviceArray::from_values(DataType::Int32, second.zeros::<i32>(1)?)?;
+    assert_refused(column.export(&first), "an array is on one device");
+    let (array, schema) = column.export(&second)?;
+    // SAFETY: the two structs belong together.
+    assert_refused(
+        unsafe { DeviceArray::import(array, &schema, &first) },
+        "it is on device 1",
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn parts_that_do_not_fit_together_are_refused() -> TestResult {
+    let gpu = Gpu::new()?;
+    let ints = |len| DeviceArray::from_values(DataType::Int32, gpu.ours.zeros::<i32>(len)?);
+    let field = |name, data_type| Field::new(name, data_type, false);
+    let schema = Arc::new(Schema::new(vec![
+        field("a", DataType::Int32),
+        field("b", DataType::Int32),
+    ]));
+    assert_refused(
+        DeviceBatch::new(schema.clone(), vec![ints(2)?]),
+        "2 field(s) and 1 column(s)",
+    );
+    assert_refused(
+        DeviceBatch::new(schema.clone(), vec![ints(2)?, ints(3)?]),
+        "in `b`, the column has 3 rows",
+    );
+    assert_refused(
+        DeviceBatch::new(schema, vec![ints(2)?, ints(2)?])?.column("c"),
+        r#"["a", "b"]"#,
+    );
+    assert_refused(
+        ints(9)?.with_validity(gpu.ours.zeros(1)?),
+        "9 rows need 2 byte(s) of validity",
+    );
+    assert_refused(
+        DeviceArray::from_bytes(DataType::Boolean, 9, gpu.ours.zeros(1)?),
+        "need 2 byte(s)",
+    );
+    assert_refused(
+        DeviceArray::from_bytes(DataType::Int64, usize::MAX, gpu.ours.zeros(1)?),
+        "overflows",
+    );
+    let list = host::ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)])]);
+    let batch = RecordBatch::try_from_iter([("items", Arc::new(list) as ArrayRef)])?;
+    assert_refused(
+        DeviceBatch::upload(&gpu.ours, &batch),
+        "in `items`, the type List(Int32) is not supported",
+    );
+
+    let nest = |inner: DeviceArray| {
+        DeviceArray::from_children(
+            vec![field("s", inner.data_type().clone())].into(),
+            1,
+            vec![inner],
+        )
+    };
+    let deepest = (0..MAX_DEPTH).try_fold(ints(1)?, |inner, _| nest(inner))?;
+    assert_eq!(pass_on(&gpu, &deepest)?.data_type(), deepest.data_type());
+    assert_refused(nest(deepest), "nested more than 32 deep");
+    Ok(())
+}
