@@ -1,7 +1,7 @@
 //! Replays and module variables, which change memory with no borrow to keep other threads away.
 
 use cuda_driver::ErrorKind::InUse;
-use cuda_driver::PinnedBuffer;
+use cuda_driver::{DeviceBuffer, PinnedBuffer, StagingOptions};
 
 use crate::explore::{Gpu, assert_one_of, choose, explore, race, unless};
 
@@ -88,6 +88,27 @@ fn a_replay_waits_for_a_transfer_with_a_slice() {
         });
         assert_one_of(&b.download(&x)?, &[10, 11, 12]);
         Ok(())
+    });
+}
+
+#[test]
+fn a_replay_does_not_come_between_the_pieces_of_a_transfer() {
+    const LEN: usize = 150_000;
+    explore(|Gpu { context, a, b, .. }| {
+        // The threads that help with large copies are real ones.
+        context.set_staging(&StagingOptions::new().threads(1))?;
+        let mut x = a.zeros(LEN)?;
+        let ends = |x: &mut DeviceBuffer<u32>| {
+            a.fill(1, &mut x.slice_mut(..1))
+                .and(a.fill(1, &mut x.slice_mut(LEN - 1..)))
+        };
+        let (graph, ()) = a.capture(|_| ends(&mut x))?;
+        let check = |elements: Vec<u32>| assert_eq!(elements[0], elements[LEN - 1]);
+        race!({ graph.launch(a).and(graph.launch(a))? }, {
+            check(b.download(&x)?);
+            b.copy(&vec![0; LEN], &mut x)?;
+        });
+        b.download(&x).map(check)
     });
 }
 

@@ -103,6 +103,11 @@ impl Call {
                 CUresult::CUDA_ERROR_INVALID_HANDLE
             }
         };
+        // A fault tells the host that nothing is running any more.
+        if call.devices.iter().any(|device| device.fault == Some(code)) {
+            let done = call.queue.done.clone();
+            call.queue.learn(&done);
+        }
         let queued = call.queue.next_id() != first_op;
         call.keep_up(queued);
         code

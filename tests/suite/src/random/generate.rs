@@ -19,17 +19,20 @@ struct Generator {
     graph_share: usize,
     /// Whether all streams are owned and never exposed, and so take marks as late as they can.
     private: bool,
+    branching: bool,
     graphs: Vec<(usize, usize)>,
 }
 
 /// A program of about `length` steps, after those that fill the slots.
-pub fn generate(seed: u64, length: usize) -> Program {
+/// Without `branching`, each of its graphs is one chain.
+pub fn generate(seed: u64, length: usize, branching: bool) -> Program {
     let mut rng = Rng::with_seed(seed);
     let setting = Setting {
         devices: if rng.usize(..4) == 0 { 2 } else { 1 },
         peers: rng.bool(),
         pools: rng.usize(..4) > 0,
         virtual_memory: rng.usize(..4) > 0,
+        staging_mebibytes: [0, 1, 64, 64][rng.usize(..4)],
         context_current: rng.bool(),
     };
     let mut generator = Generator {
@@ -38,6 +41,7 @@ pub fn generate(seed: u64, length: usize) -> Program {
         capturing: false,
         graph_share: [0, 15, 30][rng.usize(..3)],
         private: rng.usize(..3) == 0,
+        branching,
         graphs: Vec::new(),
         rng,
     };
@@ -106,7 +110,10 @@ impl Generator {
         let host = self.rng.usize(..HOST_STREAMS);
         let kind = match self.rng.usize(..10) {
             _ if self.private => StreamKind::Owned,
-            0..4 => StreamKind::Owned,
+            0..3 => StreamKind::Owned,
+            // Peer access is given to one `Context`, not to all that are equal to it.
+            3 if self.devices == 1 => StreamKind::OwnedByPlugIn,
+            3 => StreamKind::Owned,
             4..6 => StreamKind::Borrowed(host),
             6..8 => StreamKind::Wrapped(host),
             8 => StreamKind::Legacy,
@@ -144,7 +151,8 @@ impl Generator {
         }
         let (on, other) = (self.stream(), self.rng.usize(..STREAMS));
         let (slot, len) = (self.rng.usize(..BUFFERS), self.len());
-        if self.capturing && self.chance(10) {
+        let may_wait = self.branching || !self.capturing;
+        if self.capturing && may_wait && self.chance(10) {
             self.favoured.push(other);
             return Step::Wait { on: other, other: on, by_event: self.chance(50) };
         }
@@ -166,7 +174,7 @@ impl Generator {
             103..106 => Step::Drop { slot, close: self.chance(30) },
             106..108 => Step::GiveUpAndTakeBack { on, slot: self.on_device().0 },
             108..116 => self.open(other),
-            116..119 => Step::Wait { on, other, by_event: self.chance(50) },
+            116..119 if may_wait => Step::Wait { on, other, by_event: self.chance(50) },
             119..121 => Step::Synchronize { on },
             121 => match self.chance(50) {
                 true => Step::Trim { device: self.device() },
@@ -176,7 +184,10 @@ impl Generator {
             125..135 if !self.private || self.chance(10) => {
                 Step::Raw { on, from: self.on_device(), to: self.on_device(), len, nested: self.chance(30) }
             }
-            135..139 if !self.private => Step::Borrow { on, lender: other, out: self.on_device(), len },
+            135..139 if !self.private => {
+                Step::Borrow { on, lender: other, out: self.on_device(), len, elsewhere: self.chance(30) }
+            }
+            139..143 => Step::Bulk { on, upload: self.chance(50) },
             _ => {
                 let [a, b, out] = [(); 3].map(|()| self.on_device());
                 let microseconds = if self.chance(30) { self.rng.u32(20..300) } else { 0 };
@@ -212,7 +223,7 @@ impl Generator {
         }
         let how = Capturing {
             graph: self.rng.usize(..GRAPHS),
-            parallel: self.chance(50),
+            parallel: self.branching && self.chance(50),
             arena: self.chance(40).then(|| usize::from(self.chance(20)) % ARENAS),
             ending: if self.chance(10) { self.pick(&[Ending::Error, Ending::Panic]) } else { Ending::Graph },
         };

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use cuda_driver::sys::{CUgraph, CUgraphExec, CUstreamCaptureMode};
+use cuda_driver::sys::{CUdeviceptr, CUgraph, CUgraphExec, CUstreamCaptureMode};
 use cuda_driver::{CaptureOptions, Error, Graph};
 
 use super::host::{raw, with_context};
@@ -20,6 +20,8 @@ pub struct OpenCapture {
     pub effects: Vec<Effect>,
     /// The model's memories that were allocated in it.
     pub allocated: Vec<usize>,
+    /// Memory that the host began to fill with a value on the origin, just before the capture.
+    pub prepared: Option<(CUdeviceptr, u32)>,
     arena: Option<usize>,
     /// The shared arenas of the graphs that were launched into it.
     nested_arenas: Vec<usize>,
@@ -104,12 +106,20 @@ impl Machine<'_> {
         body: &Body,
         capture: impl FnOnce(Recorder<'_>) -> Result<T, Stop>,
     ) -> Check<Option<(T, Vec<Effect>, Vec<usize>)>> {
+        let prepared = matches!(lane.identity, Identity::Host(_)).then(|| {
+            let (value, host) = (self.salt(), &self.sites[lane.device].host);
+            let piece = host.device_piece();
+            // SAFETY: the piece is new, and the stream is one of the host's.
+            unsafe { host.fill(lane.stream.as_raw(), piece, value) };
+            (piece, value)
+        });
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             capture(&mut || {
                 let (members, arena) = (vec![lane.clone()], how.arena);
                 self.open = Some(OpenCapture {
                     ours: true,
                     members,
+                    prepared,
                     arena,
                     ..OpenCapture::default()
                 });

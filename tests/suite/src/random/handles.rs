@@ -1,11 +1,13 @@
 //! The steps that make, wait for and drop streams and buffers.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use cuda_driver::{Context, DeviceBuffer, Error, Event, PinnedBuffer, Ready, Stream};
 use cuda_harness::on_simulator;
 
 use super::Check;
+use super::graphs::OpenCapture;
 use super::host::raw;
 use super::machine::{Buffer, Call, Identity, Lane, Machine, Site, Storage};
 use super::model::{Cell, Effect, Span};
@@ -18,7 +20,7 @@ struct Page([u32; 1024]);
 impl Machine<'_> {
     pub fn open_stream(&mut self, slot: usize, device: usize, kind: StreamKind) -> Check {
         let identity = match kind {
-            StreamKind::Owned => Identity::Owned(self.salt()),
+            StreamKind::Owned | StreamKind::OwnedByPlugIn => Identity::Owned(self.salt()),
             StreamKind::Borrowed(index) | StreamKind::Wrapped(index) => Identity::Host(index),
             StreamKind::Legacy => Identity::Legacy,
             StreamKind::PerThread => Identity::PerThread,
@@ -31,6 +33,10 @@ impl Machine<'_> {
         let Site { host, context, .. } = self.sites[device].clone();
         let stream = self.attempt(Call::default(), |machine| match kind {
             StreamKind::Owned => context.create_stream(),
+            // SAFETY: the host retains its context until the library has been flushed.
+            StreamKind::OwnedByPlugIn => {
+                unsafe { Context::borrow_raw(host.context) }?.create_stream()
+            }
             StreamKind::Legacy => context.legacy_stream(),
             StreamKind::PerThread => context.per_thread_stream(),
             // SAFETY: the host's streams outlive the program.
@@ -161,11 +167,21 @@ impl Machine<'_> {
     ) -> Check {
         let Site { host, context, .. } = self.sites[lane.device].clone();
         let (address, value, captured) = (host.device_piece(), self.salt(), self.is_captured(lane));
+        let from_origin =
+            |open: &&mut OpenCapture| captured && open.members[0].identity == lane.identity;
+        let prepared = self
+            .open
+            .as_mut()
+            .filter(from_origin)
+            .and_then(|open| open.prepared.take());
         let cell = if captured {
             Cell::Unspecified
         } else {
             Cell::Known(value)
         };
+        let (address, cell) = prepared.map_or((address, cell), |(address, value)| {
+            (address, Cell::Known(value))
+        });
         let span = self.model.add(vec![cell; len], false);
         // SAFETY: the piece is new, the host's stream and event outlive the program, and the host
         // leaves the piece alone from the moment that it names until the closure runs.
@@ -184,15 +200,21 @@ impl Machine<'_> {
                 }
             };
             let (duty, host) = (machine.duties.add("device memory"), Arc::clone(&host));
+            let wrapped = Arc::new(AtomicBool::new(false));
+            let was_wrapped = Arc::clone(&wrapped);
             let release = move |address| {
-                host.fill(host.service, address, 0);
+                // If wrapping fails, the host's own work may still be under way.
+                if was_wrapped.load(SeqCst) {
+                    host.fill(host.service, address, 0);
+                }
                 drop(host);
                 duty.discharge();
             };
-            match read_only {
+            let buffer = match read_only {
                 true => DeviceBuffer::wrap_read_only(ready, address, len, release),
                 false => DeviceBuffer::wrap(ready, address, len, release),
-            }
+            };
+            buffer.inspect(|_| wrapped.store(true, SeqCst))
         })?;
         self.keep(
             slot,

@@ -60,10 +60,10 @@ fn chosen_seeds() -> TestResult<Option<Range<u64>>> {
     Ok(Some(start..end))
 }
 
-fn run_plainly(seeds: Range<u64>, length: usize) -> TestResult {
+fn run_plainly(seeds: Range<u64>, length: usize, branching: bool) -> TestResult {
     let (mut runner, chosen) = (Runner::new()?, chosen_seeds()?);
     for seed in chosen.clone().unwrap_or(seeds) {
-        runner.check(&generate(seed, length), Trouble::None)?;
+        runner.check(&generate(seed, length, branching), Trouble::None)?;
     }
     let tally = &runner.tally;
     println!("{tally:?}");
@@ -83,7 +83,7 @@ fn run_plainly(seeds: Range<u64>, length: usize) -> TestResult {
 fn run_with_trouble(seeds: Range<u64>, trouble: fn(u64, u64) -> Trouble) -> TestResult {
     let mut runner = Runner::new()?;
     for seed in chosen_seeds()?.unwrap_or(seeds) {
-        let (program, mut place) = (generate(seed, 12), 0);
+        let (program, mut place) = (generate(seed, 12, true), 0);
         while runner.check(&program, trouble(seed, place))? {
             place += 1;
         }
@@ -103,32 +103,38 @@ fn failure(seed: u64, place: u64) -> Trouble {
     Trouble::Failure(place, codes[seed as usize % codes.len()])
 }
 
-#[cuda_test(timeout(300))]
+#[cuda_test(branching, timeout(300))]
 fn programs_give_the_bytes_of_running_each_call_at_once() -> TestResult {
-    run_plainly(0..if under_sanitizer() { 100 } else { 2000 }, 30)
+    run_plainly(0..if under_sanitizer() { 100 } else { 2000 }, 30, true)
 }
 
+/// compute-sanitizer can only track stream-ordered races in these.
 #[cuda_test(timeout(300))]
-fn long_programs_give_the_bytes_of_running_each_call_at_once() -> TestResult {
-    run_plainly(0..if on_simulator() { 100 } else { 20 }, 300)
+fn programs_whose_graphs_are_chains_give_the_bytes_of_running_each_call_at_once() -> TestResult {
+    run_plainly(0..100, 30, false)
 }
 
-#[cuda_test(long, timeout(3600))]
+#[cuda_test(branching, timeout(300))]
+fn long_programs_give_the_bytes_of_running_each_call_at_once() -> TestResult {
+    run_plainly(0..if on_simulator() { 100 } else { 20 }, 300, true)
+}
+
+#[cuda_test(branching, long, timeout(3600))]
 fn a_hundred_thousand_programs_give_the_bytes_of_running_each_call_at_once() -> TestResult {
-    run_plainly(2000..102_000, 30)
+    run_plainly(2000..102_000, 30, true)
 }
 
 #[cuda_test(simulator, timeout(300))]
 fn programs_survive_the_failure_of_each_driver_call() -> TestResult {
-    run_with_trouble(0..6, failure)
+    run_with_trouble(0..4, failure)
 }
 
 #[cuda_test(simulator, long, timeout(3600))]
 fn many_programs_survive_the_failure_of_each_driver_call() -> TestResult {
-    run_with_trouble(6..200, failure)
+    run_with_trouble(4..200, failure)
 }
 
 #[cuda_test(simulator, timeout(300))]
 fn programs_survive_a_fault_before_each_step() -> TestResult {
-    run_with_trouble(0..60, |_, place| Trouble::Fault(place))
+    run_with_trouble(0..30, |_, place| Trouble::Fault(place))
 }

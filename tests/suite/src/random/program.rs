@@ -31,6 +31,8 @@ pub struct Setting {
     pub peers: bool,
     pub pools: bool,
     pub virtual_memory: bool,
+    /// The most pinned memory that transfers with slices are staged in.
+    pub staging_mebibytes: usize,
     /// Whether the calling thread has the last device's context current.
     pub context_current: bool,
 }
@@ -42,6 +44,8 @@ pub struct Part(pub usize, pub usize);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StreamKind {
     Owned,
+    /// Made through another `Context` for the same driver context, as a plug-in would have.
+    OwnedByPlugIn,
     Borrowed(usize),
     Wrapped(usize),
     Legacy,
@@ -115,13 +119,15 @@ pub enum Step {
     /// Fills the halves of `split_at_mut` on two streams.
     Split { on: [usize; 2], slot: usize, middle: usize },
     Copy { on: usize, from: Option<Part>, to: Option<Part>, len: usize, rows: Option<Rows> },
+    /// Copies all of a large buffer, if there is one, from or to a slice. That takes several pieces.
+    Bulk { on: usize, upload: bool },
     /// A future that is awaited at the end of the program.
     Download { on: usize, from: Part, len: usize },
     Guard { part: Part, len: usize, write: bool, waiting: Waiting },
     /// A raw copy in `with_raw`, which may call the library too.
     Raw { on: usize, from: Part, to: Part, len: usize, nested: bool },
-    /// Mixes the host's memory, lent in the order of `lender`, into `out`.
-    Borrow { on: usize, lender: usize, out: Part, len: usize },
+    /// Mixes the host's memory, lent in the order of `lender`, into `out`, here or on another thread.
+    Borrow { on: usize, lender: usize, out: Part, len: usize, elsewhere: bool },
     /// A host closure, which may be given a buffer to drop.
     Closure { on: usize, drops: Option<usize> },
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use cuda_driver::sys::CUcontext;
-use cuda_driver::{Context, Driver, Error};
+use cuda_driver::{Context, Driver, Error, StagingOptions};
 use cuda_harness::{on_gpu, take_leaks, take_logs};
 use cuda_sim::{Config, Failure};
 
@@ -128,7 +128,7 @@ impl Runner {
         }
         let (mut duties, steps) = (Duties::default(), self.tally.steps);
         let ran = as_caller(program.setting, &hosts[devices - 1], || {
-            match open_all(&hosts, peers) {
+            match open_all(&hosts, program.setting) {
                 Ok(sites) => Machine::new(sites, peers, trouble, &mut duties, &mut self.tally)
                     .run_to_end(&program.steps),
                 Err(error) if matches!(trouble, Trouble::Failure(_, code) if error.code() == Some(code)) => {
@@ -171,13 +171,15 @@ fn open(host: &Arc<Host>, ordinal: usize) -> Result<Site, Error> {
     })
 }
 
-fn open_all(hosts: &[Arc<Host>], peers: bool) -> Result<Vec<Site>, Error> {
+fn open_all(hosts: &[Arc<Host>], setting: Setting) -> Result<Vec<Site>, Error> {
     let sites = hosts
         .iter()
         .zip(0..)
         .map(|(host, ordinal)| open(host, ordinal));
     let sites = sites.collect::<Result<Vec<_>, _>>()?;
-    if let (true, [first, second]) = (peers, &sites[..]) {
+    let staging = StagingOptions::new().pinned_bytes(setting.staging_mebibytes << 20);
+    (sites.iter()).try_for_each(|site| site.context.set_staging(&staging))?;
+    if let (true, [first, second]) = (setting.peers, &sites[..]) {
         first.context.enable_peer_access(&second.context)?;
         second.context.enable_peer_access(&first.context)?;
     }

@@ -227,12 +227,49 @@ impl Machine<'_> {
                 None => lane.stream.copy(&source, &mut target),
             }
         });
-        Some(match copied {
-            Ok(Some(())) if ends[1].is_none() => {
-                self.compare(&self.model.cells(to).to_vec(), &target)
+        let to_slice = |copied: Option<()>| copied.filter(|()| ends[1].is_none());
+        Some(copied.and_then(|copied| self.compare_slice(to_slice(copied), to, &target)))
+    }
+
+    pub fn bulk(&mut self, lane: &Lane, upload: bool) -> Option<Check> {
+        let (span, device, len) = self
+            .buffers
+            .iter()
+            .flatten()
+            .find_map(|buffer| match &buffer.storage {
+                Storage::Device(large) if large.len() > buffer.span.len => {
+                    Some((buffer.span, buffer.device, large.len()))
+                }
+                _ => None,
+            })?;
+        let (values, slice) = self.fresh_values(span.len, false);
+        let mut elements = vec![0; len];
+        elements[..span.len].copy_from_slice(&values);
+        let effects = [if upload {
+            Effect::copy(slice, span)
+        } else {
+            Effect::copy(span, slice)
+        }];
+        let call = Call {
+            uncapturable: !upload || device != lane.device,
+            // The model only has the start of the buffer, and the rest may hold nothing yet.
+            doubtful: !upload,
+            ..Call::on(lane, &effects)
+        };
+        let copied = self.attempt(call, |machine| {
+            let mut all = machine.view_mut(Span { len, ..span });
+            match upload {
+                true => lane.stream.copy(&elements, &mut all),
+                false => lane.stream.copy(&all, &mut elements),
             }
-            other => other.map(drop),
-        })
+        });
+        Some(copied.and_then(|copied| self.compare_slice(copied, slice, &elements[..span.len])))
+    }
+
+    /// Compares a slice with the model's, if the copy succeeded.
+    fn compare_slice(&mut self, copied: Option<()>, slice: Span, actual: &[u32]) -> Check {
+        let expected = self.model.cells(slice).to_vec();
+        copied.map_or(Ok(()), |()| self.compare(&expected, actual))
     }
 
     pub fn download(&mut self, lane: &Lane, from: Part, len: usize) -> Option<Check> {
@@ -318,12 +355,20 @@ impl Machine<'_> {
     }
 
     /// The host fills its memory on the lender's stream just before it lends it, and again just after.
-    pub fn borrow(&mut self, lane: &Lane, lender: &Lane, out: Part, len: usize) -> Option<Check> {
+    pub fn borrow(
+        &mut self,
+        lane: &Lane,
+        lender: &Lane,
+        out: Part,
+        len: usize,
+        elsewhere: bool,
+    ) -> Option<Check> {
         let [out] = self.spans([out], len)?;
         let in_hosts_capture = self.is_captured(lane) && !self.in_our_capture(lane);
         if self.is_captured(lender) || in_hosts_capture || lender.device != lane.device {
             return None;
         }
+        let elsewhere = elsewhere && self.open.is_none();
         let (site, value, salt) = (self.sites[lane.device].clone(), self.salt(), self.salt());
         let lent = self.model.add(vec![Cell::Known(value); out.len], false);
         let effects = [Effect::Mix {
@@ -342,14 +387,14 @@ impl Machine<'_> {
             site.host.fill(lender.stream.as_raw(), address, value);
             let mixed =
                 View::<u32>::borrow_raw(&lender.stream, address, out.len).and_then(|lent| {
-                    (site.kernels).mix(
-                        &lane.stream,
-                        salt,
-                        0,
-                        &lent,
-                        &lent,
-                        &mut machine.view_mut(out),
-                    )
+                    let mut out = machine.view_mut(out);
+                    let mut mix =
+                        || (site.kernels).mix(&lane.stream, salt, 0, &lent, &lent, &mut out);
+                    if elsewhere {
+                        crate::common::elsewhere(mix)
+                    } else {
+                        mix()
+                    }
                 });
             site.host.fill(lender.stream.as_raw(), address, 0);
             mixed
