@@ -2,9 +2,11 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{Data, DeriveInput, LitInt, parenthesized, spanned::Spanned};
+use syn::spanned::Spanned;
+use syn::{Data, DeriveInput, LitInt, parenthesized};
 
-use crate::{errors::bail, syntax::local};
+use crate::errors::bail;
+use crate::syntax::local;
 
 pub(crate) fn param(input: &DeriveInput) -> syn::Result<TokenStream> {
     let name = &input.ident;

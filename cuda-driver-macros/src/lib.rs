@@ -15,7 +15,8 @@ mod syntax;
 
 use proc_macro::TokenStream;
 
-use crate::{errors::Errors, source::Image};
+use crate::errors::Errors;
+use crate::source::Image;
 
 #[expect(
     missing_docs,

@@ -1,9 +1,7 @@
 //! Finds the image that a block names.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::env;
+use std::path::{Path, PathBuf};
 
 use cuda_driver_build::image::{Built, Ptx, Signatures};
 use syn::LitStr;

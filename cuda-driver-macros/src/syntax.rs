@@ -2,7 +2,8 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
-use syn::{Attribute, Ident, LitStr, Type, Visibility, ext::IdentExt};
+use syn::ext::IdentExt;
+use syn::{Attribute, Ident, LitStr, Type, Visibility};
 
 pub(crate) struct Block {
     pub(crate) attrs: Vec<Attribute>,

@@ -4,15 +4,11 @@ use cuda_driver_build::image::{self as cpp, Class, Kind};
 use quote::quote;
 use syn::ext::IdentExt;
 
-use super::{
-    Report, suggest,
-    types::{Verdict, Wanted, last_name},
-};
-use crate::{
-    parse::constant,
-    source::Image,
-    syntax::{Kernel, Param, Passing, Scalar, spelling},
-};
+use super::types::{Verdict, Wanted, last_name};
+use super::{Report, suggest};
+use crate::parse::constant;
+use crate::source::Image;
+use crate::syntax::{Kernel, Param, Passing, Scalar, spelling};
 
 /// A raw pointer makes a launcher unsafe, and one inside a named type cannot be seen from here.
 pub(super) fn check_hidden_pointers(kernel: &Kernel, report: &mut Report<'_>) {
@@ -22,7 +18,7 @@ pub(super) fn check_hidden_pointers(kernel: &Kernel, report: &mut Report<'_>) {
     {
         if kernel.item.safe && matches!(passing, Passing::Value) && Scalar::of(ty).is_none() {
             let condition = quote!(!__cuda::Layout::of::<#ty, _>().has_raw_pointer());
-            report.verdict(&kernel.item, ty, &Verdict::RightIf(condition), || {
+            report.verdict(&kernel.item.cfgs, ty, &Verdict::RightIf(condition), || {
                 format!("`{name}` holds a raw pointer, so this cannot be a `safe fn`; use a `View`")
             });
         }
@@ -75,7 +71,7 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
 
     for (index, (declared, actual)) in pairs().enumerate() {
         let (name, ty, verdict) = (declared.name.unraw(), &declared.ty, &verdicts[index]);
-        report.verdict(&kernel.item, ty, verdict, || {
+        report.verdict(&kernel.item.cfgs, ty, verdict, || {
             let (declared, layout) = (spelling(ty), layout(actual));
             let problem =
                 format!("`{name}` is `{declared}`, but the kernel takes `{actual}`{layout}");

@@ -4,6 +4,7 @@
 //! handed to the Rust compiler as constant assertions that carry the same message.
 
 mod kernel;
+mod primitives;
 mod suggest;
 mod types;
 mod variable;
@@ -13,11 +14,9 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use self::types::Verdict;
-use crate::{
-    errors::Errors,
-    source::Image,
-    syntax::{Block, Item},
-};
+use crate::errors::Errors;
+use crate::source::Image;
+use crate::syntax::{Block, Item};
 
 /// Checks the block, fills in what the image knows, and returns the assertions.
 pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Errors) -> TokenStream {
@@ -25,6 +24,7 @@ pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Error
         errors,
         assertions: TokenStream::new(),
     };
+    primitives::check(block, &mut report);
     for declared in &mut block.kernels {
         kernel::check_hidden_pointers(declared, &mut report);
         if let Some(image) = image {
@@ -52,16 +52,18 @@ impl Report<'_> {
     /// Shows the message on `place`, now or later, unless the verdict is good.
     fn verdict(
         &mut self,
-        item: &Item,
+        cfgs: &[TokenStream],
         place: impl ToTokens,
         verdict: &Verdict,
         message: impl FnOnce() -> String,
     ) {
         match verdict {
             Verdict::Right => {}
-            Verdict::Wrong => self.error(item, syn::Error::new_spanned(place, message())),
+            Verdict::Wrong => self
+                .errors
+                .push(cfgs, syn::Error::new_spanned(place, message())),
             Verdict::RightIf(condition) => {
-                let (cfgs, message) = (&item.cfgs, message());
+                let message = message();
                 let failure = quote_spanned!(place.span()=> ::core::panic!("{}", #message));
                 self.assertions.extend(quote! {
                     #(#[cfg(#cfgs)])*

@@ -3,14 +3,10 @@
 use cuda_driver_build::image::{Class, Space};
 use quote::quote;
 
-use super::{
-    Report, suggest,
-    types::{Verdict, Wanted, number},
-};
-use crate::{
-    source::Image,
-    syntax::{Variable, spelling},
-};
+use super::types::{Verdict, Wanted, number};
+use super::{Report, suggest};
+use crate::source::Image;
+use crate::syntax::{Variable, spelling};
 
 pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<'_>) {
     let item = &mut variable.item;
@@ -48,7 +44,7 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
         Verdict::RightIf(condition) => Verdict::RightIf(quote!(#condition && #same_size)),
         Verdict::Wrong => Verdict::Wrong,
     };
-    report.verdict(item, ty, &verdict, || {
+    report.verdict(&item.cfgs, ty, &verdict, || {
         let (described, matching) = match &actual.ty {
             Some(ty) => (format!("`{}`", ty.spelling), suggest::element(ty)),
             None => (

@@ -5,7 +5,8 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{ext::IdentExt, spanned::Spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
 
 use super::method_head;
 use crate::syntax::{Expression, Kernel, Launch, Operand, Param, Passing, Scalar, local};
@@ -56,7 +57,8 @@ pub(super) fn expand((index, kernel): (usize, &Kernel)) -> TokenStream {
             #config_input
             #(#inputs),*
         ) -> ::cuda_driver::Result<()> {
-            let mut #call = self.0.call(#index, #safe);
+            // On a `&mut`, the methods of `Call` are found before those of any trait in scope.
+            let #call = &mut __cuda::Bound::call(&self.0, #index, #safe);
             #(#slices)*
             #(#lengths)*
             #geometry

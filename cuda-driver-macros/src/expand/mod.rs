@@ -4,12 +4,11 @@ mod launcher;
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{Attribute, ext::IdentExt};
+use syn::Attribute;
+use syn::ext::IdentExt;
 
-use crate::{
-    source::Image,
-    syntax::{Block, Item, Kernel, Param, Passing, Scalar, Variable},
-};
+use crate::source::Image;
+use crate::syntax::{Block, Item, Kernel, Param, Passing, Scalar, Variable};
 
 pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
     let Block {
@@ -80,7 +79,7 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
                 /// The module, in which kernels can be looked up by name.
                 #[allow(dead_code)]
                 pub fn module(&self) -> &::cuda_driver::Module {
-                    self.0.module()
+                    __cuda::Bound::module(&self.0)
                 }
 
                 #(#launchers)*
@@ -193,7 +192,7 @@ fn accessor((index, variable): (usize, &Variable)) -> TokenStream {
     quote! {
         #head #name(&self) -> ::cuda_driver::Result<::cuda_driver::DeviceBuffer<#element>> {
             // SAFETY: the declaration or the caller vouches for what may be written.
-            unsafe { self.0.variable(#index) }
+            unsafe { __cuda::Bound::variable(&self.0, #index) }
         }
     }
 }

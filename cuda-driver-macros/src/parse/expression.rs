@@ -2,12 +2,11 @@
 
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{BinOp, Expr, ExprMethodCall, Ident, Lit, UnOp, spanned::Spanned};
+use syn::spanned::Spanned;
+use syn::{BinOp, Expr, ExprMethodCall, Ident, Lit, UnOp};
 
-use crate::{
-    errors::bail,
-    syntax::{Expression, Operand, Param, Passing, local, spelling},
-};
+use crate::errors::bail;
+use crate::syntax::{Expression, Operand, Param, Passing, local, spelling};
 
 /// How deep an expression may nest.
 const MAX_DEPTH: usize = 64;
@@ -162,9 +161,14 @@ impl Walk<'_> {
             }
             Expr::MethodCall(call) => self.method(call)?,
             Expr::Path(_) | Expr::Field(_) => (self.name(expr, wanted)?, wanted),
-            // A constant such as `size_of::<f32>()`.
+            // A constant such as `size_of::<f32>()`. Any other call could answer the check and
+            // the launch differently.
             Expr::Call(call) if call.args.is_empty() => (
-                self.operand(spelling(call), call.to_token_stream(), false),
+                self.operand(
+                    spelling(call),
+                    quote_spanned!(call.span()=> const { #call }),
+                    false,
+                ),
                 wanted,
             ),
             Expr::Cast(cast) => {

@@ -1,12 +1,11 @@
 //! Parses `#[launch(...)]`.
 
-use syn::{Attribute, Expr, meta::ParseNestedMeta};
+use syn::meta::ParseNestedMeta;
+use syn::{Attribute, Expr};
 
 use super::expression::Scope;
-use crate::{
-    errors::bail,
-    syntax::{Expression, Launch, Param},
-};
+use crate::errors::bail;
+use crate::syntax::{Expression, Launch, Param};
 
 pub(super) fn parse(attr: &Attribute, params: &[Param]) -> syn::Result<Launch> {
     let scope = Scope::before_geometry(params);

@@ -4,26 +4,26 @@ mod expression;
 mod launch;
 mod param;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::punctuated::Punctuated;
 use syn::{
     Attribute, Expr, ExprLit, ForeignItem, ForeignItemFn, ForeignItemStatic, Ident, ItemForeignMod,
-    Lit, LitStr, ReturnType, Safety, StaticMutability, Token, Type, Visibility,
-    ext::IdentExt,
-    parse::{ParseStream, Parser},
-    parse_quote,
-    punctuated::Punctuated,
+    Lit, LitStr, Meta, ReturnType, Safety, StaticMutability, Token, Type, Visibility, parse_quote,
 };
 
 use self::expression::Scope;
 pub(crate) use self::expression::constant;
-use crate::{
-    errors::{Errors, bail},
-    syntax::{Block, Item, Kernel, Passing, Source, Variable, bare},
-};
+use crate::errors::{Errors, bail};
+use crate::syntax::{Block, Item, Kernel, Passing, Source, Variable, bare};
 
 /// The methods that every generated type has.
 const RESERVED: [&str; 3] = ["load", "load_image", "module"];
+
+/// The attributes of an item that the macro acts on.
+const ITEM_ATTRIBUTES: [&str; 5] = ["cfg", "launch", "link_name", "read_only", "requires"];
 
 pub(crate) fn block(
     options: TokenStream,
@@ -153,6 +153,9 @@ fn item(
     safety: &Safety,
     name: Ident,
 ) -> syn::Result<Item> {
+    attrs
+        .iter()
+        .try_for_each(|attr| check_unconditional(&attr.meta))?;
     let link_name = take_one(&mut attrs, "link_name")?;
     let link_name = link_name.map(|attr| string(&attr.meta.require_name_value()?.value));
     let link_name = link_name.transpose()?;
@@ -168,6 +171,34 @@ fn item(
         link_name,
         symbol,
         safe,
+    })
+}
+
+/// `cfg_attr` is resolved only on the generated method, where our attributes mean nothing.
+fn check_unconditional(meta: &Meta) -> syn::Result<()> {
+    if !meta.path().is_ident("cfg_attr") {
+        return Ok(());
+    }
+    let conditional = meta
+        .require_list()?
+        .parse_args_with(|input: ParseStream<'_>| {
+            while !input.is_empty() && !input.peek(Token![,]) {
+                input.parse::<TokenTree>()?;
+            }
+            input.parse::<Token![,]>()?;
+            Punctuated::<Meta, Token![,]>::parse_terminated(input)
+        })?;
+    conditional.iter().try_for_each(|inner| {
+        match ITEM_ATTRIBUTES
+            .iter()
+            .find(|name| inner.path().is_ident(name))
+        {
+            Some(name) => bail!(
+                inner,
+                "`{name}` cannot be inside `cfg_attr`; declare the item once for each `#[cfg]`"
+            ),
+            None => check_unconditional(inner),
+        }
     })
 }
 

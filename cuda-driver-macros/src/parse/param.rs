@@ -1,15 +1,12 @@
 //! Parses a kernel's parameters.
 
-use syn::{
-    Attribute, FnArg, GenericArgument, Pat, PathArguments, PointerMutability, Token, Type,
-    punctuated::Punctuated,
-};
+use syn::punctuated::Punctuated;
+use syn::{Attribute, FnArg, GenericArgument, Pat, PathArguments, PointerMutability, Token, Type};
 
-use super::{comma_separated, expression::Scope, take_one};
-use crate::{
-    errors::bail,
-    syntax::{Param, Passing, bare, spelling},
-};
+use super::expression::Scope;
+use super::{comma_separated, take_one};
+use crate::errors::bail;
+use crate::syntax::{Param, Passing, bare, spelling};
 
 pub(super) fn all(inputs: Punctuated<FnArg, Token![,]>) -> syn::Result<Vec<Param>> {
     let parsed: syn::Result<(Vec<_>, Vec<_>)> = inputs.into_iter().map(param).collect();

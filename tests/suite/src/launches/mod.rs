@@ -3,6 +3,7 @@
 mod arguments;
 mod conditions;
 mod geometry;
+mod hygiene;
 mod variables;
 
 use std::fmt::Debug;

@@ -1,0 +1,36 @@
+//! Checks that the primitive types, which the other checks know only by name, are not shadowed.
+
+use std::collections::HashSet;
+
+use quote::quote;
+
+use super::Report;
+use super::types::{Verdict, number};
+use crate::syntax::{Block, Passing, Scalar, spelling};
+
+pub(super) fn check(block: &Block, report: &mut Report<'_>) {
+    let params = block.kernels.iter().flat_map(|kernel| &kernel.params);
+    let params = params.map(|param| match &param.passing {
+        Passing::Value => &param.ty,
+        Passing::Slice { element, .. } | Passing::Pointer { element, .. } => element,
+    });
+    let variables = block.variables.iter().map(|variable| &variable.element);
+
+    let mut seen = HashSet::new();
+    for ty in params.chain(variables) {
+        let Some((scalar, size)) = Scalar::of(ty).filter(|_| seen.insert(spelling(ty))) else {
+            continue;
+        };
+        let size = number(size);
+        let is_itself = quote! {
+            ::core::mem::size_of::<#ty>() == #size && ::core::matches!(
+                __cuda::Probe::<#ty>::SCALAR,
+                ::core::option::Option::Some(__cuda::Scalar::#scalar)
+            )
+        };
+        report.verdict(&[], ty, &Verdict::RightIf(is_itself), || {
+            let name = spelling(ty);
+            format!("`{name}` is not the built-in type here; give the alias another name")
+        });
+    }
+}
