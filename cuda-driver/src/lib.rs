@@ -41,13 +41,13 @@ pub use self::launch::macros::{Param, kernels};
 #[doc(hidden)]
 pub use self::launch::private as __private;
 pub use self::launch::{
-    Args, Dim, LaunchConfig, Occupancy, Param, Parameter, Signature, TypedKernel, Value,
+    Args, ByValue, LaunchConfig, Occupancy, Param, Signature, SignatureItem, TypedKernel,
 };
 pub use self::memory::{
     Arena, AsView, AsViewMut, Chunks, ChunksMut, Copy2d, CopySource, CopyTarget, DeviceBuffer,
     Download, MemoryUsage, OnDevice, OnHost, PinnedBuffer, RawArgs, ReadGuard, Ready,
     StagingOptions, View, ViewMut, WriteGuard,
 };
-pub use self::module::{Kernel, KernelAttributes, Module};
+pub use self::module::{Dim, Kernel, KernelAttributes, Module};
 pub use self::order::Completion;
 pub use self::stream::Stream;

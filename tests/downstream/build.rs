@@ -5,7 +5,8 @@
 
 use std::env;
 
-use cuda_driver_build::{Kernels, Result, image::Built};
+use cuda_driver_build::image::Built;
+use cuda_driver_build::{Kernels, Result};
 
 const PORTABLE: &str = "kernels/portable.cu";
 const TOOLKIT: &str = "kernels/toolkit.cu";

@@ -3,7 +3,9 @@
 //! After editing `kernels/signatures.cu`:
 //! `CUDA_DRIVER_PREBUILT=update CUDA_DRIVER_COMPILER=clang-19 cargo build -p cuda-ui`.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
 
 use cuda_driver_build::Kernels;
 

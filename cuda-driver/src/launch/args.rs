@@ -1,16 +1,17 @@
 //! The arguments of one launch.
 
-use std::{ffi::c_void, fmt};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::fmt;
+use std::marker::PhantomData;
 
 use bytemuck::{NoUninit, Pod};
 use smallvec::SmallVec;
 
 use super::field::{Field, Param, Record, Slice};
-use crate::{
-    AsView, AsViewMut,
-    module::layout::{Layout, Sort},
-    order::Access,
-};
+use crate::module::layout::{Layout, Sort};
+use crate::order::Access;
+use crate::{AsView, AsViewMut};
 
 /// Up to this many arguments, of up to `INLINE_WORDS` words in all, need no heap.
 const INLINE_ARGS: usize = 48;
@@ -22,7 +23,8 @@ pub(super) type Pointers = SmallVec<[*mut c_void; INLINE_ARGS]>;
 
 /// A list of arguments that is put together at run time, for [`Kernel::launch`](crate::Kernel::launch).
 ///
-/// Values are copied in, and buffers stay borrowed. One list can be launched many times.
+/// Values are copied in, and buffers stay borrowed. One list can be launched many times, by
+/// one thread at a time.
 #[derive(Default)]
 pub struct Args<'a> {
     /// The arguments' bytes. Each starts a new word, and all padding is zero.
@@ -31,6 +33,8 @@ pub struct Args<'a> {
     sizes: SmallVec<[usize; INLINE_ARGS]>,
     accesses: Accesses<'a>,
     has_raw_pointer: bool,
+    /// It stands for `&mut` borrows, so two threads must not launch it at once.
+    not_sync: PhantomData<Cell<()>>,
 }
 
 impl<'a> Args<'a> {
@@ -43,10 +47,13 @@ impl<'a> Args<'a> {
             sizes: SmallVec::new(),
             accesses: SmallVec::new(),
             has_raw_pointer: false,
+            not_sync: PhantomData,
         }
     }
 
     /// Adds a number, a `bool`, or any other value without padding.
+    ///
+    /// An address goes through [`pointer`](Self::pointer), so that a parallel capture knows of it.
     #[inline]
     pub fn value<T: NoUninit>(&mut self, value: T) -> &mut Self {
         let bytes = bytemuck::bytes_of(&value);
@@ -62,9 +69,10 @@ impl<'a> Args<'a> {
         self
     }
 
-    /// Adds a struct that derives [`Param`]. The buffers in it are ordered like arguments.
+    /// Adds a struct that derives [`Param`]. The buffers in it are ordered like arguments,
+    /// and it is borrowed mutably because the kernel may write some of them.
     #[inline]
-    pub fn param<P: Param>(&mut self, value: &'a P) -> &mut Self {
+    pub fn param<P: Param>(&mut self, value: &'a mut P) -> &mut Self {
         self.field(value)
     }
 

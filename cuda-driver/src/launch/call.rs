@@ -4,21 +4,18 @@ use std::fmt;
 
 use bytemuck::NoUninit;
 
-use super::{
-    Args, Dim, LaunchConfig, enqueue, failed,
-    field::{Field, Slice},
-    geometry::{AXES, Geometry, refusal, refuse},
-    wide::{Integer, Wide},
-};
-use crate::{
-    Kernel, Stream,
-    error::{Error, ErrorKind, Result},
-    module::declared::{Bound, Table},
-};
+use super::field::{Field, Slice};
+use super::geometry::{AXES, Geometry, refusal, refuse};
+use super::wide::{Integer, Wide};
+use super::{Args, LaunchConfig, enqueue, failed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::module::declared::{Bound, Table};
+use crate::{Dim, Kernel, Stream};
 
 /// Collects a launcher's arguments and checks its declared conditions.
 ///
 /// A step that fails returns a harmless value, and [`launch`](Self::launch) reports the first error.
+/// Every step takes `&mut self`, so that no trait around the launcher can stand in for it.
 #[doc(hidden)]
 pub struct Call<'a> {
     table: &'a Table,
@@ -120,17 +117,17 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub fn grid(&self) -> [u32; 3] {
+    pub fn grid(&mut self) -> [u32; 3] {
         self.geometry.grid
     }
 
     #[inline]
-    pub fn block(&self) -> [u32; 3] {
+    pub fn block(&mut self) -> [u32; 3] {
         self.geometry.block
     }
 
     #[inline]
-    pub fn shared_bytes(&self) -> u32 {
+    pub fn shared_bytes(&mut self) -> u32 {
         self.geometry.shared_bytes
     }
 
@@ -201,7 +198,7 @@ impl<'a> Call<'a> {
     ///
     /// # Safety
     /// As for [`Kernel::launch`].
-    pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
+    pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
         let launched = match &self.kernel {
             Ok(kernel) => self.check_aliases(kernel).and_then(|()| {
                 // SAFETY: the caller vouches for the launch.

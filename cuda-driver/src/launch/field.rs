@@ -4,16 +4,15 @@
 //! impls. So `Field` and `Buffer` take a marker, which the compiler infers from the one impl that
 //! applies.
 
-use std::{fmt, marker::PhantomData};
+use std::fmt;
+use std::marker::PhantomData;
 
 use bytemuck::{NoUninit, Pod};
 
 use super::Args;
-use crate::{
-    AsView, AsViewMut, View, ViewMut,
-    module::layout::{Layout, Sort},
-    order::Access,
-};
+use crate::module::layout::{Layout, Sort};
+use crate::order::Access;
+use crate::{AsView, AsViewMut, View, ViewMut};
 
 /// A `repr(C)` struct that a kernel takes by value, even with padding or device memory in it.
 ///

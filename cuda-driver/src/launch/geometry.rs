@@ -1,11 +1,10 @@
 //! Turns a [`LaunchConfig`] into numbers that the kernel and the device allow.
 
-use super::{Dim, LaunchConfig};
-use crate::{
-    error::{Error, ErrorKind, Result},
-    module::Limits,
-    sys::{self, CUlaunchAttributeID as Attribute},
-};
+use super::LaunchConfig;
+use crate::Dim;
+use crate::error::{Error, ErrorKind, Result};
+use crate::module::Limits;
+use crate::sys::{self, CUlaunchAttributeID as Attribute};
 
 pub(super) const AXES: [&str; 3] = ["x", "y", "z"];
 

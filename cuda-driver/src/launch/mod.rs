@@ -17,35 +17,27 @@ mod wide;
 
 use std::ptr;
 
+pub use self::args::Args;
+pub use self::config::LaunchConfig;
+pub use self::field::Param;
 use self::geometry::Geometry;
-pub use self::{
-    args::Args,
-    config::{Dim, LaunchConfig},
-    field::Param,
-    occupancy::Occupancy,
-    typed::{Parameter, Signature, TypedKernel, Value},
-};
-use crate::{
-    Kernel, Stream,
-    driver::call,
-    error::{Error, ErrorKind, Result},
-    module::layout::compare,
-    order::Operation,
-    sys::CUresult,
-};
+pub use self::occupancy::Occupancy;
+pub use self::typed::{ByValue, Signature, SignatureItem, TypedKernel};
+use crate::driver::call;
+use crate::error::{Error, ErrorKind, Result};
+use crate::module::layout::compare;
+use crate::order::Operation;
+use crate::sys::CUresult;
+use crate::{Dim, Kernel, Stream};
 
 /// What the output of the macros refers to. It can change in any release.
 pub mod private {
-    pub use super::{
-        call::Call,
-        field::{Record, Slice},
-        scalar::{Opaque, Primitive, Probe, Scalar, can_point_at},
-        wide::{Integer, Wide},
-    };
-    pub use crate::module::{
-        declared::{Bound, Declarations, DeclaredKernel, DeclaredVariable},
-        layout::Layout,
-    };
+    pub use super::call::Call;
+    pub use super::field::{Record, Slice};
+    pub use super::scalar::{Opaque, Primitive, Probe, Scalar, can_point_at};
+    pub use super::wide::{Integer, Wide};
+    pub use crate::module::declared::{Bound, Declarations, DeclaredKernel, DeclaredVariable};
+    pub use crate::module::layout::Layout;
 }
 
 impl Kernel {
@@ -72,7 +64,8 @@ impl Kernel {
     /// # Safety
     /// The arguments are of the types that the kernel takes. With them and this geometry it stays
     /// in bounds, has no data race, and writes to no buffer that was added for reading. Memory
-    /// behind a raw pointer is ordered and kept alive by the caller.
+    /// behind a raw pointer is ordered and kept alive by the caller. A list that has buffers
+    /// allocated in a capture is not launched after that capture has ended, which may move them.
     pub unsafe fn launch(
         &self,
         stream: &Stream,

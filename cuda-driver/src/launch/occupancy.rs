@@ -1,7 +1,10 @@
 //! How many blocks of a kernel a device can run at once.
 
-use super::{LaunchConfig, geometry::Geometry};
-use crate::{Kernel, driver::call, error::Result, sys};
+use super::LaunchConfig;
+use super::geometry::Geometry;
+use crate::driver::call;
+use crate::error::Result;
+use crate::{Kernel, sys};
 
 impl Kernel {
     /// The launch that fills the device best: the block size that keeps the most threads resident,

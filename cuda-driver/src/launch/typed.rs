@@ -1,33 +1,35 @@
 //! Kernels that are found by name at run time, but launched with typed arguments.
 
-use std::{fmt, marker::PhantomData};
+use std::fmt;
+use std::marker::PhantomData;
 
 use bytemuck::{NoUninit, Pod};
 
-use super::{Args, LaunchConfig, Param, enqueue, failed, field::Slice, geometry::Geometry};
-use crate::{
-    AsView, AsViewMut, Kernel, Module, Stream,
-    error::Result,
-    module::layout::{Layout, Sort, compare},
-};
+use super::field::Slice;
+use super::geometry::Geometry;
+use super::{Args, LaunchConfig, Param, enqueue, failed};
+use crate::error::Result;
+use crate::module::layout::{Layout, Sort, compare};
+use crate::{AsView, AsViewMut, Kernel, Module, Stream};
 
 pub(super) mod sealed {
-    /// Keeps the traits of this file closed.
-    pub trait Sealed {}
+    pub trait SignatureItem {}
+
+    /// A seal of its own, because any type that derives `Param` has the other.
+    pub trait Signature {}
 }
-use sealed::Sealed;
 
 /// The type of one parameter in a [`Signature`].
 ///
 /// | Written as | Argument | C++ |
 /// |---|---|---|
 /// | a number or `bool` | itself | the same |
-/// | [`Value<T>`] | `T` | any type without padding |
-/// | a struct that derives [`Param`] | a reference to it | the struct |
+/// | [`ByValue<T>`] | `T` | any type without padding |
+/// | a struct that derives [`Param`] | a mutable reference to it | the struct |
 /// | `&[T]`, `&mut [T]` | a reference to a buffer or view | `const T*`, `T*` |
 /// | `Option<&[T]>`, `Option<&mut [T]>` | the same, or `None` | a nullable pointer |
 /// | `*const T`, `*mut T` | itself | any pointer |
-pub trait Parameter: Sealed {
+pub trait SignatureItem: sealed::SignatureItem {
     /// What the launch takes for it.
     type Argument<'a>
     where
@@ -44,16 +46,16 @@ pub trait Parameter: Sealed {
 
 /// In a [`Signature`], a `T` that is passed by value: a generic element type, or another crate's.
 #[derive(Debug)]
-pub struct Value<T>(PhantomData<T>);
+pub struct ByValue<T>(PhantomData<fn() -> T>);
 
 macro_rules! parameter {
     (
         [$($generics:tt)*] $type:ty, $layout:expr,
         <$a:lifetime> |$argument:ident: $argument_type:ty, $args:ident| $add:expr
     ) => {
-        impl<$($generics)*> $crate::launch::typed::sealed::Sealed for $type {}
+        impl<$($generics)*> $crate::launch::typed::sealed::SignatureItem for $type {}
 
-        impl<$($generics)*> $crate::Parameter for $type {
+        impl<$($generics)*> $crate::SignatureItem for $type {
             type Argument<$a> = $argument_type where Self: $a;
 
             const LAYOUT: Layout = $layout;
@@ -86,8 +88,8 @@ const fn slice_of<T>(mutable: bool) -> Layout {
     })
 }
 
-parameter!([T: NoUninit] Value<T>, Layout::new::<T>(Sort::Bytes), <'a> |value: T, args| args.value(value));
-parameter!([P: Param] P, <P as Param>::LAYOUT, <'a> |value: &'a P, args| args.param(value));
+parameter!([T: NoUninit] ByValue<T>, Layout::new::<T>(Sort::Bytes), <'a> |value: T, args| args.value(value));
+parameter!([P: Param] P, <P as Param>::LAYOUT, <'a> |value: &'a mut P, args| args.param(value));
 parameter!([T] *const T, Layout::POINTER, <'a> |pointer: *const T, args| args.pointer(pointer));
 parameter!([T] *mut T, Layout::POINTER, <'a> |pointer: *mut T, args| args.pointer(pointer));
 parameter!([T: Pod] &[T], slice_of::<T>(false), <'a> |buffer: &'a dyn AsView<T>, args| args.read(buffer));
@@ -105,8 +107,8 @@ parameter!(
         args.slice(buffer.map_or(Slice::NULL, Slice::write))
 );
 
-/// A kernel's parameters, as a tuple of up to 20 [`Parameter`]s: `(i32, f32, &[f32], &mut [f32])`.
-pub trait Signature: Sealed {
+/// A kernel's parameters, as a tuple of up to 20 [`SignatureItem`]s: `(i32, f32, &[f32], &mut [f32])`.
+pub trait Signature: sealed::Signature {
     /// The tuple that the launch takes.
     type Arguments<'a>
     where
@@ -123,9 +125,9 @@ pub trait Signature: Sealed {
 
 macro_rules! signatures {
     (@one $($name:ident)*) => {
-        impl<$($name),*> Sealed for ($($name,)*) {}
+        impl<$($name),*> sealed::Signature for ($($name,)*) {}
 
-        impl<$($name: Parameter),*> Signature for ($($name,)*) {
+        impl<$($name: SignatureItem),*> Signature for ($($name,)*) {
             type Arguments<'a> = ($($name::Argument<'a>,)*) where Self: 'a;
 
             const LAYOUTS: &'static [Layout] = &[$($name::LAYOUT),*];

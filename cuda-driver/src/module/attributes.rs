@@ -1,14 +1,13 @@
 //! What the driver knows of a kernel, and the settings that it keeps for one.
 
-use std::sync::{PoisonError, atomic::Ordering};
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
 
-use super::Kernel;
-use crate::{
-    Context,
-    driver::call,
-    error::{Error, ErrorKind, Result},
-    sys::{self, CUdevice_attribute as OfDevice, CUfunction_attribute as OfFunction},
-};
+use super::{Dim, Kernel};
+use crate::driver::call;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::{self, CUdevice_attribute as OfDevice, CUfunction_attribute as OfFunction};
+use crate::{Context, Version};
 
 /// The resources that a kernel uses, from [`Kernel::attributes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,11 +26,11 @@ pub struct KernelAttributes {
     /// The most dynamic shared memory that a launch can ask for on this device.
     pub max_dynamic_shared_bytes: usize,
     /// The shape that `__cluster_dims__` fixes.
-    pub required_cluster: Option<[usize; 3]>,
-    /// The architecture that its PTX was written for: 70 for `compute_70`.
-    pub ptx_architecture: usize,
-    /// The architecture of its machine code: 90 for `sm_90`.
-    pub binary_architecture: usize,
+    pub required_cluster: Option<Dim>,
+    /// The architecture that its PTX was written for: 7.0 for `compute_70`.
+    pub ptx_architecture: Version,
+    /// The architecture of its machine code: 9.0 for `sm_90`.
+    pub binary_architecture: Version,
 }
 
 /// What launches are checked against. It is read once, so that they ask the driver nothing.
@@ -99,6 +98,14 @@ fn non_negative(value: i32) -> usize {
     usize::try_from(value).unwrap_or(0)
 }
 
+/// The driver gives 8.6 as 86.
+fn architecture(number: usize) -> Version {
+    Version {
+        major: (number / 10) as u32,
+        minor: (number % 10) as u32,
+    }
+}
+
 /// # Safety
 /// The function is loaded.
 unsafe fn get(function: sys::CUfunction, attribute: OfFunction) -> Result<usize> {
@@ -125,9 +132,11 @@ impl Kernel {
                 constant_bytes: get(OfFunction::CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)?,
                 static_shared_bytes: limits.static_shared_bytes,
                 max_dynamic_shared_bytes: limits.dynamic_shared_bytes,
-                required_cluster: limits.required_cluster,
-                ptx_architecture: get(OfFunction::CU_FUNC_ATTRIBUTE_PTX_VERSION)?,
-                binary_architecture: get(OfFunction::CU_FUNC_ATTRIBUTE_BINARY_VERSION)?,
+                required_cluster: limits.required_cluster.map(Dim::from),
+                ptx_architecture: get(OfFunction::CU_FUNC_ATTRIBUTE_PTX_VERSION)
+                    .map(architecture)?,
+                binary_architecture: get(OfFunction::CU_FUNC_ATTRIBUTE_BINARY_VERSION)
+                    .map(architecture)?,
             })
         })
     }

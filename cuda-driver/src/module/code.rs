@@ -1,22 +1,21 @@
 //! The driver's module: loading, unloading, and asking it for names.
 
-use std::{
-    ffi::{CStr, CString, c_void},
-    ptr,
-    sync::Arc,
-};
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_void};
+use std::ptr;
+use std::sync::Arc;
 
 use cuda_driver_build::image::near_matches;
 
-use super::{catalog::Catalog, declared::DeclaredVariable, image::Image};
-use crate::{
-    Context, Driver, Version,
-    driver::{call, log_failure},
-    error::{Error, ErrorKind, Result},
-    memory::Variable,
-    order::{Access, after_all_work},
-    sys::{self, CUjit_option, CUresult},
-};
+use super::catalog::Catalog;
+use super::declared::DeclaredVariable;
+use super::image::Image;
+use crate::driver::{call, log_failure};
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::Variable;
+use crate::order::{Access, after_all_work};
+use crate::sys::{self, CUjit_option, CUresult};
+use crate::{Context, Driver, Version};
 
 /// How much of the PTX compiler's log is kept.
 const LOG_BYTES: usize = 16 << 10;
@@ -47,6 +46,7 @@ impl Code {
         catalog: Catalog,
         variables: &'static [Option<DeclaredVariable>],
     ) -> Result<Self> {
+        check_distinct(variables)?;
         let _current = context.enter()?;
         let mut log = vec![0_u8; LOG_BYTES];
         let mut options = [
@@ -196,6 +196,21 @@ pub(super) fn exists(symbol: &str, look_up: impl FnOnce(&CStr) -> Result<()>) ->
         Err(error) if error.code() == Some(CUresult::CUDA_ERROR_NOT_FOUND) => Ok(false),
         result => result.map(|()| true),
     }
+}
+
+/// Each declaration gets a buffer and an order of its own, so two of one variable would race.
+fn check_distinct(variables: &[Option<DeclaredVariable>]) -> Result<()> {
+    let mut names = HashMap::new();
+    for DeclaredVariable { name, symbol, .. } in variables.iter().flatten() {
+        if let Some(first) = names.insert(symbol, name) {
+            let problem = format!(
+                "`{first}` and `{name}` both declare the variable `{symbol}`; declare it once, \
+                 and cast its buffer"
+            );
+            return Err(Error::new(ErrorKind::InvalidImage, problem));
+        }
+    }
+    Ok(())
 }
 
 fn find_variable(handle: &Arc<Handle>, declared: &DeclaredVariable) -> Result<Option<Variable>> {

@@ -1,19 +1,17 @@
 //! A module together with the declarations of a `#[kernels]` block.
 
-use std::{fmt, marker::PhantomData, sync::Arc};
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use once_cell::sync::OnceCell;
 
-use super::{
-    Kernel, Module,
-    catalog::Catalog,
-    layout::{Layout, compare},
-};
-use crate::{
-    Context, DeviceBuffer,
-    error::{Error, ErrorKind, Result},
-};
+use super::catalog::Catalog;
+use super::layout::{Layout, compare};
+use super::{Kernel, Module};
+use crate::error::{Error, ErrorKind, Result};
+use crate::{Context, DeviceBuffer};
 
 /// The items of a block, with `None` in the places of those that `cfg` removed.
 #[derive(Debug)]

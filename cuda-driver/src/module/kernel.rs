@@ -1,23 +1,17 @@
 //! One function of a module.
 
-use std::{
-    fmt,
-    sync::{Arc, Mutex, atomic::AtomicU32},
-};
+use std::fmt;
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex};
 
 use once_cell::sync::OnceCell;
 
-use super::{
-    attributes::Limits,
-    code::{Code, exists},
-    layout::Expected,
-};
-use crate::{
-    Context,
-    driver::call,
-    error::{ErrorKind, Result},
-    sys,
-};
+use super::attributes::Limits;
+use super::code::{Code, exists};
+use super::layout::Expected;
+use crate::driver::call;
+use crate::error::{ErrorKind, Result};
+use crate::{Context, sys};
 
 /// A `__global__` function, from [`Module::kernel`](crate::Module::kernel).
 ///

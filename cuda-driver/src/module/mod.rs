@@ -7,25 +7,26 @@ mod attributes;
 mod catalog;
 mod code;
 pub(crate) mod declared;
+mod dim;
 mod image;
 mod kernel;
 pub(crate) mod layout;
 
-use std::{
-    collections::HashMap,
-    fmt, fs,
-    path::Path,
-    sync::{Arc, PoisonError, RwLock},
-};
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::{fmt, fs};
 
+pub use self::attributes::KernelAttributes;
 pub(crate) use self::attributes::Limits;
-pub use self::{attributes::KernelAttributes, kernel::Kernel};
-use self::{catalog::Catalog, code::Code, declared::Declarations, image::Image};
-use crate::{
-    Context,
-    error::{Error, ErrorKind, Result},
-    sys,
-};
+use self::catalog::Catalog;
+use self::code::Code;
+use self::declared::Declarations;
+pub use self::dim::Dim;
+use self::image::Image;
+pub use self::kernel::Kernel;
+use crate::error::{Error, ErrorKind, Result};
+use crate::{Context, sys};
 
 /// PTX, a cubin or a fatbin, loaded into a context.
 ///

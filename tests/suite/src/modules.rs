@@ -1,6 +1,6 @@
 //! Loading images at run time, and finding kernels by name.
 
-use cuda_driver::{Args, Context, Driver, ErrorKind, LaunchConfig, Module, Result, Value};
+use cuda_driver::{Args, ByValue, Context, Driver, ErrorKind, LaunchConfig, Module, Result};
 use cuda_harness::{TestResult, cuda_test, workspace_root};
 
 use crate::launches::{Basics, assert_refused, start};
@@ -42,7 +42,7 @@ fn load(image: impl AsRef<[u8]>) -> Result<Module> {
 fn check_saxpy(module: &Module) -> Result<()> {
     let stream = module.context().create_stream()?;
     let (x, mut y) = (stream.upload(&[1.0f32, 2.0])?, stream.zeros(2)?);
-    let saxpy = module.typed_kernel::<(i32, Value<f32>, &[f32], &mut [f32])>("saxpy")?;
+    let saxpy = module.typed_kernel::<(i32, ByValue<f32>, &[f32], &mut [f32])>("saxpy")?;
     for _ in 0..2 {
         // SAFETY: both buffers have two elements.
         unsafe { saxpy.launch(&stream, LaunchConfig::threads(2), (2, 3.0, &x, &mut y)) }?;

@@ -1,7 +1,11 @@
 //! Measures what declaring 500 kernels adds to a debug build:
 //! `cargo run -p cuda-ui --example compile_time`.
 
-use std::{error::Error, fs, path::Path, process::Command, time::Instant};
+use std::error::Error;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
 
 const KERNELS: usize = 500;
 const RUNS: usize = 5;

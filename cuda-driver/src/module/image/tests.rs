@@ -1,6 +1,8 @@
 //! Images are made up here, field by field, since no compiler's binaries are committed.
 
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use super::Image;
 

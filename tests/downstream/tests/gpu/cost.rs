@@ -1,9 +1,7 @@
 //! What a launch does besides launching: nothing that can be counted.
 
-use std::{
-    alloc::{GlobalAlloc, Layout, System},
-    cell::Cell,
-};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 
 use cuda_downstream::{Fold, FoldJob, Portable};
 use cuda_driver::{Args, LaunchConfig};

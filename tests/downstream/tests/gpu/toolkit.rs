@@ -198,7 +198,7 @@ fn a_cubin_loads_on_its_own_architecture_and_no_other() -> TestResult {
         match load {
             Ok(module) => {
                 let architecture = module.kernel("matmul")?.attributes()?.binary_architecture;
-                assert_eq!((architecture, major), (10 * built_for as usize, built_for));
+                assert_eq!((architecture.major, major), (built_for, built_for));
             }
             Err(error) => assert!(
                 built_for != major && error.to_string().contains("sm_"),

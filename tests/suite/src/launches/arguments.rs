@@ -1,8 +1,9 @@
 //! What reaches the kernel.
 
-use std::{sync::Arc, thread};
+use std::sync::Arc;
+use std::thread;
 
-use cuda_driver::{Context, DeviceBuffer, Param, View, ViewMut};
+use cuda_driver::{Context, DeviceBuffer, LaunchConfig, Param, View, ViewMut};
 use cuda_harness::{TestResult, cuda_test};
 
 use super::{Basics, assert_refused, start};
@@ -162,6 +163,38 @@ fn slices_in_a_struct_are_ordered_like_arguments() -> TestResult {
     unsafe { kernels.blend(&worker, job) }?;
     producer.fill(0, &mut doubled)?;
     assert_eq!(consumer.download(&to)?, [21, 0, 63]);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_typed_kernel_takes_structs_and_optional_slices() -> TestResult {
+    type AddBias<'a> = (
+        u32,
+        &'a [i32],
+        Option<&'a [i32]>,
+        &'a mut [i32],
+        Option<&'a mut [i32]>,
+    );
+    let (stream, kernels) = start(Arguments::load)?;
+    let add_bias = kernels
+        .module()
+        .typed_kernel::<AddBias<'static>>("add_bias")?;
+    let x = stream.upload(&[1, 2])?;
+    let (mut doubled, mut to) = (stream.zeros(2)?, stream.zeros(2)?);
+    let config = LaunchConfig::threads(2);
+    // SAFETY: every slice has two elements.
+    unsafe { add_bias.launch(&stream, config, (2, &x, Some(&x), &mut doubled, None)) }?;
+
+    let blend = kernels.module().typed_kernel::<(u32, Blend<'_>)>("blend")?;
+    let mut job = Blend {
+        weight: 10,
+        from: [doubled.slice(..), x.slice(..)],
+        mask: None,
+        to: to.slice_mut(..),
+    };
+    // SAFETY: as above.
+    unsafe { blend.launch(&stream.context().create_stream()?, config, (2, &mut job)) }?;
+    assert_eq!(stream.download(&to)?, [21, 42]);
     Ok(())
 }
 

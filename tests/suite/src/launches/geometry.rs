@@ -2,7 +2,8 @@
 
 use std::thread;
 
-use cuda_driver::{LaunchConfig, Result, Stream, sys::CUfunction_attribute};
+use cuda_driver::sys::CUfunction_attribute;
+use cuda_driver::{LaunchConfig, Result, Stream};
 use cuda_harness::{TestResult, cuda_test, skip, sys};
 
 use super::{Basics, assert_refused, start};
@@ -233,7 +234,7 @@ fn attributes_are_read_and_set() -> TestResult {
         ),
         (64, None)
     );
-    assert_eq!(attributes.ptx_architecture, 70);
+    assert_eq!(attributes.ptx_architecture.to_string(), "7.0");
     kernel.set_shared_carveout(Some(50))?;
     kernel.set_shared_carveout(None)?;
     assert_refused(

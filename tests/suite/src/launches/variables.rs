@@ -82,3 +82,17 @@ fn a_safe_launcher_refuses_its_own_variable_as_an_argument() -> TestResult {
     );
     Ok(())
 }
+
+#[cuda_driver::kernels(Twice, ptx = "kernels/launches.ptx")]
+unsafe extern "C" {
+    #[allow(dead_code)]
+    safe static weights: [f32; 4];
+    #[allow(dead_code)]
+    #[link_name = "weights"]
+    safe static weight_bits: [u32; 4];
+}
+
+#[cuda_test]
+fn a_variable_cannot_be_declared_under_two_names() {
+    assert_refused(start(Twice::load), &["`weights` and `weight_bits`", "cast"]);
+}
