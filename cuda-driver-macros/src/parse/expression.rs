@@ -266,13 +266,13 @@ impl Walk<'_> {
 fn geometry(text: &str) -> Option<TokenStream> {
     let call = local("call");
     if text == "shared_bytes" {
-        return Some(quote!(#call.shared_bytes()));
+        return Some(quote!(__cuda::Call::shared_bytes(#call)));
     }
     let (name, axis) = text.split_once('.')?;
     let axis = ["x", "y", "z"].iter().position(|known| *known == axis)?;
     match name {
-        "grid" => Some(quote!(#call.grid()[#axis])),
-        "block" => Some(quote!(#call.block()[#axis])),
+        "grid" => Some(quote!(__cuda::Call::grid(#call)[#axis])),
+        "block" => Some(quote!(__cuda::Call::block(#call)[#axis])),
         _ => None,
     }
 }

@@ -15,7 +15,7 @@ use crate::{Dim, Kernel, Stream};
 /// Collects a launcher's arguments and checks its declared conditions.
 ///
 /// A step that fails returns a harmless value, and [`launch`](Self::launch) reports the first error.
-/// Every step takes `&mut self`, so that no trait around the launcher can stand in for it.
+/// Steps take `&mut self` or are called by path, so that no trait in scope can stand in for one.
 #[doc(hidden)]
 pub struct Call<'a> {
     table: &'a Table,
@@ -117,17 +117,17 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub fn grid(&mut self) -> [u32; 3] {
+    pub fn grid(&self) -> [u32; 3] {
         self.geometry.grid
     }
 
     #[inline]
-    pub fn block(&mut self) -> [u32; 3] {
+    pub fn block(&self) -> [u32; 3] {
         self.geometry.block
     }
 
     #[inline]
-    pub fn shared_bytes(&mut self) -> u32 {
+    pub fn shared_bytes(&self) -> u32 {
         self.geometry.shared_bytes
     }
 
