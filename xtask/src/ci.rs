@@ -6,15 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::{cargo, output, root};
-
-/// The packages that are published, and so have to build everywhere.
-const PUBLISHED: [&str; 4] = [
-    "libcuda-sys",
-    "cuda-driver",
-    "cuda-driver-macros",
-    "cuda-driver-build",
-];
+use crate::{cargo, output, published, root};
 
 /// The name of each check, and its target.
 const PLATFORMS: [(&str, &str); 3] = [
@@ -24,7 +16,7 @@ const PLATFORMS: [(&str, &str); 3] = [
 ];
 
 /// The checks that are one cargo command, and its arguments.
-const PLAIN: [(&str, &str); 7] = [
+const PLAIN: &[(&str, &str)] = &[
     ("rustfmt", "fmt --all --check"),
     (
         "clippy",
@@ -38,6 +30,8 @@ const PLAIN: [(&str, &str); 7] = [
     ("generator", "test --package xtask --all-features"),
     ("bindings", "xtask bindings --check"),
     ("kernels", "xtask kernels --check"),
+    ("api", "xtask api --check"),
+    ("install", "xtask install"),
 ];
 
 enum Outcome {
@@ -85,14 +79,16 @@ pub fn run(args: &[String]) -> Result<()> {
 
 fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
     let mut checks = Vec::<Check<'_>>::new();
-    for (name, arguments) in PLAIN {
+    for &(name, arguments) in PLAIN {
         checks.push((name, Box::new(|| pass(&mut cargo_with(arguments)))));
     }
     checks.push(("rustdoc", Box::new(rustdoc)));
+    checks.push(("docs.rs", Box::new(docs_rs)));
     checks.push(("schedules", Box::new(schedules)));
     checks.push(("address", Box::new(address_sanitizer)));
     checks.push(("exports", Box::new(exports)));
     checks.push(("compilers", Box::new(compilers)));
+    checks.push(("oldest", Box::new(move || oldest(toolchain))));
     for (name, target) in PLATFORMS {
         checks.push((name, Box::new(move || type_check(toolchain, target))));
     }
@@ -112,6 +108,18 @@ fn pass(command: &mut Command) -> Result<Outcome> {
 fn rustdoc() -> Result<Outcome> {
     let mut command = cargo_with("doc --workspace --exclude xtask --all-features --no-deps");
     pass(command.env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+/// Documents the published packages as docs.rs does: with unstable features, and with no toolkit.
+fn docs_rs() -> Result<Outcome> {
+    let mut command = cargo_with("doc --all-features --no-deps --target-dir target/rustdoc");
+    command.args(published()).envs([
+        ("CUDA_DRIVER_COMPILER", "none"),
+        ("DOCS_RS", "1"),
+        ("RUSTC_BOOTSTRAP", "1"),
+        ("RUSTDOCFLAGS", "--cfg docsrs -D warnings"),
+    ]);
+    pass(&mut command)
 }
 
 /// Has its own target folder, as the next does, since other flags rebuild everything.
@@ -155,23 +163,47 @@ fn compilers() -> Result<Outcome> {
     )
 }
 
-/// Type-checks the published packages for `target`, with the Rust in the folder `toolchain`.
+/// Type-checks the whole workspace and runs the first example, with the very `rust-version`.
+fn oldest(toolchain: Option<&Path>) -> Result<Outcome> {
+    let wanted = env!("CARGO_PKG_RUST_VERSION");
+    let found = output(Command::new(tool(toolchain, "rustc")).arg("--version"))?;
+    if !found.starts_with(&format!("rustc {wanted}.")) {
+        ensure!(
+            toolchain.is_none() && std::env::var_os("CI").is_none(),
+            "needs Rust {wanted}, but has {}",
+            found.trim_end()
+        );
+        let reason = format!("needs `--toolchain` with the folder of Rust {wanted}");
+        return Ok(Outcome::Skipped(reason));
+    }
+    crate::run(cargo_of(toolchain).args(["check", "--locked", "--workspace", "--all-targets"]))?;
+    pass(cargo_of(toolchain).args(["run", "--example", "saxpy"]))
+}
+
+/// Type-checks the published packages for `target`.
 fn type_check(toolchain: Option<&Path>, target: &str) -> Result<Outcome> {
-    let tool = |name| toolchain.map_or_else(|| PathBuf::from(name), |t| t.join("bin").join(name));
-    let libraries =
-        output(Command::new(tool("rustc")).args(["--print=target-libdir", "--target", target]))
-            .context("cannot find the standard libraries")?;
+    let mut rustc = Command::new(tool(toolchain, "rustc"));
+    let libraries = output(rustc.args(["--print=target-libdir", "--target", target]))
+        .context("cannot find the standard libraries")?;
     if !Path::new(libraries.trim_end()).is_dir() {
         return Ok(Outcome::Skipped(format!(
             "needs `rustup target add {target}`"
         )));
     }
-    let mut command = Command::new(tool("cargo"));
+    let arguments = ["check", "--all-features", "--target", target];
+    pass(cargo_of(toolchain).args(arguments).args(published()))
+}
+
+/// A program of the Rust in the folder `toolchain`, or else of the default one.
+fn tool(toolchain: Option<&Path>, name: &str) -> PathBuf {
+    toolchain.map_or_else(|| name.into(), |folder| folder.join("bin").join(name))
+}
+
+fn cargo_of(toolchain: Option<&Path>) -> Command {
+    let mut command = Command::new(tool(toolchain, "cargo"));
     command
         .current_dir(root())
-        .env("RUSTC", tool("rustc"))
-        .args(["check", "--all-features", "--target", target])
-        .args(["--target-dir", "target/platforms"])
-        .args(PUBLISHED.map(|name| format!("--package={name}")));
-    pass(&mut command)
+        .env("RUSTC", tool(toolchain, "rustc"))
+        .env("CARGO_TARGET_DIR", root().join("target/platforms"));
+    command
 }

@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::{PUBLISHED, cargo, root};
+use crate::{PUBLISHED, cargo, published, root};
 
 /// The README's blocks that make the crate. Each starts with a comment that holds its name.
 const FILES: [&str; 4] = ["Cargo.toml", "build.rs", "kernels/blas.cu", "src/main.rs"];
@@ -151,7 +151,7 @@ fn unpack(folder: &Path) -> Result<String> {
                 "--target-dir",
             ])
             .arg(&target)
-            .args(PUBLISHED.map(|name| format!("--package={name}"))),
+            .args(published()),
     )?;
     let mut patch = String::from("[patch.crates-io]\n");
     for name in PUBLISHED {

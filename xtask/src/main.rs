@@ -90,6 +90,11 @@ fn root() -> &'static Path {
         .expect("xtask lies in the workspace's root")
 }
 
+/// The options that have cargo pick the published packages.
+fn published() -> [String; 4] {
+    PUBLISHED.map(|name| format!("--package={name}"))
+}
+
 /// The cargo that started this task, set to run in the workspace's root.
 fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
