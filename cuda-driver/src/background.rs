@@ -141,6 +141,12 @@ impl Worker {
 
     /// Waits for the jobs queued so far, and for those that they queue: of one context, or of all.
     pub(crate) fn flush(&'static self, context: Option<u64>) -> Result<()> {
+        self.flush_within(context, Duration::MAX)
+    }
+
+    /// Like [`flush`](Self::flush), but stops waiting after about `limit`.
+    pub(crate) fn flush_within(&'static self, context: Option<u64>, limit: Duration) -> Result<()> {
+        let start = Instant::now();
         process::check()?;
         if RUNNING.get().is_some() {
             return Err(Error::new(
@@ -154,6 +160,7 @@ impl Worker {
             .unfinished
             .range(..=last)
             .any(|(key, _)| context.is_none_or(|id| id == key.1))
+            && start.elapsed() < limit
         {
             process::check()?;
             self.start(&mut state)?;
@@ -164,8 +171,10 @@ impl Worker {
 
     #[cfg(not(shuttle))]
     fn await_progress<'a>(&'a self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
-        let woken = self.progressed.wait(state);
-        woken.unwrap_or_else(PoisonError::into_inner)
+        let woken = self
+            .progressed
+            .wait_timeout(state, Duration::from_millis(50));
+        woken.unwrap_or_else(PoisonError::into_inner).0
     }
 
     /// The model checker allows no real thread, so there whoever flushes does the work.

@@ -79,6 +79,11 @@ impl Graph {
             Access::new(resource, range.clone(), *mode).unborrowed()
         }));
         if let Some(capture) = stream.queue().capture()? {
+            if !capture.is_ours() && !self.recording.arenas.is_empty() {
+                let reason = "someone else is capturing the stream, and their replays could not take turns with the other \
+                              graphs of its arena; capture it without one";
+                return Err(Error::new(ErrorKind::Capture, reason));
+            }
             Temporaries::of(stream, &capture).nest(&self.recording.arenas)?;
             let Recording {
                 recorded,

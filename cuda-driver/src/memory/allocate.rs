@@ -1,5 +1,7 @@
 //! Getting memory: from a cache, from the driver, or from the driver after giving the caches back.
 
+use std::time::Duration;
+
 use super::heap::{Block, Heap, Origin};
 use super::place::{Memory, Place};
 use super::temporaries;
@@ -10,6 +12,9 @@ use crate::order::{Kind, Operation, Queue, Use, Uses};
 use crate::process;
 use crate::stream::Stream;
 use crate::sys;
+
+/// How long an allocation waits for release closures, which may need a lock that its caller holds.
+const RELIEF_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Device memory that is valid in the order of `stream`.
 pub(super) fn on_stream(stream: &Stream, bytes: usize) -> Result<Memory> {
@@ -160,7 +165,7 @@ pub(super) fn with_relief<T>(
     let mut result = allocate();
     if result.as_ref().is_err_and(|error| error.is_out_of_memory()) {
         // If this fails, the second try says so or gets by without.
-        drop(context.trim());
+        drop(context.trim_within(RELIEF_PATIENCE));
         result = allocate();
     }
     result.map_err(|error| match error.is_out_of_memory() {

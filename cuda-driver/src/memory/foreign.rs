@@ -82,7 +82,8 @@ impl<'a> Ready<'a> {
             }
         }
         let ready = match capture {
-            Some((stream, ours)) => ours.then(|| stream.queue().latest()),
+            Some((stream, true)) => stream.position_before_capture()?,
+            Some(_) => None,
             None => self.position()?,
         };
         let origin = match capture {

@@ -132,23 +132,20 @@ impl Backing for Arc<Growable> {
 impl Drop for Growable {
     fn drop(&mut self) {
         let (context, mut start) = (self.context.raw(), self.address);
-        // SAFETY: these are our mappings and our reservation, and the resource held us until its work had finished.
-        unsafe {
-            for &size in self.mappings.get_mut().iter() {
-                log_failure(
-                    "device memory",
-                    context.release(|| call!(cuMemUnmap(start, size))),
-                );
-                Heap::of(&self.context)
-                    .device_bytes
-                    .fetch_sub(size, Relaxed);
-                start += size as u64;
-            }
-            log_failure(
-                "device addresses",
-                context.release(|| call!(cuMemAddressFree(self.address, self.reserved))),
-            );
-        }
+        Heap::of(&self.context)
+            .device_bytes
+            .fetch_sub(self.mapped(), Relaxed);
+        let unmapped = self.mappings.get_mut().iter().try_for_each(|&size| {
+            // SAFETY: this is one of our mappings, and the resource held us until its work had finished.
+            context.release(|| unsafe { call!(cuMemUnmap(start, size)) })?;
+            start += size as u64;
+            Ok(())
+        });
+        // SAFETY: the reservation is ours, and nothing is mapped in it.
+        let free = |()| {
+            context.release(|| unsafe { call!(cuMemAddressFree(self.address, self.reserved)) })
+        };
+        log_failure("device memory", unmapped.and_then(free));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The host's access to pinned memory.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
@@ -15,16 +16,20 @@ use crate::order::{Completion, Holder, Loan, Mode};
 /// Pinned memory as a `&[T]`. While it lives, launching a graph that writes these bytes is an error.
 #[must_use]
 pub struct ReadGuard<'a, T> {
-    elements: &'a [T],
+    // Not a reference, which would claim the bytes for all of a function that is given the guard and drops it.
+    elements: NonNull<[T]>,
+    borrow: PhantomData<&'a [T]>,
     _loan: Loan,
 }
 
 /// Pinned memory as a `&mut [T]`. While it lives, launching a graph that uses these bytes is an error.
 #[must_use]
-pub struct WriteGuard<'a, T> {
-    elements: &'a mut [T],
-    _loan: Loan,
-}
+pub struct WriteGuard<'a, T>(ReadGuard<'a, T>, PhantomData<&'a mut [T]>);
+
+// SAFETY: it is a `&[T]` and a loan, which any thread may end. Without `T: Sync`, two threads could read such elements.
+unsafe impl<T: Sync> Send for ReadGuard<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for ReadGuard<'_, T> {}
 
 fn action(mode: Mode) -> &'static str {
     if mode == Mode::Read {
@@ -64,11 +69,12 @@ pub(super) fn first<T>(region: Region<'_>) -> *mut T {
 
 impl<'a, T: Pod> ReadGuard<'a, T> {
     /// # Safety
-    /// `region` must be `len` pinned elements that are borrowed for `'a`, and `loan` its loan for reading, waited for.
+    /// `region` must be `len` pinned elements that are borrowed for `'a`, and `loan` its loan, waited for.
     unsafe fn new(region: Region<'a>, len: usize, loan: Loan) -> Self {
+        let first = NonNull::new(first(region)).unwrap_or(NonNull::dangling());
         Self {
-            // SAFETY: earlier writes have finished, the borrow keeps calls from adding any, and the loan keeps replays away.
-            elements: unsafe { std::slice::from_raw_parts(first(region), len) },
+            elements: NonNull::slice_from_raw_parts(first, len),
+            borrow: PhantomData,
             _loan: loan,
         }
     }
@@ -76,13 +82,10 @@ impl<'a, T: Pod> ReadGuard<'a, T> {
 
 impl<'a, T: Pod> WriteGuard<'a, T> {
     /// # Safety
-    /// `region` must be `len` pinned elements that are borrowed mutably for `'a`, and `loan` its loan for writing, waited for.
+    /// As for [`ReadGuard::new`], with the borrow and the loan for writing.
     unsafe fn new(region: Region<'a>, len: usize, loan: Loan) -> Self {
-        Self {
-            // SAFETY: earlier work has finished, the borrow keeps calls from adding any, and the loan keeps replays away.
-            elements: unsafe { std::slice::from_raw_parts_mut(first(region), len) },
-            _loan: loan,
-        }
+        // SAFETY: passed on from the caller.
+        Self(unsafe { ReadGuard::new(region, len, loan) }, PhantomData)
     }
 }
 
@@ -133,7 +136,8 @@ impl<T> Deref for ReadGuard<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        self.elements
+        // SAFETY: earlier writes have finished, the borrow keeps calls from adding any, and the loan keeps replays away.
+        unsafe { self.elements.as_ref() }
     }
 }
 
@@ -141,24 +145,25 @@ impl<T> Deref for WriteGuard<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        self.elements
+        &self.0
     }
 }
 
 impl<T> DerefMut for WriteGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        self.elements
+        // SAFETY: earlier work has finished, the borrow keeps calls from adding any, and the loan keeps replays away.
+        unsafe { self.0.elements.as_mut() }
     }
 }
 
 impl<T: fmt::Debug> fmt::Debug for ReadGuard<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.elements.fmt(f)
+        (**self).fmt(f)
     }
 }
 
 impl<T: fmt::Debug> fmt::Debug for WriteGuard<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.elements.fmt(f)
+        (**self).fmt(f)
     }
 }

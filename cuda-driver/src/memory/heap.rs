@@ -164,10 +164,11 @@ impl Heap {
     }
 
     fn free_now(&self, (block, uses): Retired) -> Result<()> {
-        match insist(|| uses.wait()) {
-            Err(error) if !error.is_fatal() => return Err(error),
-            _ => self.counter(block.origin).fetch_sub(block.bytes, Relaxed),
-        };
+        for last in uses.iter() {
+            insist(|| last.wait())
+                .or_else(|error| if error.is_fatal() { Ok(()) } else { Err(error) })?;
+        }
+        self.counter(block.origin).fetch_sub(block.bytes, Relaxed);
         // SAFETY: the block is ours, of this origin, and no work on it is left.
         self.context.release(|| unsafe {
             match (block.origin, self.pool.get()) {

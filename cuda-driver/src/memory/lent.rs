@@ -9,10 +9,10 @@ use super::place::Memory;
 use super::view::{View, ViewMut};
 use crate::driver::log_failure;
 use crate::error::{Doing, Result};
-use crate::order::{Access, Kind, Mode, Operation, Resource};
+use crate::order::{Access, Kind, Mode, Operation, Resource, Use};
 use crate::process;
 use crate::stream::Stream;
-use crate::sys::CUdeviceptr;
+use crate::sys::{CU_STREAM_PER_THREAD, CUdeviceptr};
 
 impl<'a, T: Pod> View<'a, T> {
     /// Borrows someone else's memory for reading, in the order of `stream`.
@@ -27,14 +27,18 @@ impl<'a, T: Pod> View<'a, T> {
     /// # Safety
     /// `address` must hold `len` elements after the work that is on `stream` now. They must stay there, and nobody
     /// may write them, until the views are dropped (outside a host closure) and what is on `stream` by then has finished.
+    /// If that is the per-thread stream, the last view must be dropped on this thread.
     pub unsafe fn borrow_raw(stream: &'a Stream, address: CUdeviceptr, len: usize) -> Result<Self> {
         let borrow = || {
-            let captured = stream.queue().capture()?.is_some();
+            let foreign_capture = stream
+                .queue()
+                .capture()?
+                .is_some_and(|capture| !capture.is_ours());
             let place = Ready::AfterStream(stream).track::<T>(Kind::Lent, address, len, None)?;
             let hand_back = HandBack {
                 stream: stream.clone(),
                 resource: Arc::clone(&place.resource),
-                captured,
+                foreign_capture,
             };
             Ok(Self::lent(
                 Memory {
@@ -66,7 +70,8 @@ impl<'a, T: Pod> ViewMut<'a, T> {
 struct HandBack {
     stream: Stream,
     resource: Arc<Resource>,
-    captured: bool,
+    /// Work that went into such a capture is not among the resource's uses.
+    foreign_capture: bool,
 }
 
 impl Drop for HandBack {
@@ -75,11 +80,11 @@ impl Drop for HandBack {
             return;
         }
         let uses = self.resource.uses();
-        if self.captured
-            || !uses
-                .iter()
-                .all(|last| self.stream.queue().precedes_next(last))
-        {
+        let queue = self.stream.queue();
+        // Work on the per-thread stream may have gone to another thread's.
+        let behind =
+            |last: &Use| queue.precedes_next(last) && queue.handle() != CU_STREAM_PER_THREAD;
+        if self.foreign_capture || !uses.iter().all(behind) {
             let join = || {
                 self.stream.submit(
                     Operation::new(&[Access::whole(&self.resource, Mode::Write)]),

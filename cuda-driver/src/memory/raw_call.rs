@@ -66,7 +66,7 @@ impl Stream {
     ) -> Result<R> {
         let mut accesses = Declared::default();
         let raw = buffers.declare(&mut accesses, Seal);
-        self.queue().expose();
+        self.queue().expose().doing("make a raw call")?;
         let operation = Operation::new(&accesses.0).barrier(true);
         self.queue()
             .submit_open(operation, Holder::User, |stream| body(stream, raw))

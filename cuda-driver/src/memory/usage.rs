@@ -1,9 +1,11 @@
 //! A context's memory as a whole: figures, giving it back, and opening it to peers.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::heap::Heap;
 use super::transfer;
+use crate::background::RELEASES;
 use crate::context::Context;
 use crate::driver::call;
 use crate::error::{Doing, Error, ErrorKind, Result};
@@ -89,11 +91,17 @@ impl Context {
     /// # Errors
     /// After a fault, or if the driver fails.
     pub fn trim(&self) -> Result<()> {
+        self.trim_within(Duration::MAX)
+    }
+
+    /// Trims, but gives the background thread only `patience` to release what was dropped.
+    pub(super) fn trim_within(&self, patience: Duration) -> Result<()> {
         let trim = || {
             let _entered = self.enter()?;
             let heap = Heap::of(self);
+            order::wait_for_all_work(self)?;
             // A release closure cannot flush, and can trim without.
-            drop(self.flush());
+            drop(RELEASES.flush_within(Some(self.id()), patience));
             order::wait_for_all_work(self)?;
             transfer::trim(self)?;
             heap.empty_caches()?;
@@ -103,7 +111,7 @@ impl Context {
     }
 
     /// Lets kernels and raw calls in this context use the buffers of `peer`, and makes copies between them direct.
-    /// Copies work without it too. It is one-way, and lasts as long as both contexts.
+    /// Copies work without it too. It is one-way, and holds for these two values and their clones, not for other wraps of the same contexts.
     ///
     /// # Errors
     /// If the devices cannot reach each other (see [`Device::can_access_peer`](crate::Device::can_access_peer)), or the driver fails.

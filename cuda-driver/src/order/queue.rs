@@ -157,15 +157,18 @@ impl Queue {
         self.raw
     }
 
-    /// The handle, for someone who may add work or begin a capture. The stream marks every operation from now on.
-    pub(crate) fn expose(&self) -> CUstream {
-        if process::is_running() {
-            let mut state = self.timeline.submit.lock();
-            if state.private.take().is_some() {
-                log_failure("a stream's handle", self.timeline.seal(true));
-            }
+    /// Readies the stream for someone who may add work or begin a capture. It marks every operation from now on.
+    pub(crate) fn expose(&self) -> Result<()> {
+        process::check()?;
+        self.seal(&mut self.timeline.submit.lock(), true)
+    }
+
+    fn seal(&self, state: &mut SubmitState, wait: bool) -> Result<()> {
+        if state.is_private() {
+            self.timeline.seal(wait)?;
+            state.private = None;
         }
-        self.raw
+        Ok(())
     }
 
     pub(super) fn is_legacy(&self) -> bool {
@@ -237,8 +240,14 @@ impl Queue {
 
     /// Marks the stream's work, and destroys it or hands it back.
     pub(crate) fn release(&mut self) -> Result<()> {
-        process::check()?;
-        self.expose();
+        match self.expose() {
+            Err(error) if error.kind() == ErrorKind::NotPermitted => return Err(error),
+            Err(_) => {
+                self.timeline.submit.lock().private = None;
+                self.timeline.seal_by_waiting();
+            }
+            Ok(()) => {}
+        }
         self.released = true;
         self.let_go()
     }
@@ -269,10 +278,7 @@ impl Queue {
         // Only a stream that we own can still be private.
         if matches!(self.ownership, Ownership::Owned) {
             let mut state = self.timeline.submit.try_lock().ok_or_else(timeline::busy)?;
-            if state.is_private() {
-                self.timeline.seal(false)?;
-                state.private = None;
-            }
+            self.seal(&mut state, false)?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::access::{Access, Operation, targets};
+use super::capture::Capture;
 use super::loan::{self, Holder, Loan};
 use super::queue::{Queue, SubmitState, uncapturable};
 use super::resource::{Kind, Resource};
@@ -169,7 +170,7 @@ impl Queue {
 
     /// Makes the stream wait for `other`, and returns the count that the wait covers.
     /// The caller holds the submit lock with the context current, and the stream is not capturing.
-    fn hold_back_for(&self, other: &Use) -> Result<u64> {
+    pub(super) fn hold_back_for(&self, other: &Use) -> Result<u64> {
         let Some(mark) = other.timeline.cover(other.count)? else {
             return Ok(other.count);
         };
@@ -221,6 +222,7 @@ impl Queue {
             operation,
             loans: SmallVec::new(),
             entered: false,
+            capture: None,
             queued: None,
         };
         let count = self.submit_dyn(
@@ -231,12 +233,16 @@ impl Queue {
             &mut |state| {
                 state.open.push(thread_id());
                 open.entered = true;
-                open.loans.extend(
-                    operation
-                        .accesses
-                        .iter()
-                        .map(|access| Loan::new(access, holder)),
-                );
+                open.capture = self.capture_in(state)?;
+                match &open.capture {
+                    Some(capture) => capture.count_raw_call(true),
+                    None => open.loans.extend(
+                        operation
+                            .accesses
+                            .iter()
+                            .map(|access| Loan::new(access, holder)),
+                    ),
+                }
                 Ok(())
             },
         )?;
@@ -252,6 +258,8 @@ struct Open<'a> {
     loans: SmallVec<[Loan; 4]>,
     /// Whether this thread is on the stream's list.
     entered: bool,
+    /// The capture that it goes into, where nothing runs and so nothing is lent.
+    capture: Option<Arc<Capture>>,
     /// While the second submit is due: whether the first was queued, not captured.
     queued: Option<bool>,
 }
@@ -278,6 +286,9 @@ impl Open<'_> {
 impl Drop for Open<'_> {
     fn drop(&mut self) {
         crate::driver::log_failure("the buffers of a raw call", self.close());
+        if let Some(capture) = &self.capture {
+            capture.count_raw_call(false);
+        }
         if self.entered && crate::process::is_running() {
             let (mut state, this) = (self.queue.timeline.submit.lock(), thread_id());
             if let Some(index) = state.open.iter().position(|thread| *thread == this) {

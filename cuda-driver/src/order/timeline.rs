@@ -150,21 +150,31 @@ impl Timeline {
     }
 
     /// Covers all work so far, after which only the holder of the submit lock records on the stream.
-    /// With `wait` false it fails rather than wait for the lock.
+    /// If this fails nothing has changed. With `wait` false it fails rather than wait for the lock.
     pub(super) fn seal(&self, wait: bool) -> Result<()> {
         let mut marks = if wait {
             self.marks.lock()
         } else {
             self.marks.try_lock().ok_or_else(busy)?
         };
-        self.start_marking();
-        let count = self.count();
-        let covered = insist(|| self.cover_in(&mut marks, count).map(drop));
-        if covered.is_ok() || wait {
-            marks.stream = None;
-            marks.failure = covered.clone().err();
+        match insist(|| self.cover_in(&mut marks, self.count()).map(drop)) {
+            Err(error) if !error.is_fatal() => return Err(error),
+            covered => marks.failure = covered.err(),
         }
-        covered
+        marks.stream = None;
+        self.start_marking();
+        Ok(())
+    }
+
+    /// For a stream that is going away and cannot be sealed: waits for its work in place of marking it.
+    pub(super) fn seal_by_waiting(&self) {
+        let stream = self.marks.lock().stream.take();
+        // SAFETY: `marks.stream` is only set while the stream is alive, and its last queue is not capturing.
+        match stream.map(|stream| unsafe { drain(self.context, stream) }) {
+            Some(Ok(())) => drop(self.finished.fetch_max(self.count(), AcqRel)),
+            Some(Err(error)) => self.marks.lock().failure = Some(error),
+            None => {}
+        }
     }
 
     /// Blocks until `count` has finished.
@@ -217,11 +227,11 @@ impl Timeline {
 
     /// Destroys the marks of a timeline that has no queue left, if its work has finished and nobody holds one.
     pub(super) fn retire(&self) -> Result<bool> {
-        let count = self.count();
-        match self.poll(count) {
+        // After a fault the work is over but not done, and whoever asks later must hear of it.
+        let failure = match self.poll(self.count()) {
             Ok(false) => return Ok(false),
             Err(error) if !error.is_fatal() => return Err(error),
-            _ => self.finished.fetch_max(count, AcqRel),
+            finished => finished.err(),
         };
         let mut marks = self.marks.lock();
         let free = marks
@@ -230,7 +240,10 @@ impl Timeline {
             .chain(&marks.spare)
             .all(|mark| Arc::strong_count(mark) == 1);
         if free {
-            *marks = Marks::default();
+            *marks = Marks {
+                failure,
+                ..Marks::default()
+            };
         }
         Ok(free)
     }

@@ -1,8 +1,8 @@
 //! All the timelines of a context.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, PoisonError, Weak};
 
 use super::release::Patience;
 use super::sanitizer::{self, Witness};
@@ -34,8 +34,13 @@ enum Key {
     Timeline(u64),
 }
 
-#[derive(Default)]
-struct Timelines(Mutex<List>, Witness);
+/// Every list, with its context's id. A driver context that was wrapped more than once has several.
+static LISTS: std::sync::Mutex<Vec<(u64, Weak<Mutex<List>>)>> = std::sync::Mutex::new(Vec::new());
+
+struct Timelines {
+    list: Arc<Mutex<List>>,
+    witness: Witness,
+}
 
 #[derive(Default)]
 struct List {
@@ -44,8 +49,19 @@ struct List {
     patience: Patience,
 }
 
-fn list(context: &Context) -> &Mutex<List> {
-    &context.service(Layer::Order, Timelines::default).0
+impl Timelines {
+    fn of(context: &Context) -> &Self {
+        context.service(Layer::Order, || {
+            let list = Arc::default();
+            let mut lists = LISTS.lock().unwrap_or_else(PoisonError::into_inner);
+            lists.retain(|(_, list)| list.strong_count() > 0);
+            lists.push((context.id(), Arc::downgrade(&list)));
+            Self {
+                list,
+                witness: Witness::default(),
+            }
+        })
+    }
 }
 
 /// Under compute-sanitizer, passes what the host knows on to a stream that may be new.
@@ -57,17 +73,12 @@ pub(super) unsafe fn brief(context: &Context, stream: CUstream) -> Result<()> {
         return Ok(());
     }
     // SAFETY: the caller vouches for the stream, and a service is dropped before its context.
-    unsafe {
-        context
-            .service(Layer::Order, Timelines::default)
-            .1
-            .brief(context.raw(), stream)
-    }
+    unsafe { Timelines::of(context).witness.brief(context.raw(), stream) }
 }
 
 /// The timeline for a new queue, which is counted in.
 pub(super) fn join(context: &Context, identity: Identity) -> Arc<Timeline> {
-    let mut list = list(context).lock();
+    let mut list = Timelines::of(context).list.lock();
     if list.all.len() >= list.sweep_at.max(KEPT) {
         list.all.retain(|_, timeline| {
             timeline.queues.load(Acquire) > 0 || !timeline.retire().unwrap_or(false)
@@ -94,12 +105,18 @@ impl List {
 
 /// The latest operation on every stream of the context.
 pub(super) fn all_work(context: &Context) -> Uses {
-    list(context)
-        .lock()
-        .all
-        .values()
-        .map(|timeline| Use::new(timeline, timeline.count()))
-        .collect()
+    let all = LISTS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let mut work = Uses::default();
+    for list in all
+        .iter()
+        .filter(|(id, _)| *id == context.id())
+        .filter_map(|(_, list)| list.upgrade())
+    {
+        for timeline in list.lock().all.values() {
+            work.add(&Use::new(timeline, timeline.count()));
+        }
+    }
+    work
 }
 
 /// Blocks until all that this library has queued in the context has finished.
@@ -111,7 +128,7 @@ pub(crate) fn wait_for_all_work(context: &Context) -> Result<()> {
 
 impl Service for Timelines {
     fn wind_down(&self) -> Readiness {
-        let mut list = self.0.lock();
+        let mut list = self.list.lock();
         let retired = list
             .all
             .values()

@@ -7,8 +7,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use crate::background::RELEASES;
 use crate::context::Context;
-use crate::driver::call;
+use crate::driver::{call, log_failure};
 use crate::error::{Doing, IntoRawError, Result};
 use crate::order::{Operation, Queue};
 use crate::ownership::{Ownership, still_shared};
@@ -136,7 +137,8 @@ impl Stream {
     ///
     /// Its owner may go on adding work, and may capture it, but must not begin or end a capture during one of
     /// our calls on it. The library does not see the replays of such a graph: the owner must order them against
-    /// all other use of the buffers in it, which replaying inside [`with_raw`](Self::with_raw) does.
+    /// all other use of the buffers in it, which replaying inside [`with_raw`](Self::with_raw) does. That includes
+    /// the variables of modules that it launches from, and the buffers of any [`Graph`](crate::Graph) launched into it.
     pub unsafe fn wrap(
         context: &Context,
         raw: CUstream,
@@ -161,7 +163,14 @@ impl Stream {
     /// To use buffers in another library's call, see [`with_raw`](Self::with_raw).
     #[must_use]
     pub fn as_raw(&self) -> CUstream {
-        self.0.expose()
+        // Where the driver cannot be called, neither can the handle be used, so there is time to catch up.
+        if self.0.expose().is_err() && matches!(self.0.ownership, Ownership::Owned) {
+            let stream = self.clone();
+            RELEASES.soon(self.context().id(), move || {
+                log_failure("a stream's handle", stream.0.expose())
+            });
+        }
+        self.0.handle()
     }
 
     /// Gives up the handle, which the caller then destroys, unless it was borrowed. The context must outlive it.
@@ -171,8 +180,9 @@ impl Stream {
     pub fn into_raw(mut self) -> Result<CUstream, IntoRawError<Self>> {
         let disown = |queue: &mut Queue| {
             queue.ownership.check_transferable()?;
+            queue.expose()?;
             queue.ownership = Ownership::Borrowed;
-            Ok(queue.expose())
+            Ok(queue.handle())
         };
         self.sole_queue()
             .and_then(disown)

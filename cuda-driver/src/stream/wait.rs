@@ -99,20 +99,21 @@ impl Stream {
         if self.0.capture()?.is_some_and(|capture| !capture.is_ours()) {
             // Waiting for an outside event would break the capture, and only a stream can tell whether it is one.
             let probe = self.context().create_stream()?;
-            probe.0.expose();
+            probe.0.expose()?;
             probe.0.wait_for_event(event.raw(), WAIT_EARLIER)?;
             self.try_wait_stream(&probe)?;
             // If it joined the capture, it has to outlast it.
             return self.submit(Operation::new(&[]).keeping(&probe.0), |_| Ok(()));
         }
         if event.is_exposed() {
-            self.0.expose();
+            self.0.expose()?;
         }
         self.0.wait_for_event(event.raw(), WAIT_EARLIER)
     }
 
     /// Makes later work on this stream wait for all work queued on `other` so far.
-    /// If `other` is being captured, this stream joins that capture until it ends.
+    /// If `other` is being captured, this stream joins that capture until it ends. Our own captures join it back by
+    /// themselves; in someone else's, make their stream wait for this one before it ends.
     ///
     /// # Errors
     /// If this stream is in our capture and `other` is not, or the driver fails.
@@ -129,6 +130,19 @@ impl Stream {
             Some(capture) if !capture.is_ours() => end.wait(),
             _ => self.0.wait_for(&[end], WAIT_EARLIER),
         }
+    }
+
+    /// A position after the work that was on this stream before it joined our capture.
+    pub(crate) fn position_before_capture(&self) -> Result<Option<Use>> {
+        let began = self.0.capture()?.map(|capture| capture.began());
+        let began = began.unwrap_or_default();
+        if began.len() < 2 {
+            return Ok(began.first().cloned());
+        }
+        // A wrap that was made during the capture does not know which of the streams it is.
+        let stream = self.context().create_stream()?;
+        stream.0.wait_for(&began, WAIT_EARLIER)?;
+        stream.0.checkpoint(WAIT_EARLIER).map(Some)
     }
 
     /// A position after the work that `event` stands for now, which stays put whatever becomes of the event.

@@ -7,7 +7,7 @@ use cuda_driver::{
 use cuda_harness::{TestResult, cuda_test};
 
 use crate::common::{
-    Calls, Kernels, SLOW, assert_error, current_context, elsewhere, gpu, gpu_on, raw,
+    Calls, Kernels, LONG, SLOW, assert_error, current_context, elsewhere, gpu, gpu_on, paused, raw,
 };
 
 /// A context of the host program's, which is not left current.
@@ -258,5 +258,34 @@ fn the_oldest_driver_does_everything() -> TestResult {
     graph.update(&g.b, |stream| g.k.add(stream, 10, &mut x))?;
     graph.launch(&g.context.legacy_stream()?)?;
     assert_eq!(g.a.download(&x)?, [12]);
+    Ok(())
+}
+
+#[cuda_test(not_sanitized)]
+fn equal_contexts_wait_for_each_others_work() -> TestResult {
+    let g = gpu()?;
+    // SAFETY: the primary context outlives it.
+    let same = unsafe { Context::borrow_raw(g.context.as_raw())? };
+    let stream = same.create_stream()?;
+    g.k.spin(&stream, LONG)?;
+    g.context.synchronize()?;
+    assert!(same == g.context && paused(|| stream.query())?);
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn a_module_outlives_its_launch_on_a_stream_of_an_equal_context() -> TestResult {
+    let g = gpu()?;
+    // SAFETY: the primary context outlives it.
+    let same = unsafe { Context::borrow_raw(g.context.as_raw())? };
+    let (stream, kernels) = (same.create_stream()?, Kernels::load(&g.context)?);
+    cuda_sim::reset_counts();
+    kernels.spin(&stream, LONG)?;
+    let counts = paused(|| {
+        drop(kernels);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        format!("{:?}", cuda_sim::counts())
+    });
+    assert!(!counts.contains("cuModuleUnload"), "{counts}");
     Ok(())
 }

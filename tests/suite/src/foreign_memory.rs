@@ -259,3 +259,54 @@ fn wrapping_behind_a_slow_event_holds_back_nothing_else() -> TestResult {
     assert_busy(&g.a);
     Ok(first?.close()?)
 }
+
+#[cuda_test]
+fn lent_memory_goes_back_to_the_lending_threads_stream() -> TestResult {
+    let g = gpu()?;
+    let (stream, memory) = (
+        g.context.per_thread_stream()?,
+        HostMemory::new(&g.context, 16)?,
+    );
+    // SAFETY: the memory outlives the view and the work on the stream.
+    let mut view = unsafe { ViewMut::<u32>::borrow_raw(&stream, memory.0, 4)? };
+    crate::common::elsewhere(|| g.k.slow_fill(&stream, SLOW, 9, &mut view))?;
+    drop(view);
+    let seen = memory.read::<4>(cuda_driver::sys::CU_STREAM_PER_THREAD)?;
+    stream.synchronize()?;
+    assert_eq!(seen, [9; 4]);
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn dropping_a_lent_view_in_a_capture_does_not_wait() -> TestResult {
+    let g = gpu()?;
+    let memory = HostMemory::new(&g.context, 16)?;
+    g.k.spin(&g.a, LONG)?;
+    let before = cuda_sim::blocking_calls_on_this_thread();
+    // SAFETY: the memory outlives the view, which is never used.
+    g.a.capture(|stream| unsafe { ViewMut::<u32>::borrow_raw(stream, memory.0, 4) }.map(drop))?;
+    assert_eq!(cuda_sim::blocking_calls_on_this_thread(), before);
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn running_out_of_memory_does_not_wait_long_for_a_release_closure() -> TestResult {
+    let g = gpu()?;
+    let memory = HostMemory::new(&g.context, 16)?;
+    // The channel stands for a pool's lock, which the allocating thread holds.
+    let ((unlock, lock), (report, got_lock)) = (mpsc::channel::<()>(), mpsc::channel());
+    let release = move |_| {
+        report
+            .send(
+                lock.recv_timeout(std::time::Duration::from_secs(30))
+                    .is_ok(),
+            )
+            .unwrap()
+    };
+    // SAFETY: the memory outlives its release.
+    drop(unsafe { DeviceBuffer::<u32>::wrap(Ready::Now(&g.context), memory.0, 4, release)? });
+    assert!(g.a.uninit::<u8>(1 << 45).is_err());
+    let _ = unlock.send(());
+    assert!(got_lock.recv()?, "it would have waited for ever");
+    Ok(())
+}

@@ -140,3 +140,16 @@ fn futures_do_not_queue_behind_a_release_closure() -> TestResult {
     pollster::block_on(future)?;
     Ok(finish.send(())?)
 }
+
+#[cuda_test(own_process, not_sanitized)]
+fn a_future_reports_a_fault_after_its_context_is_dropped() -> TestResult {
+    let g = gpu()?;
+    // SAFETY: it only faults.
+    unsafe { g.k.fault(&g.a, SLOW)? };
+    let done = g.a.synchronize_async();
+    drop(g);
+    cuda_driver::Driver::get()?.flush()?;
+    crate::common::expect_fault()?;
+    assert!(pollster::block_on(done).is_err());
+    Ok(())
+}

@@ -214,3 +214,19 @@ fn host_closures_run_in_the_streams_order() -> TestResult {
     assert_eq!(order.iter().collect::<Vec<_>>(), [1, 2]);
     Ok(())
 }
+
+#[cuda_test(simulator)]
+fn taking_a_streams_handle_in_a_host_closure_fails_no_other_call() -> TestResult {
+    let g = gpu()?;
+    let stream = g.context.create_stream()?;
+    let (mut x, clone) = (stream.zeros::<u32>(4)?, stream.clone());
+    stream.run_on_host(move || {
+        assert!(clone.with_raw((), |_, ()| ()).is_err() && !clone.as_raw().is_null())
+    })?;
+    g.k.add(&stream, 1, &mut x)?;
+    cuda_sim::finish();
+    let seen = g.b.download(&x);
+    stream.synchronize()?;
+    assert_eq!(seen?, [1; 4]);
+    Ok(())
+}

@@ -9,6 +9,7 @@ mod trace;
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::own::{CapturePoint, Recorded};
@@ -21,7 +22,7 @@ use super::submit::Obstacle;
 use super::uses::Uses;
 use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{Mutex, ThreadId, thread_id};
+use crate::sync::{AtomicUsize, Mutex, ThreadId, thread_id};
 use crate::sys::{
     CUgraph, CUgraphNode, CUstream, CUstreamCaptureStatus, CUstreamUpdateCaptureDependencies_flags,
 };
@@ -34,6 +35,8 @@ pub(crate) struct Capture {
     /// The thread that began it, if it is ours.
     owner: Option<ThreadId>,
     parallel: bool,
+    /// How many raw calls are under way in it.
+    raw_calls: AtomicUsize,
     log: Mutex<Log>,
     /// Where its temporaries come from. This belongs to the memory layer.
     pub(crate) temporaries: OnceLock<Arc<dyn Any + Send + Sync>>,
@@ -45,6 +48,8 @@ struct Log {
     resources: Vec<Arc<Resource>>,
     keeps: BTreeMap<usize, Keep>,
     forks: Vec<Arc<Queue>>,
+    /// In our own capture: where each stream was when it joined.
+    began: Uses,
     /// In a parallel capture: the nodes that nothing depends on yet.
     leaves: BTreeSet<CUgraphNode>,
     /// In a parallel capture: the nodes of the latest barrier, and how many barriers there have been.
@@ -99,13 +104,14 @@ impl Queue {
 
 impl Capture {
     fn new(queue: &Queue, info: &Info, owner: Option<ThreadId>, parallel: bool) -> Arc<Self> {
-        let (log, temporaries) = Default::default();
+        let (raw_calls, log, temporaries) = Default::default();
         Arc::new(Self {
             id: info.id,
             context: queue.context.id(),
             graph: info.graph,
             owner,
             parallel,
+            raw_calls,
             log,
             temporaries,
         })
@@ -115,9 +121,22 @@ impl Capture {
         self.owner.is_some()
     }
 
+    /// In our own capture, the work that was on its streams before they joined it.
+    pub(crate) fn began(&self) -> Uses {
+        self.log.lock().began.clone()
+    }
+
     /// In a parallel capture, a number that grows at each barrier.
     pub(crate) fn epoch(&self) -> Option<u64> {
         self.parallel.then(|| self.log.lock().epoch)
+    }
+
+    pub(super) fn count_raw_call(&self, begins: bool) {
+        if begins {
+            self.raw_calls.fetch_add(1, Relaxed)
+        } else {
+            self.raw_calls.fetch_sub(1, Relaxed)
+        };
     }
 
     /// Captures an operation, unless something has to finish first.
@@ -137,7 +156,7 @@ impl Capture {
             return Ok(Some(Obstacle::Unfinished(unfinished)));
         }
         // A call nested in a raw call comes after whatever that has queued so far.
-        let barrier = self.parallel && (operation.barrier || !state.open.is_empty());
+        let barrier = self.parallel && (operation.barrier || self.raw_calls.load(Relaxed) > 0);
         if barrier {
             after.clone_from(&log.leaves);
         } else if self.parallel && after.is_empty() {

@@ -12,7 +12,7 @@ use crate::order::queue::{Queue, SubmitState};
 use crate::order::raw_event::RawEvent;
 use crate::order::resource::Resource;
 use crate::sync::thread_id;
-use crate::sys::{CUgraph, CUstreamCaptureMode};
+use crate::sys::{CU_STREAM_PER_THREAD, CUgraph, CUstreamCaptureMode};
 
 /// A capture that this thread began. Dropping it ends the capture and throws the graph away.
 pub(crate) struct OpenCapture<'a> {
@@ -64,6 +64,7 @@ impl Queue {
                 .inspect_err(|_| log_failure("a capture", self.end_capture().map(drop)))?
         };
         let capture = Capture::new(self, &info, Some(thread_id()), parallel);
+        capture.log.lock().began.add(&self.latest());
         foreign::register(&capture);
         state.capture = Some(Arc::clone(&capture));
         Ok(OpenCapture {
@@ -73,7 +74,8 @@ impl Queue {
         })
     }
 
-    /// Covers all work so far with a mark, since none can be taken during the capture.
+    /// Marks all that is on the stream, other people's work included, since no mark can be taken during the capture.
+    /// The caller holds the submit lock with the context current, and the stream is not capturing.
     fn prepare_to_capture(&self, state: &SubmitState) -> Result<()> {
         if self.is_legacy() {
             return Err(refusal(
@@ -86,7 +88,11 @@ impl Queue {
                 "another thread is in the middle of a call on the stream",
             ));
         }
-        self.timeline.cover(self.timeline.count()).map(drop)
+        if self.raw == CU_STREAM_PER_THREAD {
+            self.hold_back_for(&self.latest())?;
+        }
+        // SAFETY: as said above.
+        unsafe { self.timeline.publish(self.raw, true) }
     }
 
     /// The caller holds the submit lock with the context current.
@@ -128,7 +134,7 @@ impl Queue {
         })?;
         // We will not hear of the end of someone else's capture, so from now on the driver is asked.
         if !capture.is_ours() {
-            self.expose();
+            self.expose()?;
         }
         let mut state = self.timeline.submit.lock();
         let fork = match self.capture_in(&state)? {
@@ -144,6 +150,11 @@ impl Queue {
                     "a capture cannot be forked to a stream of another context",
                 ));
             }
+            None if !state.open.is_empty() => {
+                return Err(refusal(
+                    "a stream cannot join a capture in the middle of a raw call on it; fork it first",
+                ));
+            }
             None => self
                 .prepare_to_capture(&state)
                 .map(|()| capture.is_ours())?,
@@ -151,7 +162,10 @@ impl Queue {
         // SAFETY: the stream is alive, and its context is current.
         unsafe { point.event.hold_back(self.raw) }?;
         if fork {
-            capture.log.lock().forks.push(Arc::clone(self));
+            let mut log = capture.log.lock();
+            log.began.add(&self.latest());
+            log.forks.push(Arc::clone(self));
+            drop(log);
             state.capture = Some(capture);
         }
         Ok(())

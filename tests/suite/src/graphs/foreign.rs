@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use cuda_driver::sys::{CUgraph, CUgraphExec, CUstreamCaptureMode};
-use cuda_driver::{Context, DeviceBuffer, ErrorKind, Event, PinnedBuffer, Ready, Stream, ViewMut};
+use cuda_driver::{
+    CaptureOptions, Context, DeviceBuffer, ErrorKind, Event, PinnedBuffer, Ready, Stream, ViewMut,
+};
 use cuda_harness::{TestResult, cuda_test};
 
 use crate::common::{
@@ -200,5 +202,34 @@ fn our_streams_fork_into_the_hosts_capture_and_lent_memory_joins_them_back() -> 
     assert!(!g.b.is_capturing()?);
     graph.launch(&g.a, &mut out)?;
     assert_eq!(g.b.download(&out)?, [2; 4]);
+    Ok(())
+}
+
+#[cuda_test]
+fn dropping_a_joined_fork_leaves_the_hosts_capture_intact() -> TestResult {
+    let g = gpu()?;
+    let (host, mut x) = (HostStream::new(&g.context)?, g.a.zeros::<u32>(4)?);
+    let (graph, ()) = HostGraph::capture(&g.context, &host, || {
+        let (stream, side) = (host.lend()?, g.context.create_stream()?);
+        side.wait_stream(&stream)?;
+        side.fill(3, &mut x)?;
+        Ok(stream.wait_stream(&side)?)
+    })?;
+    graph.launch(&g.a, &mut x)?;
+    assert_eq!(g.a.download(&x)?, [3; 4]);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_graph_that_shares_an_arena_is_kept_out_of_the_hosts_graph() -> TestResult {
+    let g = gpu()?;
+    let (host, options) = (
+        HostStream::new(&g.context)?,
+        CaptureOptions::new().arena(&g.context.create_arena()),
+    );
+    let (graph, _) =
+        g.a.capture_with(&options, |stream| stream.zeros::<u32>(4))?;
+    let (_, embedded) = HostGraph::capture(&g.context, &host, || Ok(graph.launch(&host.lend()?)))?;
+    assert_error(embedded, ErrorKind::Capture, &["arena"]);
     Ok(())
 }

@@ -74,3 +74,24 @@ fn a_raw_call_keeps_its_place_and_frees_temporaries_for_reuse() -> TestResult {
     assert_eq!(g.a.download(&y)?, [2; 4]);
     Ok(())
 }
+
+#[cuda_test]
+fn a_plug_in_inside_a_raw_call_keeps_the_raw_work_in_a_parallel_capture() -> TestResult {
+    let g = gpu()?;
+    let (mut x, mut y, mut out) = (
+        g.a.zeros::<u32>(4)?,
+        g.a.zeros::<u32>(4)?,
+        g.a.zeros::<u32>(4)?,
+    );
+    let (graph, ()) = g.a.capture_parallel(|stream| {
+        // SAFETY: the raw work writes `x` on the stream that it is given.
+        stream.with_raw(&mut x, |raw, x| unsafe {
+            raw!(cuMemsetD32Async(x as u64, 9, 4, raw));
+            Stream::borrow_raw(&g.context, raw)?.fill(1, &mut y)
+        })??;
+        stream.copy(&x, &mut out)
+    })?;
+    graph.launch(&g.a)?;
+    assert_eq!((graph.edge_count()?, g.a.download(&out)?), (2, vec![9; 4]));
+    Ok(())
+}

@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use cuda_driver::{Context, DeviceBuffer, Error, ErrorKind, PinnedBuffer, Ready};
 use cuda_harness::{TestResult, cuda_test};
 
-use crate::common::{Calls, HostMemory, Kernels, SLOW, assert_error, elsewhere, gpu};
+use crate::common::{
+    Calls, HostMemory, HostStream, Kernels, SLOW, assert_error, elsewhere, gpu, raw,
+};
 
 #[cuda_test]
 fn nothing_runs_until_a_replay_which_is_ordered_on_any_stream() -> TestResult {
@@ -217,5 +219,31 @@ fn a_graph_prints_as_graphviz_and_may_be_empty() -> TestResult {
     let (empty, ()) = g.a.capture(|_| Ok::<_, Error>(()))?;
     empty.launch(&g.a)?;
     assert_eq!(empty.node_count()?, 0);
+    Ok(())
+}
+
+#[cuda_test]
+fn memory_wrapped_in_our_capture_comes_after_the_hosts_earlier_work() -> TestResult {
+    let g = gpu()?;
+    let (host, memory) = (
+        HostStream::new(&g.context)?,
+        HostMemory::new(&g.context, 16)?,
+    );
+    let (stream, mut out) = (host.lend()?, g.a.zeros::<u32>(4)?);
+    g.k.spin(&stream, SLOW)?;
+    g.context
+        // SAFETY: the memory and the stream are the host's.
+        .with_current(|| unsafe { raw!(cuMemsetD32Async(memory.0, 9, 4, host.0)) })?;
+    let (graph, ()) = stream.capture(|stream| {
+        // SAFETY: the memory is valid after the work on the stream, and outlives its release.
+        let x = unsafe { DeviceBuffer::<u32>::wrap(stream, memory.0, 4, drop)? };
+        stream.copy(&x, &mut out)
+    })?;
+    graph.launch(&g.b)?;
+    let seen = g.b.download(&out)?;
+    drop(graph);
+    g.context.flush()?;
+    stream.synchronize()?;
+    assert_eq!(seen, [9; 4]);
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use cuda_driver::{Error, ErrorKind, PinnedBuffer};
 use cuda_harness::{TestResult, cuda_test};
 
-use crate::common::{SLOW, assert_error, elsewhere, gpu};
+use crate::common::{SLOW, assert_error, elsewhere, gpu, raw};
 use crate::drops::busy_handles;
 
 #[cuda_test]
@@ -146,5 +146,24 @@ fn replays_on_other_threads_are_never_seen_half_done() -> TestResult {
         g.c.download(&x.slice(..1))?,
         [(replays[0] + replays[1]) as u32]
     );
+    Ok(())
+}
+
+#[cuda_test]
+fn a_raw_call_that_forks_its_stream_is_refused_and_keeps_its_work() -> TestResult {
+    let g = gpu()?;
+    let mut x = g.a.zeros::<u32>(4)?;
+    g.a.capture(|origin| {
+        // SAFETY: the raw work writes `x` on the stream that it is given.
+        g.b.with_raw(&mut x, |raw, x| unsafe {
+            raw!(cuMemsetD32Async(x as u64, 9, 4, raw));
+            assert_error(
+                g.b.wait_stream(origin),
+                ErrorKind::Capture,
+                &["fork it first"],
+            );
+        })
+    })?;
+    assert_eq!(g.c.download(&x)?, [9; 4]);
     Ok(())
 }

@@ -175,3 +175,19 @@ fn an_arena_refuses_what_would_overwrite_live_temporaries() -> TestResult {
     );
     Ok(())
 }
+
+#[cuda_test]
+fn a_raw_call_in_a_capture_does_not_fail_replays_that_share_its_arena() -> TestResult {
+    let g = gpu()?;
+    let options = CaptureOptions::new().arena(&g.context.create_arena());
+    let (first, ()) =
+        g.a.capture_with(&options, |stream| stream.zeros::<u32>(4).map(drop))?;
+    g.a.capture_with(&options, |stream| {
+        let mut temporary = stream.uninit::<u32>(4)?;
+        crate::common::elsewhere(|| first.launch(&g.b))?;
+        stream.with_raw(&mut temporary, |_, _| {
+            crate::common::elsewhere(|| first.launch(&g.b))
+        })?
+    })?;
+    Ok(())
+}
