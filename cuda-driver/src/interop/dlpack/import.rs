@@ -26,9 +26,9 @@ impl Tensor {
     ///
     /// # Safety
     /// The struct must describe memory that holds the elements from `ready` on, until the deleter is called.
-    /// While the tensor lives, nobody else may write the elements, nor read those that are written through it;
-    /// that includes another import of them. Afterwards, such work must be queued behind ours, as it is on the only
-    /// stream that used the tensor, or on the one given to [`hand_back`](Self::hand_back).
+    /// While the tensor or its buffer lives, nobody else may write the elements, nor read those that are written
+    /// through it; that includes another import of them. Afterwards, such work must be queued behind ours, as it is
+    /// on the only stream that used the tensor, or on the one given to [`hand_back`](Self::hand_back).
     pub unsafe fn import<'a>(managed: ManagedTensor, ready: impl Into<Ready<'a>>) -> Result<Self> {
         let ready = ready.into();
         let import = || {
@@ -111,9 +111,19 @@ unsafe fn layout_of(tensor: &DLTensor, size: usize) -> Result<Layout> {
         .map(|&extent| non_negative("size in one dimension", extent))
         .collect::<Result<Vec<_>>>()?;
     // A stride that does not fit overflows the span, if it counts at all.
-    let narrowed = |&stride: &i64| isize::try_from(stride).unwrap_or(isize::MAX);
+    let narrowed = |&stride: &i64| isize::try_from(signed(stride, size)).unwrap_or(isize::MAX);
     let strides = values(tensor.strides).map(|all| all.iter().map(narrowed).collect::<Vec<_>>());
     Layout::new(&shape, strides.as_deref(), size)
+}
+
+/// CuPy divides a stride in bytes by the element's size as if it were unsigned, so a negative one arrives as a
+/// number that no memory could hold.
+fn signed(stride: i64, size: usize) -> i64 {
+    let bytes = stride.cast_unsigned().checked_mul(size as u64);
+    match bytes.map(u64::cast_signed) {
+        Some(bytes) if bytes < 0 && bytes % size as i64 == 0 => bytes / size as i64,
+        _ => stride,
+    }
 }
 
 fn lowest_address(tensor: &DLTensor, layout: &Layout, size: usize) -> Result<u64> {

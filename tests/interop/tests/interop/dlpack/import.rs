@@ -162,6 +162,17 @@ fn strided_tensors_are_no_slices_but_have_a_span() -> TestResult {
 }
 
 #[cuda_test]
+fn a_negative_stride_as_cupy_writes_it_is_understood() -> TestResult {
+    let producer = Producer::new()?;
+    let reversed = producer.offer(&[3], Some(&[(1 << 62) - 1]), |it| {
+        it.dl_tensor.byte_offset = 8
+    })?;
+    assert_eq!((reversed.strides(), reversed.origin()), (&[-1][..], 2));
+    assert_refused(producer.offer(&[3], Some(&[1 << 62]), |_| ()), "overflows");
+    Ok(())
+}
+
+#[cuda_test]
 fn a_view_of_the_wrong_type_or_at_an_odd_address_is_refused() -> TestResult {
     let producer = Producer::new()?;
     let odd = producer.offer(&[1], None, |it| it.dl_tensor.byte_offset = 7)?;
