@@ -39,8 +39,8 @@ unsafe extern "C" {
 /// # Safety
 /// `name` must be a C string.
 unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
-    // SAFETY: the driver is loaded already.
     static DRIVER: LazyLock<libloading::Library> = LazyLock::new(|| {
+        // SAFETY: the driver is loaded already.
         unsafe { libloading::Library::new("libcuda.so.1") }.expect("there is a driver")
     });
     // SAFETY: passed on from the caller. The symbol is only read as an address.

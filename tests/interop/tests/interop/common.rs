@@ -86,8 +86,8 @@ impl Gpu {
             ))?;
             check(sys().cuGraphDestroy()?(graph))
         })??;
-        // SAFETY: the graph is alive, and the caller keeps the stream so.
         Ok(Box::new(move || {
+            // SAFETY: the graph is alive, and the caller keeps the stream so.
             context.with_current(|| unsafe {
                 check(sys().cuGraphLaunch()?(executable, stream))?;
                 check(sys().cuStreamSynchronize()?(stream))?;
