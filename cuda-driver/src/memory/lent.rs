@@ -28,6 +28,7 @@ impl<'a, T: Pod> View<'a, T> {
     /// `address` must hold `len` elements after the work that is on `stream` now. They must stay there, and nobody
     /// may write them, until the views are dropped (outside a host closure) and what is on `stream` by then has finished.
     /// If that is the per-thread stream, the last view must be dropped on this thread.
+    /// A view that is leaked never hands the memory back, so a safe wrapper must only lend out references to it.
     pub unsafe fn borrow_raw(stream: &'a Stream, address: CUdeviceptr, len: usize) -> Result<Self> {
         let borrow = || {
             let foreign_capture = stream

@@ -140,7 +140,7 @@ macro_rules! mutable_slicing {
             &mut self,
             range: impl std::ops::RangeBounds<usize>,
         ) -> $crate::Result<$crate::ViewMut<'_, T, $location>> {
-            self.as_view_mut().into_slice(range)
+            self.as_view_mut().try_into_slice(range)
         }
 
         /// Mutable views of the elements before `middle`, and of the rest.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::place::{Memory, Region, check_aligned};
-use super::slicing::{mutable_slicing, shared_slicing};
+use super::slicing::{in_range, mutable_slicing, shared_slicing};
 use crate::error::{Error, Result};
 use crate::sys::CUdeviceptr;
 
@@ -203,11 +203,21 @@ impl<'a, T: Pod, L> ViewMut<'a, T, L> {
         }
     }
 
+    /// Like [`slice_mut`](Self::slice_mut), for as long as this view could have lived.
+    ///
+    /// # Panics
+    /// If the range is out of bounds.
+    #[must_use]
+    #[track_caller]
+    pub fn into_slice(self, range: impl RangeBounds<usize>) -> Self {
+        in_range(self.try_into_slice(range))
+    }
+
     /// Like [`try_slice_mut`](Self::try_slice_mut), for as long as this view could have lived.
     ///
     /// # Errors
     /// If the range is out of bounds.
-    pub fn into_slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
+    pub fn try_into_slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
         self.0.narrowed(range).map(Self::new)
     }
 

@@ -43,11 +43,7 @@ pub fn busy_handles(g: &Gpu, ms: u32) -> TestResult<impl Send + use<>> {
 #[cuda_test(not_sanitized)]
 fn no_drop_waits_for_the_gpu() -> TestResult {
     let g = gpu()?;
-    let handles = busy_handles(&g, LONG)?;
-    paused(|| {
-        drop(handles);
-        assert_busy(&g.a);
-    });
+    paused(|| busy_handles(&g, LONG).map(drop).map(|()| assert_busy(&g.a)))?;
     Ok(g.context.flush()?)
 }
 
