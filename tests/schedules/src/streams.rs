@@ -212,6 +212,27 @@ fn guards_on_several_threads_wait_for_a_copy() {
 }
 
 #[test]
+fn a_mark_that_a_thread_is_waiting_for_is_not_recorded_again() {
+    explore(|Gpu { context, a, .. }| {
+        let x = a.upload(&[1u32, 1])?;
+        let (mut first, mut second) = (
+            PinnedBuffer::zeros(context, 2)?,
+            PinnedBuffer::zeros(context, 2)?,
+        );
+        a.copy(&x, &mut first)?;
+        race!({ assert_eq!(*first.read()?, [1; 2]) }, {
+            a.synchronize()?;
+            // A question about unfinished work sets the finished marks aside for reuse.
+            for _ in 0..4 {
+                a.copy(&x, &mut second)?;
+                drop(second.try_read()?);
+            }
+        });
+        Ok(())
+    });
+}
+
+#[test]
 fn a_host_closure_drops_a_buffer_and_a_stream_while_others_launch() {
     explore(
         |Gpu {

@@ -18,6 +18,7 @@ mod pinned;
 mod random;
 mod streams;
 mod transfers;
+mod waits;
 
 fn main() -> std::process::ExitCode {
     cuda_harness::main()

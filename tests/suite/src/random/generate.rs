@@ -34,6 +34,7 @@ pub fn generate(seed: u64, length: usize, branching: bool) -> Program {
         virtual_memory: rng.usize(..4) > 0,
         staging_mebibytes: [0, 1, 64, 64][rng.usize(..4)],
         context_current: rng.bool(),
+        keeps_memory: rng.usize(..3) > 0,
     };
     let mut generator = Generator {
         devices: setting.devices,

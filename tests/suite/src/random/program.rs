@@ -30,6 +30,8 @@ pub struct Setting {
     pub devices: usize,
     pub peers: bool,
     pub pools: bool,
+    /// Whether dropped pool memory is kept for reuse, or freed in stream order at once.
+    pub keeps_memory: bool,
     pub virtual_memory: bool,
     /// The most pinned memory that transfers with slices are staged in.
     pub staging_mebibytes: usize,

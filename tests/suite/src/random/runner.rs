@@ -179,6 +179,9 @@ fn open_all(hosts: &[Arc<Host>], setting: Setting) -> Result<Vec<Site>, Error> {
     let sites = sites.collect::<Result<Vec<_>, _>>()?;
     let staging = StagingOptions::new().pinned_bytes(setting.staging_mebibytes << 20);
     (sites.iter()).try_for_each(|site| site.context.set_staging(&staging))?;
+    if !setting.keeps_memory {
+        (sites.iter()).try_for_each(|site| site.context.set_pool_threshold(0))?;
+    }
     if let (true, [first, second]) = (setting.peers, &sites[..]) {
         first.context.enable_peer_access(&second.context)?;
         second.context.enable_peer_access(&first.context)?;
