@@ -162,16 +162,17 @@ impl Machine<'_> {
         let shares_arena = open
             .and_then(|open| open.arena)
             .is_some_and(|arena| captured.arenas.contains(&arena));
+        let hosts_capture = open.is_some_and(|open| !open.ours);
         let call = Call {
             invalid: captured.device != lane.device
-                || nested && shares_arena
+                || nested && (shares_arena || hosts_capture && !captured.arenas.is_empty())
                 || model::conflict(&held, &captured.effects),
             // The model does not know which bytes the temporaries of a graph have.
             doubtful: !nested && open.is_some_and(|open| open.has_nested),
             ..Call::on(lane, &captured.effects)
         };
         // The host could not order its replays against this one.
-        let unordered = call.doubtful && open.is_some_and(|open| !open.ours);
+        let unordered = call.doubtful && hosts_capture;
         let launch = |machine: &mut Self| {
             let view = guarded.map(|[span]| machine.pinned_view(span));
             let _guard = view.as_ref().map(|view| view.read()).transpose()?;
