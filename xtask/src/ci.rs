@@ -82,6 +82,7 @@ fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
     for &(name, arguments) in PLAIN {
         checks.push((name, Box::new(|| pass(&mut cargo_with(arguments)))));
     }
+    checks.push(("ruff", Box::new(ruff)));
     checks.push(("rustdoc", Box::new(rustdoc)));
     checks.push(("docs.rs", Box::new(docs_rs)));
     checks.push(("schedules", Box::new(schedules)));
@@ -103,6 +104,18 @@ fn cargo_with(arguments: &str) -> Command {
 
 fn pass(command: &mut Command) -> Result<Outcome> {
     crate::run(command).map(|()| Outcome::Passed)
+}
+
+fn is_installed(program: &str) -> bool {
+    Command::new(program).arg("--version").output().is_ok()
+}
+
+fn ruff() -> Result<Outcome> {
+    if !is_installed("ruff") {
+        return Ok(Outcome::Skipped("needs ruff".into()));
+    }
+    let mut command = Command::new("ruff");
+    pass(command.current_dir(root()).args(["check", "--no-cache"]))
 }
 
 fn rustdoc() -> Result<Outcome> {
@@ -144,11 +157,7 @@ fn address_sanitizer() -> Result<Outcome> {
 }
 
 fn exports() -> Result<Outcome> {
-    if Command::new("micromamba")
-        .arg("--version")
-        .output()
-        .is_err()
-    {
+    if !is_installed("micromamba") {
         return Ok(Outcome::Skipped("needs micromamba".into()));
     }
     pass(&mut cargo_with("xtask bindings --check --exports"))
