@@ -1,6 +1,6 @@
 //! Running one scenario under many schedules.
 
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 use cuda_driver::{Context, Driver, ErrorKind, Result, Stream};
@@ -28,7 +28,9 @@ pub struct Gpu {
 /// `CUDA_DRIVER_TEST_SCHEDULES` says how many of each.
 pub fn explore(scenario: fn(&Gpu) -> Result<()>) {
     static SIMULATOR: Mutex<()> = Mutex::new(());
-    let _alone = SIMULATOR.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = SIMULATOR
+        .lock()
+        .expect("another scenario has failed, and left its context behind");
     let count = std::env::var("CUDA_DRIVER_TEST_SCHEDULES").map_or(300, |count| {
         count
             .parse()

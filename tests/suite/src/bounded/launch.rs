@@ -1,6 +1,6 @@
 //! What a launch costs once a loop has settled.
 
-use cuda_driver::{DeviceBuffer, Result, Stream};
+use cuda_driver::{DeviceBuffer, Driver, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
 use super::heap;
@@ -14,6 +14,8 @@ const ROUNDS: u64 = 1500;
 #[track_caller]
 fn assert_only(calls: &[(&str, u64)], mut round: impl FnMut() -> Result<()>) -> TestResult {
     (0..ROUNDS).try_for_each(|_| round())?;
+    // The background thread's calls would be counted too.
+    Driver::get()?.flush()?;
     cuda_sim::reset_counts();
     let before = heap::allocations();
     (0..ROUNDS).try_for_each(|_| round())?;
