@@ -53,7 +53,8 @@ fn a_hand_off_and_a_drop_from_a_capturing_stream_leave_the_capture_alone() {
 #[test]
 fn a_capture_does_not_begin_in_the_middle_of_another_threads_call() {
     explore(|Gpu { a, k, .. }| {
-        let (mut x, y) = (a.zeros(2)?, a.upload(&[7u32, 7])?);
+        let (mut x, mut y) = (a.zeros(2)?, a.upload(&[7u32, 7])?);
+        let set = cuda_driver::Driver::get()?.as_raw().cuMemsetD32Async()?;
         race!(
             {
                 if let Some((graph, ())) = unless(InUse, a.capture(|a| k.add(a, 1, &mut x)))? {
@@ -61,6 +62,10 @@ fn a_capture_does_not_begin_in_the_middle_of_another_threads_call() {
                 }
             },
             {
+                // SAFETY: the buffer has two elements, and the work is on the stream that we were given.
+                let raw_call =
+                    a.with_raw(&mut y, |stream, y| unsafe { set(y as u64, 7, 2, stream) });
+                unless(Capture, raw_call)?;
                 if let Some(elements) = unless(Capture, a.download(&y))? {
                     assert_eq!(elements, [7; 2]);
                 }
