@@ -159,10 +159,8 @@ fn memory_wrapped_in_the_hosts_capture_is_ready_for_a_stream_that_forked_earlier
         k.spin(&stream, SLOW)?;
         set_untracked(&stream, &memory)?;
         // SAFETY: the memory outlives the replay, and the host leaves it alone from here on.
-        a.copy(
-            &unsafe { DeviceBuffer::wrap(&stream, memory.0, 1, drop) }?,
-            &mut out,
-        )?;
+        let wrapped = unsafe { DeviceBuffer::wrap(&stream, memory.0, 1, drop) }?;
+        a.copy(&wrapped, &mut out)?;
         stream.wait_stream(&a)
     })?;
     assert_eq!(a.download(&out)?, [7]);

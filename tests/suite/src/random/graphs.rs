@@ -33,6 +33,11 @@ pub struct Captured {
     device: usize,
     how: Capturing,
     body: Body,
+    replay: Replay,
+}
+
+/// What a replay does, and the shared arenas that it uses.
+struct Replay {
     effects: Vec<Effect>,
     arenas: Vec<usize>,
 }
@@ -63,15 +68,14 @@ impl Machine<'_> {
             ..Call::default()
         };
         let capture = |body: Recorder<'_>| Ok(lane.stream.capture_with(&options, |_| body())?.0);
-        if let Some((graph, effects, arenas)) = self.record(lane, call, how, body, capture)? {
+        if let Some((graph, replay)) = self.record(lane, call, how, body, capture)? {
             let (device, body) = (lane.device, body.clone());
             self.graphs[how.graph] = Some(Captured {
                 graph,
                 device,
                 how,
                 body,
-                effects,
-                arenas,
+                replay,
             });
         }
         Ok(())
@@ -88,16 +92,16 @@ impl Machine<'_> {
         let updated = self
             .record(lane, call, old.how, &old.body, update)
             .map(|updated| {
-                if let Some(((), effects, arenas)) = updated {
+                if let Some(((), replay)) = updated {
                     self.tally.updates += 1;
-                    (old.effects, old.arenas) = (effects, arenas);
+                    old.replay = replay;
                 }
             });
         self.graphs[slot] = Some(old);
         Some(updated)
     }
 
-    /// Has `capture` run the steps. Returns its value, what a replay does, and the shared arenas that it uses.
+    /// Has `capture` run the steps. Returns its value, and the model of the graph.
     fn record<T>(
         &mut self,
         lane: &Lane,
@@ -105,7 +109,7 @@ impl Machine<'_> {
         how: Capturing,
         body: &Body,
         capture: impl FnOnce(Recorder<'_>) -> Result<T, Stop>,
-    ) -> Check<Option<(T, Vec<Effect>, Vec<usize>)>> {
+    ) -> Check<Option<(T, Replay)>> {
         let prepared = matches!(lane.identity, Identity::Host(_)).then(|| {
             let (value, host) = (self.salt(), &self.sites[lane.device].host);
             let piece = host.device_piece();
@@ -145,12 +149,13 @@ impl Machine<'_> {
             }
         }
         open.nested_arenas.extend(how.arena);
-        Ok(value.map(|value| (value, open.effects, open.nested_arenas)))
+        let (effects, arenas) = (open.effects, open.nested_arenas);
+        Ok(value.map(|value| (value, Replay { effects, arenas })))
     }
 
     pub fn replay(&mut self, lane: &Lane, slot: usize, guarding: Option<Part>) -> Option<Check> {
         let captured = self.graphs[slot].take()?;
-        let nested = self.is_captured(lane);
+        let (Replay { effects, arenas }, nested) = (&captured.replay, self.is_captured(lane));
         let guarded = guarding
             .filter(|_| self.open.is_none())
             .and_then(|part| self.spans([part], 4));
@@ -161,15 +166,15 @@ impl Machine<'_> {
         let open = self.open.as_ref();
         let shares_arena = open
             .and_then(|open| open.arena)
-            .is_some_and(|arena| captured.arenas.contains(&arena));
+            .is_some_and(|arena| arenas.contains(&arena));
         let hosts_capture = open.is_some_and(|open| !open.ours);
         let call = Call {
             invalid: captured.device != lane.device
-                || nested && (shares_arena || hosts_capture && !captured.arenas.is_empty())
-                || model::conflict(&held, &captured.effects),
+                || nested && (shares_arena || hosts_capture && !arenas.is_empty())
+                || model::conflict(&held, effects),
             // The model does not know which bytes the temporaries of a graph have.
             doubtful: !nested && open.is_some_and(|open| open.has_nested),
-            ..Call::on(lane, &captured.effects)
+            ..Call::on(lane, effects)
         };
         // The host could not order its replays against this one.
         let unordered = call.doubtful && hosts_capture;
@@ -187,7 +192,7 @@ impl Machine<'_> {
         if let Some(open) = self.open.as_mut().filter(|_| nested) {
             open.has_nested = true;
             if launched == Ok(Some(())) {
-                open.nested_arenas.extend(&captured.arenas);
+                open.nested_arenas.extend(arenas);
             }
         }
         self.graphs[slot] = Some(captured);
@@ -247,7 +252,8 @@ impl Machine<'_> {
             .collect();
         // What only our own graphs still have cannot be named, so the host waits instead.
         let mut graphs = self.graphs.iter().flatten();
-        let wait = open.has_nested || graphs.any(|graph| model::conflict(&dropped, &graph.effects));
+        let wait =
+            open.has_nested || graphs.any(|graph| model::conflict(&dropped, &graph.replay.effects));
         let replayed = self.attempt(Call::on(lane, &open.effects), |machine| {
             let (reads, writes): (Vec<_>, Vec<_>) =
                 named.into_iter().partition(|(_, mode)| *mode == Mode::Read);

@@ -33,8 +33,8 @@ impl Machine<'_> {
         let Site { host, context, .. } = self.sites[device].clone();
         let stream = self.attempt(Call::default(), |machine| match kind {
             StreamKind::Owned => context.create_stream(),
-            // SAFETY: the host retains its context until the library has been flushed.
             StreamKind::OwnedByPlugIn => {
+                // SAFETY: the host retains its context until the library has been flushed.
                 unsafe { Context::borrow_raw(host.context) }?.create_stream()
             }
             StreamKind::Legacy => context.legacy_stream(),

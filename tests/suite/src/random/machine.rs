@@ -154,22 +154,34 @@ impl<'a> Machine<'a> {
             Step::Open { on, device, kind } => Some(self.open_stream(on, device % devices, kind)),
             Step::Wait { on, other, by_event } => self.wait(&self.lane(on)?, &self.lane(other)?, by_event),
             Step::Synchronize { on } => Some(self.synchronize(&self.lane(on)?)),
-            Step::SynchronizeContext { device } => Some(self.on_context(device % devices, Context::synchronize)),
+            Step::SynchronizeContext { device } => {
+                Some(self.on_context(device % devices, Context::synchronize))
+            }
             Step::Trim { device } => Some(self.on_context(device % devices, Context::trim)),
-            Step::Allocate { on, slot, len, contents } => Some(self.allocate(&self.lane(on)?, slot, len, contents)),
-            Step::Wrap { on, slot, len, by_event, read_only } => Some(self.wrap(&self.lane(on)?, slot, len, by_event, read_only)),
+            Step::Allocate { on, slot, len, contents } => {
+                Some(self.allocate(&self.lane(on)?, slot, len, contents))
+            }
+            Step::Wrap { on, slot, len, by_event, read_only } => {
+                Some(self.wrap(&self.lane(on)?, slot, len, by_event, read_only))
+            }
             Step::Pin { device, slot, len, how } => Some(self.pin(device % devices, slot, len, how)),
             Step::Drop { slot, close } => self.drop_buffer(slot, close),
             Step::GiveUpAndTakeBack { on, slot } => self.give_up_and_take_back(&self.lane(on)?, slot),
-            Step::Launch { on, a, b, out, len, microseconds } => self.launch(&self.lane(on)?, [a, b, out], len, microseconds),
+            Step::Launch { on, a, b, out, len, microseconds } => {
+                self.launch(&self.lane(on)?, [a, b, out], len, microseconds)
+            }
             Step::Fill { on, to, len } => self.fill(&self.lane(on)?, to, len),
-            Step::Split { on: [left, right], slot, middle } => self.split([self.lane(left)?, self.lane(right)?], slot, middle),
+            Step::Split { on: [left, right], slot, middle } => {
+                self.split([self.lane(left)?, self.lane(right)?], slot, middle)
+            }
             Step::Copy { on, from, to, len, rows } => self.copy(&self.lane(on)?, [from, to], len, rows),
             Step::Bulk { on, upload } => self.bulk(&self.lane(on)?, upload),
             Step::Download { on, from, len } => self.download(&self.lane(on)?, from, len),
             Step::Guard { part, len, write, waiting } => self.guard(part, len, write, waiting),
             Step::Raw { on, from, to, len, nested } => self.raw_copy(&self.lane(on)?, [from, to], len, nested),
-            Step::Borrow { on, lender, out, len, elsewhere } => self.borrow(&self.lane(on)?, &self.lane(lender)?, out, len, elsewhere),
+            Step::Borrow { on, lender, out, len, elsewhere } => {
+                self.borrow(&self.lane(on)?, &self.lane(lender)?, out, len, elsewhere)
+            }
             Step::Closure { on, drops } => Some(self.closure(&self.lane(on)?, drops)),
             Step::Capture { on, how, ref body } => Some(self.capture(&self.lane(on)?, how, body)),
             Step::Update { on, graph } => self.update(&self.lane(on)?, graph),
@@ -295,7 +307,7 @@ impl<'a> Machine<'a> {
         }])?;
         // Half of them are dropped with their work in flight instead.
         for slot in (0..BUFFERS)
-            .filter(|slot| (slot + self.steps_taken as usize) % 2 == 0)
+            .filter(|slot| (slot + self.steps_taken as usize).is_multiple_of(2))
             .collect::<Vec<_>>()
         {
             let (from, len) = (Some(Part(slot, 0)), LONGEST);

@@ -4,6 +4,7 @@
 //! closure once, and leave no race, no leak and no change to its threads. One that fails is printed, and on the
 //! simulator cut down to the steps that matter. `CUDA_DRIVER_TEST_PROGRAMS=70..71` chooses the seeds.
 
+mod copies;
 mod generate;
 mod graphs;
 mod handles;
