@@ -41,6 +41,8 @@ pub use self::future::Completion;
 pub(crate) use self::loan::{Holder, Loan};
 pub(crate) use self::queue::Queue;
 pub(crate) use self::raw_event::RawEvent;
+#[cfg(feature = "dlpack")]
+pub(crate) use self::release::Patience;
 pub(crate) use self::release::{after, after_all_work, try_after_on_gpu};
 pub(crate) use self::resource::{Backing, Kind, Resource};
 pub(crate) use self::sanitizer::is_watching as under_sanitizer;

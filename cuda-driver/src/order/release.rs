@@ -9,12 +9,12 @@ use crate::sys::CUstream;
 
 /// Decides what a failed poll means for a release.
 #[derive(Default)]
-pub(super) struct Patience {
+pub(crate) struct Patience {
     failures: u32,
 }
 
 impl Patience {
-    pub(super) fn judge(&mut self, finished: Result<bool>) -> Readiness {
+    pub(crate) fn judge(&mut self, finished: Result<bool>) -> Readiness {
         match finished {
             Ok(true) => Readiness::Ready,
             Ok(false) => Readiness::Pending,

@@ -25,7 +25,7 @@ pub unsafe extern "C" fn plugin_echo(
         let array = unsafe { ArrowDeviceArray::from_raw(array)? };
         let stream = plugin.context.create_stream()?;
         // SAFETY: the caller follows the interface.
-        let mut batch = unsafe { DeviceBatch::import(array, schema, &stream)? };
+        let mut batch = unsafe { DeviceBatch::import(&stream, array, schema)? };
         if copy {
             batch = DeviceBatch::upload(&stream, &batch.download(&stream)?)?;
         }

@@ -61,9 +61,9 @@ pub unsafe extern "C" fn plugin_scale(
         // SAFETY: the Python object that owns the output keeps the stream alive.
         let stream = unsafe { Stream::borrow_raw(&plugin.context, stream)? };
         // SAFETY: the producer was given this stream, and goes on working in its order.
-        let x = unsafe { Tensor::import(x, &stream)? };
+        let x = unsafe { Tensor::import(&stream, x)? };
         let mut y = stream.zeros::<f32>(x.len())?;
-        plugin.kernels.axpy(&stream, a, &x.as_slice()?, &mut y)?;
+        plugin.kernels.axpy(&stream, a, &x.as_view()?, &mut y)?;
         *out = output(Tensor::new(y, x.shape())?, stream);
         Ok(())
     })
@@ -85,12 +85,12 @@ pub unsafe extern "C" fn plugin_add_to(
     status(|| unsafe {
         let (x, y) = (x.take(), y.take());
         let stream = Stream::borrow_raw(&plugin.context, stream)?;
-        let (x, mut y) = (Tensor::import(x?, &stream)?, Tensor::import(y?, &stream)?);
+        let (x, mut y) = (Tensor::import(&stream, x?)?, Tensor::import(&stream, y?)?);
         let side = plugin.context.create_stream()?;
         plugin.kernels.spin(&side, 20)?;
         let launched = plugin
             .kernels
-            .axpy(&side, a, &x.as_slice()?, &mut y.as_slice_mut()?);
+            .axpy(&side, a, &x.as_view()?, &mut y.as_view_mut()?);
         launched.and(x.hand_back(&stream)).and(y.hand_back(&stream))
     })
 }
@@ -153,7 +153,7 @@ pub extern "C" fn output_exports(output: &Output) -> usize {
 pub unsafe extern "C" fn output_read(output: &Output, out: *mut f32, len: usize) -> c_int {
     // SAFETY: passed on from the caller.
     let out = unsafe { std::slice::from_raw_parts_mut(out, len) };
-    status(|| (output.stream).copy(&output.tensor.as_slice()?.try_slice(..len)?, out))
+    status(|| (output.stream).copy(&output.tensor.as_view()?.try_slice(..len)?, out))
 }
 
 /// Drops the Python object's hold on the tensor.

@@ -25,7 +25,7 @@ pub(super) struct ArrowArray {
 /// C's `struct ArrowDeviceArray`. Dropping it calls `release`, unless it is released.
 ///
 /// To hand it to C, [`write`](ptr::write) it to the consumer's struct. To have C fill it in, pass `&mut` of an
-/// [`empty`](Self::empty) one.
+/// [`empty`](Self::empty) one. It is `Send`, so the `release` that C writes there must work on any thread.
 #[derive(Debug)]
 #[must_use = "dropping it releases the array"]
 #[repr(C)]

@@ -1,7 +1,7 @@
 //! A column in device memory.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Fields};
@@ -80,13 +80,16 @@ impl DeviceArray {
     /// A struct array of `len` rows with no nulls.
     ///
     /// # Errors
-    /// If the children do not match the fields and the length, or are nested beyond [`MAX_DEPTH`](super::MAX_DEPTH).
+    /// If the children do not match the fields and the length, or are nested beyond the [limits](super).
     pub fn from_children(fields: Fields, len: usize, children: Vec<Self>) -> Result<Self> {
         let make = || {
-            if fields.len() != children.len() || i64::try_from(len).is_err() {
+            if len >= isize::MAX as usize {
+                return Err(Error::invalid(format!("its length {len} overflows")));
+            }
+            if fields.len() != children.len() {
                 let (fields, children) = (fields.len(), children.len());
                 return Err(Error::invalid(format!(
-                    "there are {fields} field(s) and {children} column(s), for {len} rows"
+                    "there are {fields} field(s) and {children} column(s)"
                 )));
             }
             for (field, child) in fields.iter().zip(&children) {
@@ -183,22 +186,47 @@ impl DeviceArray {
     }
 
     /// The columns of a struct array, cut to its rows. Other arrays have none.
+    /// A row that is null in the struct need not be null in them.
     #[must_use]
     pub fn children(&self) -> Vec<Self> {
         let cut = |child: &Self| child.cut(self.offset, self.len);
         self.body.children().iter().map(cut).collect()
     }
 
-    /// The `len` rows from `offset` on, with no copy.
+    /// A range of the rows, with no copy.
+    ///
+    /// # Panics
+    /// If the range is out of bounds.
+    #[must_use]
+    #[track_caller]
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
+        match self.try_slice(range) {
+            Ok(rows) => rows,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// A range of the rows, with no copy.
     ///
     /// # Errors
-    /// If they are out of range.
-    pub fn slice(&self, offset: usize, len: usize) -> Result<Self> {
-        if offset > self.len || len > self.len - offset {
-            let reason = format!("{len} rows from row {offset} are not within {}", self.len);
+    /// If the range is out of bounds.
+    pub fn try_slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        // No array has `usize::MAX` rows, so a bound that saturates is still refused.
+        let start = match range.start_bound() {
+            Bound::Included(&row) => row,
+            Bound::Excluded(row) => row.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(row) => row.saturating_add(1),
+            Bound::Excluded(&row) => row,
+            Bound::Unbounded => self.len,
+        };
+        if start > end || end > self.len {
+            let reason = format!("the range {start}..{end} is not within {} rows", self.len);
             return Err(Error::invalid(reason).doing("slice an Arrow array"));
         }
-        Ok(self.cut(offset, len))
+        Ok(self.cut(start, end - start))
     }
 
     fn cut(&self, offset: usize, len: usize) -> Self {

@@ -58,7 +58,7 @@ impl DeviceBatch {
     ///
     /// # Errors
     /// If there is none. The message lists the names.
-    pub fn column(&self, name: &str) -> Result<&DeviceArray> {
+    pub fn column_by_name(&self, name: &str) -> Result<&DeviceArray> {
         let index = self.schema.index_of(name).map_err(from_arrow);
         Ok(&self.columns()[index.doing("find a column")?])
     }
@@ -108,9 +108,9 @@ impl DeviceBatch {
     /// # Safety
     /// As for [`DeviceArray::import`].
     pub unsafe fn import(
+        stream: &Stream,
         array: ArrowDeviceArray,
         schema: &FFI_ArrowSchema,
-        stream: &Stream,
     ) -> Result<Self> {
         // SAFETY: passed on from the caller.
         unsafe { read_schema(schema).and_then(|schema| Self::import_as(array, schema, stream)) }

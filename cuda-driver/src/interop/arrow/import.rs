@@ -20,23 +20,24 @@ use crate::sys::{CUdeviceptr, CUevent};
 
 impl DeviceArray {
     /// Uses someone else's array in place. `stream` waits for its `sync_event`, and so does later work on it on any
-    /// stream. The host does not wait. The schema stays the caller's.
+    /// stream. The host does not wait, unless someone else is capturing the stream and the event is from outside
+    /// that capture. The schema stays the caller's.
     ///
     /// Its `release` is called exactly once, also if this fails: after all that was made from it is dropped and
     /// the GPU has finished with it, usually on the background thread.
     ///
     /// # Errors
     /// If a struct is released, the data is not on the stream's device, a type is not supported, the schema is beyond
-    /// [`MAX_DEPTH`](super::MAX_DEPTH) or [`MAX_FIELDS`](super::MAX_FIELDS), a length is negative or overflows, or
-    /// a buffer is missing, misaligned or not within an allocation.
+    /// the [limits](super), a length is negative or overflows, a buffer is missing, misaligned or not within an
+    /// allocation, or there is a `sync_event` and the stream is in our own capture.
     ///
     /// # Safety
     /// Every pointer in the structs must be null or valid. The buffers must hold what the structs say once the event
     /// has happened, and nobody may write them until `release` is called, which must work on any thread.
     pub unsafe fn import(
+        stream: &Stream,
         array: ArrowDeviceArray,
         schema: &FFI_ArrowSchema,
-        stream: &Stream,
     ) -> Result<Self> {
         // SAFETY: passed on from the caller.
         unsafe { schema::read(schema).and_then(|field| import(array, field.data_type(), stream)) }

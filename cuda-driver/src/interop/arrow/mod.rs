@@ -4,8 +4,10 @@
 //! A [`DeviceArray`] is an immutable column in device memory, and a [`DeviceBatch`] is a record batch of them.
 //! They cross the boundary as an [`ArrowDeviceArray`] beside its schema, or in an [`ArrowDeviceArrayStream`].
 //! The types are the primitive ones, booleans, `Utf8`, `LargeUtf8`, and structs of these.
+//! Structs nest at most 32 deep, where a batch counts as one, and a schema has at most 262,144 fields in all.
 //!
-//! ```no_run
+//! ```
+//! # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 //! use cuda_driver::arrow::{DeviceArray, arrow_array::Int32Array};
 //!
 //! let context = cuda_driver::Context::primary(0)?;
@@ -14,7 +16,7 @@
 //! let (array, schema) = column.export(&ours)?;
 //!
 //! // SAFETY: the two structs belong together.
-//! let column = unsafe { DeviceArray::import(array, &schema, &theirs)? };
+//! let column = unsafe { DeviceArray::import(&theirs, array, &schema)? };
 //! assert_eq!(theirs.download(&column.values::<i32>()?)?[2], 3);
 //! # Ok::<(), cuda_driver::Error>(())
 //! ```
@@ -39,7 +41,6 @@ pub use self::abi::{ArrowDeviceArray, ArrowDeviceArrayStream};
 pub use self::array::DeviceArray;
 pub use self::batch::DeviceBatch;
 pub use self::reader::DeviceBatchReader;
-pub use self::types::{MAX_DEPTH, MAX_FIELDS};
 
 fn from_arrow(error: arrow_schema::ArrowError) -> crate::Error {
     crate::Error::invalid(error.to_string())

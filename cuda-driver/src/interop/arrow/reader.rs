@@ -19,6 +19,7 @@ use crate::stream::Stream;
 ///
 /// It releases its source at the end, after an error, or when dropped. The batches outlive it.
 #[derive(Debug)]
+#[must_use = "it reads nothing unless it is iterated"]
 pub struct DeviceBatchReader {
     source: Option<ArrowDeviceArrayStream>,
     schema: SchemaRef,
@@ -34,7 +35,7 @@ impl DeviceBatchReader {
     /// # Safety
     /// Its callbacks must follow the interface and work on any thread, and each schema and array that they give
     /// must meet the terms of [`DeviceArray::import`](super::DeviceArray::import).
-    pub unsafe fn import(mut source: ArrowDeviceArrayStream, stream: &Stream) -> Result<Self> {
+    pub unsafe fn import(stream: &Stream, mut source: ArrowDeviceArrayStream) -> Result<Self> {
         let import = || {
             if source.is_released() {
                 return Err(released("stream"));

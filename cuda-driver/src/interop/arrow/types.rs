@@ -2,15 +2,15 @@
 
 use std::any::{TypeId, type_name};
 
-use arrow_schema::{DataType, Fields, IntervalUnit};
+use arrow_schema::{DataType, Fields, IntervalUnit, TimeUnit};
 
 use crate::error::{Error, ErrorKind, Result};
 
 /// How many structs can lie one inside another. A record batch counts as one.
-pub const MAX_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// The most fields that a schema can have, those of nested structs included.
-pub const MAX_FIELDS: usize = 1 << 18;
+const MAX_FIELDS: usize = 1 << 18;
 
 pub(super) enum Layout<'a> {
     /// Values of this many bytes.
@@ -28,6 +28,13 @@ impl<'a> Layout<'a> {
             DataType::Utf8 => Ok(Self::Strings(4)),
             DataType::LargeUtf8 => Ok(Self::Strings(8)),
             DataType::Struct(fields) => Ok(Self::Struct(fields)),
+            // arrow-rs can name these, but Arrow has no such types, and making a host array of one panics.
+            DataType::Time32(TimeUnit::Microsecond | TimeUnit::Nanosecond)
+            | DataType::Time64(TimeUnit::Second | TimeUnit::Millisecond) => {
+                Err(Error::invalid(format!(
+                    "Arrow has no type {data_type}; seconds and milliseconds are Time32, and finer units Time64"
+                )))
+            }
             other => (other.primitive_width())
                 .map(Self::Fixed)
                 .ok_or_else(|| unsupported(other)),

@@ -85,7 +85,8 @@ impl Consumer {
     /// Keeps no stream. When the deleter is called, the background thread synchronises the whole context and then
     /// releases the memory. That covers every stream of the consumer's, also one that it has destroyed.
     ///
-    /// Like `cudaFree`, it breaks any capture that is open in the context at that moment.
+    /// Like `cudaFree`, it breaks any capture that is open in the context at that moment, and the memory is
+    /// then leaked.
     pub fn synchronize_on_release(self, synchronize: bool) -> Self {
         Self {
             synchronize,

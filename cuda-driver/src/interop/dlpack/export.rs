@@ -36,7 +36,8 @@ struct Manager {
 
 impl Tensor {
     /// Gives the tensor away, writable unless it is read-only. [`Consumer`] tells when its memory is released.
-    /// Until then, launching a graph of ours that uses the memory is an error.
+    /// Until then, launching a graph of ours that uses the memory is an error, as is launching a kernel whose
+    /// module variable it is.
     ///
     /// # Errors
     /// If it is read-only and the consumer only reads the legacy struct, which cannot say so; if the consumer's
@@ -51,6 +52,7 @@ impl Tensor {
     }
 
     /// Exports the tensor as read-only, and keeps it. Some consumers refuse that flag, and some ignore it.
+    /// A write by one of those is not ordered against our own use of the tensor.
     ///
     /// # Errors
     /// As [`export`](Self::export).
@@ -128,7 +130,7 @@ impl Manager {
             data: ptr::with_exposed_provenance_mut(tensor.as_raw() as usize),
             device: DLDevice {
                 device_type: DLDeviceType::CUDA,
-                device_id: tensor.device().1,
+                device_id: tensor.dlpack_device().1,
             },
             ndim: self.shape.len() as i32,
             dtype: DLDataType {

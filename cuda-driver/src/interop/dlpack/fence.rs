@@ -8,13 +8,11 @@ use super::consumer::Consumer;
 use crate::background::{RELEASES, Readiness, WAKES};
 use crate::context::Context;
 use crate::driver::call;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::event::Event;
+use crate::order::Patience;
 use crate::stream::Stream;
 use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUresult, CUstreamCaptureStatus};
-
-/// How many failures in a row it takes to give up and leak.
-const ATTEMPTS: u32 = 8;
 
 /// Dropped when the consumer's work is over, and leaked if that cannot be known.
 type Held = Box<dyn Send>;
@@ -40,14 +38,18 @@ impl Fence {
                 stream,
                 event,
                 held,
-                failures: 0,
+                patience: Patience::default(),
             }
             .advance(),
             Self::Context(context) => RELEASES.soon(context.id(), move || {
                 // SAFETY: the context is current.
                 let synchronize = || unsafe { call!(cuCtxSynchronize()) };
                 match context.raw().release(synchronize) {
-                    Err(error) if !error.is_fatal() => leak(error, held),
+                    Err(error) if !error.is_fatal() => {
+                        let action = "wait for the consumer of a tensor, so its memory is leaked";
+                        log::error!("{}", error.doing(action));
+                        std::mem::forget(held);
+                    }
                     _ => drop(held),
                 }
             }),
@@ -59,7 +61,7 @@ struct Pending {
     stream: Stream,
     event: Event,
     held: Held,
-    failures: u32,
+    patience: Patience,
 }
 
 impl Pending {
@@ -69,12 +71,14 @@ impl Pending {
             Ok(true) => release_after(self.event, self.held),
             Ok(false) => self.outlast_capture(),
             Err(error) if error.is_fatal() => RELEASES.soon(context, move || drop(self)),
-            Err(error) if self.failures == ATTEMPTS => leak(error, self.held),
-            // That includes being in a callback, where the driver refuses us.
-            Err(error) => {
-                self.failures += u32::from(error.kind() != ErrorKind::NotPermitted);
-                RELEASES.soon(context, move || self.advance());
+            // The driver refuses us in a callback.
+            Err(error) if error.kind() == ErrorKind::NotPermitted => {
+                RELEASES.soon(context, move || self.advance())
             }
+            Err(error) => match self.patience.judge(Err(error)) {
+                Readiness::Never => std::mem::forget(self.held),
+                _ => RELEASES.soon(context, move || self.advance()),
+            },
         }
     }
 
@@ -131,24 +135,10 @@ impl Pending {
 }
 
 fn release_after(event: Event, held: Held) {
-    let (context, mut failures) = (event.context().id(), 0);
+    let (context, mut patience) = (event.context().id(), Patience::default());
     let poll = move || match event.query() {
-        Ok(false) => Readiness::Pending,
-        Err(error) if !error.is_fatal() && failures == ATTEMPTS => {
-            leak(error, Box::new(()));
-            Readiness::Never
-        }
-        Err(error) if !error.is_fatal() => {
-            failures += 1;
-            Readiness::Pending
-        }
-        _ => Readiness::Ready,
+        Err(error) if error.is_fatal() => Readiness::Ready,
+        finished => patience.judge(finished),
     };
     RELEASES.when(context, poll, move || drop(held));
-}
-
-fn leak(error: Error, held: Held) {
-    let action = "tell whether the consumer of a tensor has finished, so its memory is leaked";
-    log::error!("{}", error.doing(action));
-    std::mem::forget(held);
 }

@@ -22,14 +22,15 @@ impl Tensor {
     ///
     /// # Errors
     /// If the major version is not 1, the tensor is not on this context's device, its shape is negative, overflows
-    /// or has more than [`MAX_DIMENSIONS`](super::MAX_DIMENSIONS), or it does not lie within an allocation.
+    /// or has more than 64 dimensions, or it does not lie within an allocation.
     ///
     /// # Safety
     /// The struct must describe memory that holds the elements from `ready` on, until the deleter is called.
-    /// While the tensor or its buffer lives, nobody else may write the elements, nor read those that are written
-    /// through it; that includes another import of them. Afterwards, such work must be queued behind ours, as it is
-    /// on the only stream that used the tensor, or on the one given to [`hand_back`](Self::hand_back).
-    pub unsafe fn import<'a>(managed: ManagedTensor, ready: impl Into<Ready<'a>>) -> Result<Self> {
+    /// While the tensor, its buffer or an export of it lives, or a graph of ours that uses it can still be launched,
+    /// nobody else may write the elements, nor read those that are written through it; that includes another import
+    /// of them. Afterwards, such work must be queued behind ours, as it is on the only stream that used the tensor,
+    /// or on the one given to [`hand_back`](Self::hand_back).
+    pub unsafe fn import<'a>(ready: impl Into<Ready<'a>>, managed: ManagedTensor) -> Result<Self> {
         let ready = ready.into();
         let import = || {
             let (tensor, flags) = contents(&managed)?;
@@ -62,6 +63,7 @@ impl Tensor {
 
     /// Drops the tensor, and makes `stream` wait for our work on it (only the writes, if it is read-only).
     /// Its producer can then go on using it on that stream. The host does not wait.
+    /// Later launches of a graph that uses the tensor are not covered.
     ///
     /// # Errors
     /// If the stream is of another context, or the driver fails.

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 
 /// The most dimensions that a tensor can have.
-pub const MAX_DIMENSIONS: usize = 64;
+const MAX_DIMENSIONS: usize = 64;
 
 /// Everything here counts elements.
 #[derive(Debug)]

@@ -3,7 +3,8 @@
 //! A [`Tensor`] is device memory with a shape. It crosses the boundary as a [`ManagedTensor`], the
 //! pointer that Python wraps in a capsule.
 //!
-//! ```no_run
+//! ```
+//! # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
 //! use cuda_driver::dlpack::{Consumer, Tensor};
 //!
 //! let context = cuda_driver::Context::primary(0)?;
@@ -12,9 +13,9 @@
 //! let managed = tensor.export(&Consumer::on(&theirs))?;
 //!
 //! // SAFETY: it was exported for this stream, and nobody else has it.
-//! let tensor = unsafe { Tensor::import(managed, &theirs)? };
+//! let tensor = unsafe { Tensor::import(&theirs, managed)? };
 //! assert_eq!(tensor.shape(), [2, 2]);
-//! assert_eq!(theirs.download(&tensor.as_slice::<f32>()?)?, [1.0, 2.0, 3.0, 4.0]);
+//! assert_eq!(theirs.download(&tensor.as_view::<f32>()?)?, [1.0, 2.0, 3.0, 4.0]);
 //! # Ok::<(), cuda_driver::Error>(())
 //! ```
 //!
@@ -31,6 +32,5 @@ mod tensor;
 
 pub use self::consumer::{Consumer, stream_argument};
 pub use self::element::{DataType, Element};
-pub use self::layout::MAX_DIMENSIONS;
 pub use self::managed::ManagedTensor;
 pub use self::tensor::Tensor;

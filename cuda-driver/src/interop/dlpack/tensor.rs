@@ -26,7 +26,7 @@ impl Tensor {
     /// Gives a buffer a row-major shape.
     ///
     /// # Errors
-    /// If the shape has another number of elements, or more than [`MAX_DIMENSIONS`](super::MAX_DIMENSIONS).
+    /// If the shape has another number of elements, or more than 64 dimensions.
     pub fn new<T: Element>(buffer: DeviceBuffer<T>, shape: &[usize]) -> Result<Self> {
         T::TYPE.check_is::<T>().doing("make a tensor")?;
         Self::from_bytes(buffer.into_cast()?, T::TYPE, shape)
@@ -59,7 +59,7 @@ impl Tensor {
     /// A tensor whose element `[i, j, ..]` is `buffer[offset + i * strides[0] + j * strides[1] + ..]`.
     ///
     /// # Errors
-    /// If an element would lie outside the buffer, or there is not one stride for each dimension.
+    /// If an element would lie outside the buffer, there is not one stride for each dimension, or there are more than 64.
     pub fn with_strides<T: Element>(
         buffer: DeviceBuffer<T>,
         shape: &[usize],
@@ -103,7 +103,7 @@ impl Tensor {
 
     /// The device type and number, which is what `__dlpack_device__` returns.
     #[must_use]
-    pub fn device(&self) -> (i32, i32) {
+    pub fn dlpack_device(&self) -> (i32, i32) {
         (CUDA as i32, self.context().device().ordinal() as i32)
     }
 
@@ -162,7 +162,7 @@ impl Tensor {
     ///
     /// # Errors
     /// If they are of another type, not contiguous, or misaligned.
-    pub fn as_slice<T: Element>(&self) -> Result<View<'_, T>> {
+    pub fn as_view<T: Element>(&self) -> Result<View<'_, T>> {
         self.check_contiguous()?;
         // SAFETY: the span of a contiguous tensor holds only its elements.
         unsafe { self.span() }
@@ -171,8 +171,8 @@ impl Tensor {
     /// The elements, for writing.
     ///
     /// # Errors
-    /// As [`as_slice`](Self::as_slice), or if the tensor is read-only.
-    pub fn as_slice_mut<T: Element>(&mut self) -> Result<ViewMut<'_, T>> {
+    /// As [`as_view`](Self::as_view), or if the tensor is read-only.
+    pub fn as_view_mut<T: Element>(&mut self) -> Result<ViewMut<'_, T>> {
         self.check_contiguous()?;
         // SAFETY: the span of a contiguous tensor holds only its elements.
         unsafe { self.span_mut() }
@@ -230,10 +230,10 @@ impl Tensor {
     /// The elements as a buffer, which keeps an imported tensor's memory as the tensor did.
     ///
     /// # Errors
-    /// As [`as_slice`](Self::as_slice), or if the tensor was made from a larger buffer. It is dropped then.
+    /// As [`as_view`](Self::as_view), or if the tensor was made from a larger buffer. It is dropped then.
     pub fn into_buffer<T: Element>(self) -> Result<DeviceBuffer<T>> {
         let take = || {
-            self.as_slice::<T>()?;
+            self.as_view::<T>()?;
             if self.span.len() != self.memory.len() {
                 return Err(Error::invalid("it is part of a larger buffer; copy it"));
             }

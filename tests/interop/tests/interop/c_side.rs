@@ -130,7 +130,7 @@ fn c_moves_a_batch_exported_behind_slow_work_and_waits_for_its_event() -> TestRe
 fn c_reads_nulls_offsets_strings_and_structs() -> TestResult {
     with_c_side(|gpu| {
         let batch = DeviceBatch::upload(&gpu.ours, &sample()?)?;
-        let cut = |column: &DeviceArray| column.slice(8, 4);
+        let cut = |column: &DeviceArray| column.try_slice(8..12);
         let columns = batch.columns().iter().map(cut).collect::<Result<_>>()?;
         let exported = DeviceBatch::new(batch.schema().clone(), columns)?.export(&gpu.ours)?;
         let expected = "{id=8 name=null inner={flag=true}};{id=null name='' inner={flag=false}};\
@@ -155,10 +155,10 @@ fn a_batch_from_c_is_read_after_its_event_and_released_after_our_work() -> TestR
         let (mut array, mut schema) = (ArrowDeviceArray::empty(), FFI_ArrowSchema::empty());
         party_produce(&mut array, &mut schema);
         // SAFETY: the C side follows the interface.
-        let batch = unsafe { DeviceBatch::import(array, &schema, &gpu.ours)? };
+        let batch = unsafe { DeviceBatch::import(&gpu.ours, array, &schema)? };
         assert_eq!(batch.download(&gpu.theirs)?, produced()?);
 
-        let ids = batch.column("id")?.clone();
+        let ids = batch.column_by_name("id")?.clone();
         drop(batch);
         gpu.context.flush()?;
         assert_eq!(party_take_releases(), 0);
@@ -179,7 +179,7 @@ fn a_stream_from_c_gives_batches_that_outlive_it_and_then_its_error() -> TestRes
             let mut source = ArrowDeviceArrayStream::empty();
             party_produce_stream(&mut source, device_type, 2, fails);
             // SAFETY: the C side follows the interface.
-            unsafe { DeviceBatchReader::import(source, &gpu.ours) }
+            unsafe { DeviceBatchReader::import(&gpu.ours, source) }
         };
         let batches = open(2, 0)?.collect::<Result<Vec<_>>>()?;
         assert_eq!((batches.len(), party_take_releases()), (2, 1));
@@ -195,7 +195,7 @@ fn a_stream_from_c_gives_batches_that_outlive_it_and_then_its_error() -> TestRes
         assert_refused(open(1, 0), "in host memory");
         // SAFETY: it is released.
         let released =
-            unsafe { DeviceBatchReader::import(ArrowDeviceArrayStream::empty(), &gpu.ours) };
+            unsafe { DeviceBatchReader::import(&gpu.ours, ArrowDeviceArrayStream::empty()) };
         assert_refused(released, "the stream is released");
         gpu.context.flush()?;
         assert_eq!(party_take_releases(), 2 + 3 + 1);
@@ -213,7 +213,7 @@ fn c_reads_our_stream_to_its_end_its_error_or_its_panic() -> TestResult {
                 .into_iter()
                 .map(Ok)
                 .chain(last.into_iter().map(|make| make()));
-            let mut stream = ArrowDeviceArrayStream::new(schema, batches, &gpu.theirs)?;
+            let mut stream = ArrowDeviceArrayStream::new(&gpu.theirs, schema, batches)?;
             let text = printed(party_consume_stream(&mut stream));
             TestResult::Ok(
                 text.strip_prefix("{x=1};{x=2};|{x=3};|")

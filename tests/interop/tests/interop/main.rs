@@ -13,6 +13,19 @@ mod recipes;
 // Links the plug-in and the C side, which are otherwise only reached through C symbols.
 use cuda_interop as _;
 
+// Owners of these pass them between threads, and Python drops them on any.
+const _: () = {
+    use cuda_driver::arrow::{
+        ArrowDeviceArray, ArrowDeviceArrayStream, DeviceArray, DeviceBatch, DeviceBatchReader,
+    };
+    use cuda_driver::dlpack::{Consumer, ManagedTensor, Tensor};
+    const fn shared<T: Send + Sync>() {}
+    const fn sent<T: Send>() {}
+    shared::<(Tensor, ManagedTensor, Consumer)>();
+    shared::<(DeviceArray, DeviceBatch, ArrowDeviceArray)>();
+    sent::<(ArrowDeviceArrayStream, DeviceBatchReader)>();
+};
+
 fn main() -> std::process::ExitCode {
     cuda_harness::main()
 }

@@ -22,7 +22,7 @@ fn a_kernel_makes_a_column_from_a_column() -> TestResult {
     let record_batch = prices(vec![1.0, 2.0])?;
 
     let batch = DeviceBatch::upload(&stream, &record_batch)?;
-    let prices_in = batch.column("price")?.values::<f32>()?;
+    let prices_in = batch.column_by_name("price")?.values::<f32>()?;
     let mut doubled = stream.zeros::<f32>(batch.num_rows())?;
     kernels.axpy(&stream, 2.0, &prices_in, &mut doubled)?;
     let column = DeviceArray::from_values(DataType::Float32, doubled)?;
@@ -42,9 +42,9 @@ fn batches_flow_through_a_stream() -> TestResult {
     let uploader = ours.clone();
     let upload = move |batch| DeviceBatch::upload(&uploader, &batch);
     let source =
-        ArrowDeviceArrayStream::new(schema, record_batches.into_iter().map(upload), &ours)?;
+        ArrowDeviceArrayStream::new(&ours, schema, record_batches.into_iter().map(upload))?;
     // SAFETY: the source follows the interface.
-    for batch in unsafe { DeviceBatchReader::import(source, &theirs)? } {
+    for batch in unsafe { DeviceBatchReader::import(&theirs, source)? } {
         received.push(batch?.download(&theirs)?);
     }
 

@@ -102,7 +102,7 @@ fn read(gpu: &Gpu, offsets: [i32; 4], spoil: fn(&mut Parts), releases: usize) ->
 
         let schema = ManuallyDrop::new(ptr::read((&raw const it.schema).cast::<FFI_ArrowSchema>()));
         let rows = ArrowDeviceArray::from_raw((&raw mut it.top).cast())
-            .and_then(|array| DeviceBatch::import(array, &schema, &gpu.ours))
+            .and_then(|array| DeviceBatch::import(&gpu.ours, array, &schema))
             .and_then(|batch| batch.download(&gpu.theirs));
         gpu.context.flush()?;
         assert!(Box::from_raw(parts).top.array.release.is_none());
@@ -229,9 +229,42 @@ fn bad_strings_on_the_device_are_found_by_the_download() -> TestResult {
         ([-1, 1, 2, 0], "negative or decrease"),
         ([0, 2, 1, 0], "negative or decrease"),
         ([0, 1, 3, 0], "UTF8"),
+        ([0, 1, -2, 0], "negative or decrease"),
+        ([0, 1, i32::MAX, 0], "where the allocation has"),
     ] {
         assert_refused(read(&gpu, offsets, |_| (), 1), reason);
     }
+    Ok(())
+}
+
+#[cuda_test]
+fn a_null_count_of_minus_1_needs_no_bitmap() -> TestResult {
+    let spoil = |it: &mut Parts| (it.top.array.null_count, it.column.null_count) = (-1, -1);
+    assert_eq!(read(&Gpu::new()?, OFFSETS, spoil, 1)?, 2);
+    Ok(())
+}
+
+#[cuda_test]
+fn the_offsets_of_a_batch_and_of_its_column_add_up() -> TestResult {
+    let gpu = Gpu::new()?;
+    let spoil =
+        |it: &mut Parts| (it.top.array.offset, it.top.array.length, it.column.offset) = (1, 1, 1);
+    assert_eq!(read(&gpu, [2, 3, 0, 2], spoil, 1)?, 1);
+    assert_refused(read(&gpu, OFFSETS, spoil, 1), "UTF8");
+    assert_refused(
+        read(&gpu, OFFSETS, |it| it.top.array.offset = 1, 1),
+        "the struct around it needs 3",
+    );
+    // The batch's own row is in order, and the column's last offset is not.
+    let first_row = |it: &mut Parts| it.top.array.length = 1;
+    assert_refused(
+        read(&gpu, [0, 2, -1, 0], first_row, 1),
+        "its last offset is -1",
+    );
+    assert_refused(
+        read(&gpu, [0, 2, 1, 0], first_row, 1),
+        "0..2 is not within a length of 1",
+    );
     Ok(())
 }
 

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use cuda_driver::arrow::arrow_array::{
     self as host, Array, ArrayRef, RecordBatch, RecordBatchOptions, types::Int32Type,
 };
-use cuda_driver::arrow::arrow_schema::{DataType, Field, Schema};
-use cuda_driver::arrow::{DeviceArray, DeviceBatch, MAX_DEPTH};
+use cuda_driver::arrow::arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use cuda_driver::arrow::{DeviceArray, DeviceBatch};
 use cuda_driver::{Context, Result};
 use cuda_harness::{TestResult, cuda_test, take_logs};
 
@@ -14,7 +14,7 @@ use crate::common::{Gpu, assert_refused, in_foreign_callback};
 fn pass_on(gpu: &Gpu, array: &DeviceArray) -> Result<DeviceArray> {
     let (array, schema) = array.export(&gpu.ours)?;
     // SAFETY: the two structs belong together.
-    unsafe { DeviceArray::import(array, &schema, &gpu.theirs) }
+    unsafe { DeviceArray::import(&gpu.theirs, array, &schema) }
 }
 
 #[cuda_test]
@@ -56,7 +56,7 @@ fn every_slice_of_every_kind_of_column_comes_back_equal() -> TestResult {
         for (offset, len) in [(0, 12), (3, 7), (9, 3), (5, 0), (12, 0)] {
             let expected = column.slice(offset, len);
             for slice in [
-                whole.slice(offset, len)?,
+                whole.slice(offset..offset + len),
                 DeviceArray::upload(&gpu.ours, &expected)?,
             ] {
                 assert!(
@@ -68,7 +68,9 @@ fn every_slice_of_every_kind_of_column_comes_back_equal() -> TestResult {
                 assert_eq!(&pass_on(&gpu, &slice)?.download(&gpu.ours)?, &expected);
             }
         }
-        assert_refused(whole.slice(12, 1), "1 rows from row 12 are not within 12");
+        assert_refused(whole.try_slice(12..=12), "12..13 is not within 12 rows");
+        assert_refused(whole.try_slice(13..), "13..12 is not within 12 rows");
+        assert_refused(whole.try_slice(..=usize::MAX), "is not within 12 rows");
     }
     Ok(())
 }
@@ -87,7 +89,7 @@ fn a_batch_keeps_its_metadata_and_its_rows_with_no_column() -> TestResult {
     let batch = RecordBatch::try_new_with_options(schema, Vec::new(), &options)?;
     let (array, schema) = DeviceBatch::upload(&gpu.ours, &batch)?.export(&gpu.ours)?;
     // SAFETY: the two structs belong together.
-    let imported = unsafe { DeviceBatch::import(array, &schema, &gpu.theirs)? };
+    let imported = unsafe { DeviceBatch::import(&gpu.theirs, array, &schema)? };
     assert_eq!(imported.download(&gpu.theirs)?, batch);
     Ok(())
 }
@@ -99,7 +101,7 @@ fn an_import_has_the_same_memory_and_cannot_be_written() -> TestResult {
     let address = values.as_raw();
     let array = DeviceArray::from_values(DataType::Float32, values)?
         .with_validity(gpu.ours.upload(&[0b011u8])?)?;
-    let imported = pass_on(&gpu, &array.slice(1, 2)?)?;
+    let imported = pass_on(&gpu, &array.slice(1..))?;
     drop(array);
     gpu.reuse_memory()?;
     let values = imported.values::<f32>()?;
@@ -142,7 +144,7 @@ fn an_array_crosses_the_interface_inside_the_hosts_capture() -> TestResult {
         let column = DeviceArray::from_values(DataType::Float32, gpu.theirs.upload(&x)?)?;
         let (array, schema) = column.export(&gpu.theirs)?;
         // SAFETY: the two structs belong together.
-        let column = unsafe { DeviceArray::import(array, &schema, &gpu.theirs)? };
+        let column = unsafe { DeviceArray::import(&gpu.theirs, array, &schema)? };
         Ok(gpu
             .kernels
             .axpy(&gpu.theirs, 2.0, &column.values()?, &mut y)?)
@@ -178,6 +180,42 @@ fn our_own_graphs_cannot_write_an_exported_array() -> TestResult {
     Ok(graph.launch(&gpu.ours)?)
 }
 
+#[cuda_test]
+fn a_time_whose_unit_does_not_go_with_its_width_is_refused() -> TestResult {
+    let gpu = Gpu::new()?;
+    let (narrow, wide) = (
+        DataType::Time32(TimeUnit::Nanosecond),
+        DataType::Time64(TimeUnit::Second),
+    );
+    let column = DeviceArray::from_values(narrow, gpu.ours.zeros::<i32>(1)?);
+    assert_refused(
+        column.and_then(|it| it.download(&gpu.ours)),
+        "Arrow has no type Time32",
+    );
+    assert_refused(
+        DeviceArray::from_bytes(wide, 1, gpu.ours.zeros(8)?),
+        "Arrow has no type Time64",
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn the_interface_is_refused_in_our_own_capture_and_leaves_it_intact() -> TestResult {
+    let gpu = Gpu::new()?;
+    let column = DeviceArray::from_values(DataType::Float32, gpu.late(&[1.0, 2.0])?)?;
+    let (array, schema) = column.export(&gpu.ours)?;
+    let (graph, copy) = gpu.theirs.capture(|stream| {
+        assert_refused(column.export(stream), "export after launching the graph");
+        // SAFETY: the two structs belong together.
+        let imported = unsafe { DeviceArray::import(stream, array, &schema) };
+        assert_refused(imported, "the stream is being captured");
+        stream.upload(&column.values::<f32>()?)
+    })?;
+    graph.launch(&gpu.theirs)?;
+    assert_eq!(gpu.theirs.download(&copy)?, [1.0, 2.0]);
+    Ok(())
+}
+
 #[cuda_test(two_devices)]
 fn a_column_of_another_device_is_not_exported() -> TestResult {
     let (first, second) = (
@@ -189,7 +227,7 @@ fn a_column_of_another_device_is_not_exported() -> TestResult {
     let (array, schema) = column.export(&second)?;
     // SAFETY: the two structs belong together.
     assert_refused(
-        unsafe { DeviceArray::import(array, &schema, &first) },
+        unsafe { DeviceArray::import(&first, array, &schema) },
         "it is on device 1",
     );
     Ok(())
@@ -213,7 +251,7 @@ fn parts_that_do_not_fit_together_are_refused() -> TestResult {
         "in `b`, the column has 3 rows",
     );
     assert_refused(
-        DeviceBatch::new(schema, vec![ints(2)?, ints(2)?])?.column("c"),
+        DeviceBatch::new(schema, vec![ints(2)?, ints(2)?])?.column_by_name("c"),
         r#"["a", "b"]"#,
     );
     assert_refused(
@@ -226,6 +264,10 @@ fn parts_that_do_not_fit_together_are_refused() -> TestResult {
     );
     assert_refused(
         DeviceArray::from_bytes(DataType::Int64, usize::MAX, gpu.ours.zeros(1)?),
+        "overflows",
+    );
+    assert_refused(
+        DeviceArray::from_children(Fields::empty(), usize::MAX, Vec::new()),
         "overflows",
     );
     let list = host::ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)])]);
@@ -242,7 +284,7 @@ fn parts_that_do_not_fit_together_are_refused() -> TestResult {
             vec![inner],
         )
     };
-    let deepest = (0..MAX_DEPTH).try_fold(ints(1)?, |inner, _| nest(inner))?;
+    let deepest = (0..32).try_fold(ints(1)?, |inner, _| nest(inner))?;
     assert_eq!(pass_on(&gpu, &deepest)?.data_type(), deepest.data_type());
     assert_refused(nest(deepest), "nested more than 32 deep");
     Ok(())

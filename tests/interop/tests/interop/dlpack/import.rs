@@ -80,14 +80,14 @@ impl Producer {
         // SAFETY: the memory is ready on this stream, and what the tests spoil is refused before it is used.
         unsafe {
             Tensor::import(
-                ManagedTensor::from_raw(Box::into_raw(managed).cast())?,
                 &self.gpu.ours,
+                ManagedTensor::from_raw(Box::into_raw(managed).cast())?,
             )
         }
     }
 
     fn read(&self, tensor: &Tensor) -> Result<Vec<f32>> {
-        self.gpu.theirs.download(&tensor.as_slice()?)
+        self.gpu.theirs.download(&tensor.as_view()?)
     }
 
     fn deletions(&self) -> Result<usize> {
@@ -151,7 +151,7 @@ fn strided_tensors_are_no_slices_but_have_a_span() -> TestResult {
             it.dl_tensor.byte_offset = offset * 4
         })?;
         assert_refused(
-            tensor.as_slice::<f32>(),
+            tensor.as_view::<f32>(),
             &format!("strides {strides:?} is not contiguous"),
         );
         assert_refused(tensor.bytes(), "is not contiguous");
@@ -176,9 +176,9 @@ fn a_negative_stride_as_cupy_writes_it_is_understood() -> TestResult {
 fn a_view_of_the_wrong_type_or_at_an_odd_address_is_refused() -> TestResult {
     let producer = Producer::new()?;
     let odd = producer.offer(&[1], None, |it| it.dl_tensor.byte_offset = 7)?;
-    assert_refused(odd.as_slice::<f32>(), "is not aligned to the 4 bytes");
+    assert_refused(odd.as_view::<f32>(), "is not aligned to the 4 bytes");
     assert_refused(
-        odd.as_slice::<i32>(),
+        odd.as_view::<i32>(),
         "its elements are float32, and `i32` is int32",
     );
     assert_eq!(
@@ -196,8 +196,8 @@ fn a_view_of_the_wrong_type_or_at_an_odd_address_is_refused() -> TestResult {
         })
     };
     let brain = retyped(DLDataTypeCode::BFLOAT, 16)?;
-    assert_eq!(brain.as_slice::<half::bf16>()?.len(), 2);
-    assert_refused(brain.as_slice::<half::f16>(), "its elements are bfloat16");
+    assert_eq!(brain.as_view::<half::bf16>()?.len(), 2);
+    assert_refused(brain.as_view::<half::f16>(), "its elements are bfloat16");
     let future = retyped(DLDataTypeCode(200), 8)?;
     assert_eq!(
         (future.data_type(), future.bytes()?.len()),
@@ -317,7 +317,7 @@ fn a_read_only_tensor_cannot_be_written() -> TestResult {
     let mut tensor = producer.offer(&[2], None, |it| {
         it.flags = DlpackFlags::from_bits_retain(1 | 1 << 40)
     })?;
-    assert_refused(tensor.as_slice_mut::<f32>(), "it is read-only");
+    assert_refused(tensor.as_view_mut::<f32>(), "it is read-only");
     assert_refused(tensor.bytes_mut(), "it is read-only");
     assert_eq!(producer.read(&tensor)?, [0.0, 1.0]);
     assert_refused(
@@ -341,8 +341,8 @@ fn the_legacy_struct_is_read_and_may_have_no_deleter() -> TestResult {
     // SAFETY: the struct and the memory outlive the buffer, which is closed.
     let tensor = unsafe {
         Tensor::import(
-            ManagedTensor::from_raw_legacy((&raw mut legacy).cast())?,
             &producer.gpu.ours,
+            ManagedTensor::from_raw_legacy((&raw mut legacy).cast())?,
         )?
     };
     assert_eq!(producer.read(&tensor)?, [0.0, 1.0, 2.0]);
@@ -355,7 +355,7 @@ fn an_import_dropped_with_work_in_flight_is_deleted_after_the_work() -> TestResu
     let tensor = producer.offer(&[3], None, |_| ())?;
     producer.gpu.delay(&producer.gpu.theirs)?;
     producer.gpu.delay(&producer.gpu.theirs)?;
-    let copy = producer.gpu.theirs.upload(&tensor.as_slice::<f32>()?)?;
+    let copy = producer.gpu.theirs.upload(&tensor.as_view::<f32>()?)?;
     std::thread::spawn(move || drop(tensor))
         .join()
         .expect("a drop never panics");
@@ -372,7 +372,7 @@ fn handing_back_puts_the_producers_stream_behind_our_writes() -> TestResult {
     let mut tensor = producer.offer(&[2], None, |_| ())?;
     producer.gpu.delay(theirs)?;
     producer.gpu.delay(theirs)?;
-    theirs.fill(7.0f32, &mut tensor.as_slice_mut()?)?;
+    theirs.fill(7.0f32, &mut tensor.as_view_mut()?)?;
     tensor.hand_back(ours)?;
     assert_eq!(ours.download(&producer.memory.slice(..3))?, [7.0, 7.0, 2.0]);
     Ok(())
