@@ -6,6 +6,7 @@ mod c_side;
 mod common;
 mod cublas;
 mod dlpack;
+mod failures;
 #[cfg(unix)]
 mod programs;
 mod recipes;

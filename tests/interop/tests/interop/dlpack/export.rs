@@ -2,8 +2,10 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use cuda_driver::dlpack::{Consumer, DataType, ManagedTensor, Tensor, stream_argument};
+use cuda_driver::sys::CUresult;
 use cuda_driver::{Result, Stream};
 use cuda_harness::{TestResult, child, cuda_test, entry, install, output, take_logs};
+use cuda_sim::Failure;
 use dlpark::DlpackFlags;
 use dlpark::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 
@@ -149,6 +151,54 @@ fn the_deleter_leaves_the_consumers_capture_intact() -> TestResult {
 }
 
 #[cuda_test]
+fn the_deleter_leaves_our_own_capture_intact() -> TestResult {
+    let gpu = Gpu::new()?;
+    let mut x = gpu.ours.zeros::<f32>(1)?;
+    survives(
+        &gpu,
+        Consumer::on(&gpu.theirs),
+        gpu.theirs.clone(),
+        |managed| {
+            let (graph, ()) = gpu.theirs.capture(|stream| {
+                drop(managed);
+                stream.fill(1.0, &mut x)
+            })?;
+            Ok(graph.launch(&gpu.theirs)?)
+        },
+    )?;
+    assert_eq!(gpu.ours.download(&x)?, [1.0]);
+    Ok(())
+}
+
+#[cuda_test(simulator, may_leak)]
+fn the_deleter_outlasts_a_few_failures_and_leaks_after_many() -> TestResult {
+    let gpu = Gpu::new()?;
+    let consumer = Consumer::on(&gpu.theirs);
+    // The first query is the deleter's own, and the rest are the background thread's.
+    for (call, skipped) in [("cuEventRecord", 0), ("cuEventQuery", 1)] {
+        let delete = |managed, times| {
+            let failure = Failure::new(CUresult::CUDA_ERROR_INVALID_VALUE);
+            cuda_sim::inject(failure.only(&[call]).after(skipped).times(times));
+            drop::<ManagedTensor>(managed);
+            gpu.context.flush()?;
+            assert_eq!(cuda_sim::take_failure(), Some(call));
+            TestResult::Ok(())
+        };
+        survives(&gpu, consumer.clone(), gpu.theirs.clone(), |managed| {
+            delete(managed, 3)
+        })?;
+
+        let tensor = Arc::new(late_tensor(&gpu)?);
+        let managed = tensor.share(&consumer)?;
+        gpu.context.flush()?;
+        delete(managed, u64::MAX)?;
+        assert!(take_logs().concat().contains("is leaked"));
+        assert_eq!(Arc::strong_count(&tensor), 2);
+    }
+    Ok(())
+}
+
+#[cuda_test]
 fn synchronizing_on_release_lets_the_consumer_destroy_its_stream() -> TestResult {
     let gpu = Gpu::new()?;
     let doomed = gpu.context.create_stream()?;
@@ -282,7 +332,7 @@ fn the_deleter_releases_after_a_fault() -> TestResult {
     let gpu = Gpu::new()?;
     let tensor = Arc::new(late_tensor(&gpu)?);
     let managed = tensor.share(&Consumer::on(&gpu.theirs))?;
-    cuda_sim::fault(0, cuda_driver::sys::CUresult::CUDA_ERROR_ILLEGAL_ADDRESS);
+    cuda_sim::fault(0, CUresult::CUDA_ERROR_ILLEGAL_ADDRESS);
     drop(managed);
     gpu.context.flush()?;
     assert_eq!(Arc::strong_count(&tensor), 1);

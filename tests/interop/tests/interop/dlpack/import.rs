@@ -366,6 +366,20 @@ fn an_import_dropped_with_work_in_flight_is_deleted_after_the_work() -> TestResu
 }
 
 #[cuda_test]
+fn a_graph_keeps_an_import_until_it_is_dropped() -> TestResult {
+    let producer = Producer::new()?;
+    let (stream, tensor) = (&producer.gpu.theirs, producer.offer(&[3], None, |_| ())?);
+    let (graph, copy) = stream.capture(|stream| stream.upload(&tensor.as_view::<f32>()?))?;
+    drop(tensor);
+    assert_eq!(producer.deletions()?, 0);
+    graph.launch(stream)?;
+    drop(graph);
+    assert_eq!(stream.download(&copy)?, [0.0, 1.0, 2.0]);
+    assert_eq!(producer.deletions()?, 1);
+    Ok(())
+}
+
+#[cuda_test]
 fn handing_back_puts_the_producers_stream_behind_our_writes() -> TestResult {
     let producer = Producer::new()?;
     let Gpu { ours, theirs, .. } = &producer.gpu;
