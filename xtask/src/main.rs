@@ -2,6 +2,7 @@
 
 #[cfg(feature = "public-api")]
 mod api;
+mod bench;
 #[cfg(feature = "bindgen")]
 mod bindings;
 mod bundle;
@@ -19,6 +20,7 @@ const USAGE: &str = "usage: cargo xtask <task> [options]
 
 tasks:
     api         rewrite the snapshots of the public API, or --check them
+    bench       time the safe API beside the bare driver and cudarc, or --publish the figures
     bindings    regenerate the driver bindings, or --check them
     bundle      pack tests, examples and benchmarks for a GPU machine without Rust
     ci          run every check that needs no GPU
@@ -53,6 +55,7 @@ fn dispatch() -> Result<()> {
         "api" => api::run(args),
         #[cfg(not(feature = "public-api"))]
         "api" => rerun_with("public-api", task, args),
+        "bench" => bench::run(args),
         #[cfg(feature = "bindgen")]
         "bindings" => bindings::run(args),
         #[cfg(not(feature = "bindgen"))]

@@ -83,6 +83,7 @@ fn run(options: &Options) -> Result<()> {
         let start = Instant::now();
         let outcome = catch_unwind(AssertUnwindSafe(|| measure::row(row, &rig)))
             .unwrap_or_else(|_| Err(anyhow!("it panicked")));
+        figures.push(report::row(row, &outcome));
         match &outcome {
             Ok(_) if options.check => eprintln!("{}: verified", row.name),
             Ok(_) => eprintln!(
@@ -95,15 +96,15 @@ fn run(options: &Options) -> Result<()> {
                 failed.push(row.name.as_str());
             }
         }
-        figures.push(report::row(row, &outcome));
-    }
-    if !options.check {
-        let report = report::whole(&rig, figures)?;
-        print!("{}", report::tables(&report)?);
+        // After each row, so that a run that is cut short leaves its figures.
         if let Some(file) = &options.json {
-            std::fs::write(file, report::text(&report))
+            let text = report::text(&report::whole(&rig, &figures)?);
+            std::fs::write(file, text)
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
+    }
+    if !options.check {
+        print!("{}", report::tables(&report::whole(&rig, &figures)?)?);
     }
     ensure!(
         failed.is_empty(),

@@ -14,7 +14,7 @@ const FORMAT: u64 = 1;
 /// The contenders that have a column. Any other shows in the target that names it.
 const COLUMNS: [&str; 4] = [OURS, BARE, CUDARC, UNTRACKED];
 
-pub fn whole(rig: &Rig, rows: Vec<Value>) -> Result<Value> {
+pub fn whole(rig: &Rig, rows: &[Value]) -> Result<Value> {
     Ok(json!({
         "format": FORMAT,
         "gpu": rig.context.device().name()?,

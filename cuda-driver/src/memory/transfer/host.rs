@@ -1,29 +1,53 @@
 //! The CPU's part of a transfer: copying bytes and faulting pages in, on several threads.
 
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ops::Range;
 
-use super::crew;
+use super::crew::Job;
 use super::plan::Plan;
 use crate::memory::copy::as_uninit;
 
 /// What a thread copies at a time. The threads finish within one block of each other.
-const BLOCK: usize = 64 << 10;
+const BLOCK: usize = 32 << 10;
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Copies `source` to `target`, which has the same size.
-pub(super) fn copy(plan: &Plan, source: &[u8], target: &mut [MaybeUninit<u8>]) {
+/// Starts copying `source` to `target`, which has the same size. It is done when the result has been dropped.
+///
+/// # Safety
+/// Until then both must stay valid, nothing may write to `source`, and nothing else may touch `target`.
+pub(super) unsafe fn start_copy(
+    plan: &Plan,
+    source: &[u8],
+    target: &mut [MaybeUninit<u8>],
+) -> Option<Job> {
     assert_eq!(source.len(), target.len());
-    for_each_block(plan.helpers, target, BLOCK, |offset, block| {
-        let source = &source[offset..][..block.len()];
-        match plan.uncached {
-            #[cfg(target_arch = "x86_64")]
-            true => copy_uncached(source, block),
-            _ => block.copy_from_slice(as_uninit(source)),
-        }
-    });
+    let uncached = plan.uncached;
+    if plan.helpers == 0 {
+        copy(source, target, uncached);
+        return None;
+    }
+    let (from, to) = (
+        source.as_ptr().expose_provenance(),
+        target.as_mut_ptr().expose_provenance(),
+    );
+    Some(Job::start(
+        plan.helpers,
+        source.len(),
+        BLOCK,
+        move |block| {
+            let first = std::ptr::with_exposed_provenance(from + block.start);
+            // SAFETY: the block is within both slices and is ours alone, and the caller keeps them until the job ends.
+            let (source, target) = unsafe {
+                (
+                    std::slice::from_raw_parts(first, block.len()),
+                    part(to, block),
+                )
+            };
+            copy(source, target, uncached);
+        },
+    ))
 }
 
 /// If the plan says so, has the system map the pages of `target`, as huge ones where it can. Its bytes are lost.
@@ -37,37 +61,33 @@ pub(super) fn fault_in(plan: &Plan, target: &mut [MaybeUninit<u8>]) {
     let whole = (target.len() - head) / HUGE_PAGE * HUGE_PAGE;
     let pages = &mut target[head..][..whole];
     advise(pages, Advice::HugePages);
-    for_each_block(plan.helpers, pages, HUGE_PAGE, |_, block| {
+    let start = pages.as_mut_ptr().expose_provenance();
+    drop(Job::start(plan.helpers, whole, HUGE_PAGE, move |block| {
+        // SAFETY: the block is within `pages` and is ours alone, and the job ends before the borrow does.
+        let block = unsafe { part(start, block) };
         if !advise(block, Advice::PopulateForWriting) {
             for byte in block.iter_mut().step_by(PAGE) {
                 // SAFETY: a reference is valid for a write.
                 unsafe { std::ptr::write_volatile(byte, MaybeUninit::new(0)) };
             }
         }
-    });
+    }));
 }
 
-/// Calls `visit` once with each block of `target` and its offset, on this thread and up to `helpers` others.
-fn for_each_block(
-    helpers: usize,
-    target: &mut [MaybeUninit<u8>],
-    block: usize,
-    visit: impl Fn(usize, &mut [MaybeUninit<u8>]) + Sync,
-) {
-    let len = target.len();
-    let helpers = helpers.min(len.div_ceil(block).saturating_sub(1));
-    let (start, next) = (target.as_mut_ptr().expose_provenance(), AtomicUsize::new(0));
-    crew::run(helpers, &|| {
-        while let offset = next.fetch_add(block, Relaxed)
-            && offset < len
-        {
-            let first = std::ptr::with_exposed_provenance_mut(start + offset);
-            // SAFETY: the block is within `target`, which we have borrowed, and the counter gives each offset once.
-            visit(offset, unsafe {
-                std::slice::from_raw_parts_mut(first, block.min(len - offset))
-            });
-        }
-    });
+/// # Safety
+/// The range must be within a slice whose address `start` has been exposed, and nothing else may touch it for `'a`.
+unsafe fn part<'a>(start: usize, range: Range<usize>) -> &'a mut [MaybeUninit<u8>] {
+    let first = std::ptr::with_exposed_provenance_mut(start + range.start);
+    // SAFETY: passed on from the caller.
+    unsafe { std::slice::from_raw_parts_mut(first, range.len()) }
+}
+
+fn copy(source: &[u8], target: &mut [MaybeUninit<u8>], uncached: bool) {
+    match uncached {
+        #[cfg(target_arch = "x86_64")]
+        true => copy_uncached(source, target),
+        _ => target.copy_from_slice(as_uninit(source)),
+    }
 }
 
 /// Copies with stores that neither read the target first nor leave it in the cache.

@@ -11,10 +11,12 @@
 mod crew;
 mod host;
 mod options;
+mod pieces;
 mod plain;
 mod plan;
+mod receive;
+mod send;
 mod slabs;
-mod staged;
 
 use std::mem::MaybeUninit;
 
@@ -32,7 +34,7 @@ use crate::stream::Stream;
 pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
     process::check()?;
     match Plan::upload(source.len(), Slabs::of(stream.context()).options()) {
-        Some(plan) => staged::upload(stream, &plan, source, target),
+        Some(plan) => send::upload(stream, &plan, source, target),
         None => plain::upload(stream, source, target),
     }
 }
@@ -46,7 +48,7 @@ pub(super) fn download(
 ) -> Result<()> {
     process::check()?;
     match Plan::download(target.len(), fresh, Slabs::of(stream.context()).options()) {
-        Some(plan) => staged::download(stream, &plan, source, target),
+        Some(plan) => receive::download(stream, &plan, source, target),
         None => plain::download(stream, source, target),
     }
 }
@@ -56,7 +58,8 @@ pub(super) fn copy_to_fresh(context: &Context, source: &[u8], target: &mut [Mayb
     match Plan::download(target.len(), true, Slabs::of(context).options()) {
         Some(plan) => {
             host::fault_in(&plan, target);
-            host::copy(&plan, source, target);
+            // SAFETY: the job ends here, within both borrows.
+            drop(unsafe { host::start_copy(&plan, source, target) });
         }
         None => target.copy_from_slice(as_uninit(source)),
     }

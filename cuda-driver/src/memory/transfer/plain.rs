@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::plan::SMALL;
-use super::staged::UPLOAD_AGAIN;
+use super::send::UPLOAD_AGAIN;
 use crate::driver::{call, insist};
 use crate::error::Result;
 use crate::memory::copy::NO_SLICE_IN_GRAPH;
@@ -14,7 +14,6 @@ use crate::sys::CUstream;
 
 pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
     // A copy of our own is sure to be pageable, so the driver has read it when its call returns.
-    // Up to this size it does not wait for the stream to do so.
     let own = (source.len() <= SMALL).then(|| source.to_vec());
     let bytes = own.as_deref().unwrap_or(source);
     let accesses = [target.overwrite()];

@@ -239,12 +239,15 @@ impl<'a> Piece<'a> {
         Self { home, slab, bytes }
     }
 
+    pub(super) fn start(&self) -> *mut u8 {
+        assert!(self.slab.has_room(self.bytes));
+        std::ptr::with_exposed_provenance_mut(self.slab.address + self.slab.used)
+    }
+
     /// The bytes, which no work is using yet.
     pub(super) fn bytes(&mut self) -> &mut [MaybeUninit<u8>] {
-        assert!(self.slab.has_room(self.bytes));
-        let start = std::ptr::with_exposed_provenance_mut(self.slab.address + self.slab.used);
         // SAFETY: they are in the slab, which is lent to us, and after all that earlier copies may touch.
-        unsafe { std::slice::from_raw_parts_mut(start, self.bytes) }
+        unsafe { std::slice::from_raw_parts_mut(self.start().cast(), self.bytes) }
     }
 
     /// Keeps the bytes from being lent again until `copy` has finished.

@@ -70,7 +70,7 @@ pub fn rows() -> Vec<Row> {
     ];
     let mut rows = Vec::from(launches);
     for row in &mut rows {
-        (row.sets, row.time) = (16, Duration::from_secs(1));
+        (row.sets, row.time) = (16, Duration::from_millis(600));
     }
     rows.push(Row::new(
         "wrap",
@@ -164,7 +164,7 @@ fn threads<'a, L: Library>(rig: &'a Rig, library: &'a L) -> Result<Sampler<'a>> 
         .take(THREADS)
         .collect::<Result<Vec<_>>>()?;
     let mut shared = Axpy::on(rig, library, library.stream()?)?;
-    let (context, batch, mut launches) = (rig.context.as_raw(), rig.scale(500, 3), 0);
+    let (context, batch, mut launches) = (rig.context.as_raw(), rig.scale(200, 3), 0);
     Ok(Box::new(move |check| {
         let (x, gate) = (&shared.parts().1.x, std::sync::Barrier::new(THREADS));
         let work = |lane: &mut On<_, _>| {

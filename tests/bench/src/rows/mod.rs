@@ -2,13 +2,14 @@
 
 /// The contenders that a generic function gives for each library.
 macro_rules! each_library {
-    ($rig:expr, $sampler:ident($($argument:expr),*)) => {{
+    ($rig:expr, $sampler:ident($($argument:expr),*) $(, cudarc if $wanted:expr)?) => {{
         use $crate::measure::{BARE, CUDARC, OURS, UNTRACKED};
         let mut all = vec![
             (OURS, $sampler($rig, &$rig.ours, $($argument),*)?),
             (BARE, $sampler($rig, &$rig.bare, $($argument),*)?),
         ];
-        for (name, cudarc) in std::iter::zip([CUDARC, UNTRACKED], $rig.cudarc.iter().flatten()) {
+        let cudarc = $rig.cudarc.iter().flatten()$(.filter(|_| $wanted))?;
+        for (name, cudarc) in std::iter::zip([CUDARC, UNTRACKED], cudarc) {
             all.push((name, $sampler($rig, cudarc, $($argument),*)?));
         }
         anyhow::Ok(all)

@@ -11,6 +11,7 @@ use crate::measure::{BARE, CUDARC, Contenders, Row, Sampler, time, verify};
 use crate::rig::{Rig, largest};
 
 /// The size at which we must also beat cudarc, and at which pinned copies are timed.
+/// Above it cudarc is left out: it makes the bare call, which takes up to a second.
 const HEADLINE: usize = 256 << 20;
 
 type SetUp = fn(&Rig, usize) -> Result<Contenders<'_>>;
@@ -34,20 +35,23 @@ pub fn rows(check: bool) -> Vec<Row> {
         rows.push(row);
     }
     let sweeps: [(_, _, _, SetUp); 3] = [
-        ("upload", "Upload from a slice", 5.0, |rig, len| {
-            each_library!(rig, upload(len))
-        }),
+        (
+            "upload",
+            "Upload from a slice",
+            5.0,
+            |rig, len| each_library!(rig, upload(len), cudarc if len <= words(HEADLINE)),
+        ),
         (
             "download-slice",
             "Download into a slice",
             2.5,
-            |rig, len| each_library!(rig, into_slice(len)),
+            |rig, len| each_library!(rig, into_slice(len), cudarc if len <= words(HEADLINE)),
         ),
         (
             "download-vec",
             "Download into a new `Vec`",
             6.0,
-            |rig, len| each_library!(rig, into_vec(len)),
+            |rig, len| each_library!(rig, into_vec(len), cudarc if len <= words(HEADLINE)),
         ),
     ];
     for (name, heading, lead, set_up) in sweeps {
@@ -59,7 +63,7 @@ pub fn rows(check: bool) -> Vec<Row> {
             let mut row = Row::new(name, size, targets, move |rig| set_up(rig, words(bytes)));
             (row.bytes, row.sweep) = (Some(bytes), Some(heading));
             row.sets = if bytes <= 1 << 20 { 8 } else { 1 };
-            row.time = Duration::from_millis(if bytes == HEADLINE { 1500 } else { 150 });
+            row.time = Duration::from_millis(if bytes == HEADLINE { 1000 } else { 120 });
             rows.push(row);
         }
     }
