@@ -47,11 +47,28 @@ pub enum Target {
     Under(f64),
 }
 
-/// One contender's samples, in nanoseconds.
+/// One contender's samples, in nanoseconds, one for each round.
 pub struct Timing {
     pub contender: &'static str,
-    pub samples: usize,
-    pub quartiles: [f64; 3],
+    pub samples: Vec<f64>,
+}
+
+impl Timing {
+    /// The median over the rounds of this time divided by the other's, in which a drift of the machine cancels out.
+    pub fn over(&self, other: &Self) -> f64 {
+        let ratios =
+            std::iter::zip(&self.samples, &other.samples).map(|(ours, theirs)| ours / theirs);
+        quartiles(ratios.collect())[1]
+    }
+
+    pub fn quartiles(&self) -> [f64; 3] {
+        quartiles(self.samples.clone())
+    }
+}
+
+fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
 }
 
 impl Row {
@@ -108,15 +125,8 @@ pub fn row(row: &Row, rig: &Rig) -> Result<Vec<Timing>> {
             }
         }
     }
-    let summarise = |(contender, mut samples): (_, Vec<f64>)| {
-        samples.sort_by(f64::total_cmp);
-        Timing {
-            contender,
-            samples: samples.len(),
-            quartiles: [1, 2, 3].map(|quarter| samples[samples.len() * quarter / 4]),
-        }
-    };
-    Ok(samples.into_iter().map(summarise).collect())
+    let timing = |(contender, samples)| Timing { contender, samples };
+    Ok(samples.into_iter().map(timing).collect())
 }
 
 /// The nanoseconds that one of `times` calls takes.

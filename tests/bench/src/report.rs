@@ -53,8 +53,8 @@ pub fn row(row: &Row, outcome: &Result<Vec<Timing>>) -> Value {
     match outcome {
         Ok(timings) => {
             for timing in timings {
-                let [low, median, high] = timing.quartiles.map(f64::round);
-                value["times"][timing.contender] = json!({ "median_ns": median, "quartiles_ns": [low, high], "samples": timing.samples });
+                let [low, median, high] = timing.quartiles().map(f64::round);
+                value["times"][timing.contender] = json!({ "median_ns": median, "quartiles_ns": [low, high], "samples": timing.samples.len() });
             }
             value["targets"] = row
                 .targets
@@ -68,18 +68,12 @@ pub fn row(row: &Row, outcome: &Result<Vec<Timing>>) -> Value {
 }
 
 fn judge(target: Target, timings: &[Timing]) -> Option<Value> {
-    let median = |name| {
-        Some(
-            timings
-                .iter()
-                .find(|timing| timing.contender == name)?
-                .quartiles[1],
-        )
-    };
-    let ours = median(OURS)?;
+    let timing = |name| timings.iter().find(|timing| timing.contender == name);
+    let ours = timing(OURS)?;
+    let median = ours.quartiles()[1];
     let (goal, found, met) = match target {
         Target::Within(times, other) => {
-            let ratio = ours / median(other)?;
+            let ratio = ours.over(timing(other)?);
             (
                 format!("time ≤ {times}x {other}"),
                 format!("{ratio:.3}x"),
@@ -87,16 +81,16 @@ fn judge(target: Target, timings: &[Timing]) -> Option<Value> {
             )
         }
         Target::WithinPlus(times, other, plus) => {
-            let limit = times * median(other)? + plus;
-            let found = format!("{} of {}", duration(ours), duration(limit));
+            let limit = times * timing(other)?.quartiles()[1] + plus;
+            let found = format!("{} of {}", duration(median), duration(limit));
             (
                 format!("time ≤ {times}x {other} + {}", duration(plus)),
                 found,
-                ours <= limit,
+                median <= limit,
             )
         }
         Target::Rate(times, other) => {
-            let ratio = median(other)? / ours;
+            let ratio = timing(other)?.over(ours);
             (
                 format!("rate ≥ {times}x {other}"),
                 format!("{ratio:.2}x"),
@@ -105,8 +99,8 @@ fn judge(target: Target, timings: &[Timing]) -> Option<Value> {
         }
         Target::Under(limit) => (
             format!("time < {}", duration(limit)),
-            duration(ours),
-            ours < limit,
+            duration(median),
+            median < limit,
         ),
     };
     Some(json!({ "goal": goal, "found": found, "met": met }))
@@ -198,8 +192,7 @@ mod tests {
     fn table_of(targets: &[Target]) -> String {
         let timing = |contender, median| Timing {
             contender,
-            samples: 3,
-            quartiles: [0.9 * median, median, 1.1 * median],
+            samples: vec![0.9 * median, median, 1.1 * median],
         };
         let definition = Row::new("work", "Some work", targets, |_| Ok(Vec::new()));
         let figures = row(

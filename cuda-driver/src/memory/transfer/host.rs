@@ -54,15 +54,13 @@ pub(super) unsafe fn start_copy(
 ///
 /// Left to the copy, several threads would fault on each huge page at once, and each would clear one.
 pub(super) fn fault_in(plan: &Plan, target: &mut [MaybeUninit<u8>]) {
-    if !plan.fault_in {
-        return;
-    }
+    let Some(helpers) = plan.fault_in else { return };
     let head = target.as_ptr().align_offset(HUGE_PAGE).min(target.len());
     let whole = (target.len() - head) / HUGE_PAGE * HUGE_PAGE;
     let pages = &mut target[head..][..whole];
     advise(pages, Advice::HugePages);
     let start = pages.as_mut_ptr().expose_provenance();
-    drop(Job::start(plan.helpers, whole, HUGE_PAGE, move |block| {
+    drop(Job::start(helpers, whole, HUGE_PAGE, move |block| {
         // SAFETY: the block is within `pages` and is ours alone, and the job ends before the borrow does.
         let block = unsafe { part(start, block) };
         if !advise(block, Advice::PopulateForWriting) {
@@ -91,29 +89,42 @@ fn copy(source: &[u8], target: &mut [MaybeUninit<u8>], uncached: bool) {
 }
 
 /// Copies with stores that neither read the target first nor leave it in the cache.
+///
+/// One core's rate is set by how many reads it has under way, so it reads in several places, and ahead.
 #[cfg(target_arch = "x86_64")]
 fn copy_uncached(source: &[u8], target: &mut [MaybeUninit<u8>]) {
-    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{__m128i, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128};
 
-    #[repr(align(64))]
-    struct Line([__m128i; 4]);
+    type Line = [__m128i; 4];
+    const PLACES: usize = 4;
+    const LINES_AHEAD: usize = 8;
 
-    // SAFETY: any bytes are a `MaybeUninit`.
-    let (head, lines, tail) = unsafe { target.align_to_mut::<MaybeUninit<Line>>() };
-    let (before, rest) = source.split_at(head.len());
-    let (middle, after) = rest.split_at(size_of_val(lines));
-    head.copy_from_slice(as_uninit(before));
-    tail.copy_from_slice(as_uninit(after));
-    // SAFETY: every x86-64 CPU has SSE2, `middle` is as long as `lines`, each store is aligned and within its line,
-    // and the fence comes before anything else touches the lines.
+    let head = target
+        .as_ptr()
+        .align_offset(size_of::<Line>())
+        .min(target.len());
+    let lines_each = (target.len() - head) / size_of::<Line>() / PLACES;
+    let tail = head + PLACES * lines_each * size_of::<Line>();
+    target[..head].copy_from_slice(as_uninit(&source[..head]));
+    target[tail..].copy_from_slice(as_uninit(&source[tail..]));
+    let from = source[head..tail].as_ptr().cast::<Line>();
+    let to = target[head..tail].as_mut_ptr().cast::<Line>();
+    // SAFETY: every x86-64 CPU has SSE2, each line is within `head..tail` of both slices and is aligned in the target,
+    // a prefetch may name any address, and the fence comes before anything else touches the target.
     unsafe {
-        for (index, line) in lines.iter_mut().enumerate() {
-            let Line([a, b, c, d]) = middle.as_ptr().cast::<Line>().add(index).read_unaligned();
-            let to = line.as_mut_ptr().cast::<__m128i>();
-            _mm_stream_si128(to, a);
-            _mm_stream_si128(to.add(1), b);
-            _mm_stream_si128(to.add(2), c);
-            _mm_stream_si128(to.add(3), d);
+        for step in 0..lines_each {
+            for place in 0..PLACES {
+                let line = place * lines_each + step;
+                _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(line + LINES_AHEAD).cast());
+                let ([a, b, c, d], to) = (
+                    from.add(line).read_unaligned(),
+                    to.add(line).cast::<__m128i>(),
+                );
+                _mm_stream_si128(to, a);
+                _mm_stream_si128(to.add(1), b);
+                _mm_stream_si128(to.add(2), c);
+                _mm_stream_si128(to.add(3), d);
+            }
         }
         _mm_sfence();
     }

@@ -6,7 +6,7 @@
 //!
 //! The calling thread makes every driver call and does all the waiting. Helper threads only copy bytes and fault
 //! pages in, so a transfer that is stuck behind a slow kernel holds none of them, and only its share of the pinned
-//! memory. Whatever finds no pinned memory goes through the driver's own call.
+//! memory. Whatever finds no pinned memory goes through the driver's own call, a small upload on an idle stream.
 
 mod crew;
 mod host;

@@ -16,10 +16,13 @@ const SHARED: usize = 1 << 20;
 const BYTES_PER_THREAD: usize = 256 << 10;
 
 /// From this size on an upload is written past the CPU's caches, from which the GPU reads slowly.
-const UNCACHED_UPLOAD: usize = 128 << 10;
+const UNCACHED_UPLOAD: usize = 64 << 10;
 
 /// From this size on a download would not end up in the caller's cache anyway.
 const UNCACHED_DOWNLOAD: usize = SHARED;
+
+/// With more helpers than this, the GPU writes a download's pieces more slowly.
+const DOWNLOAD_HELPERS: usize = 7;
 
 /// From this size on a new allocation is likely to be fresh from the system, and spans whole huge pages.
 const UNMAPPED: usize = 4 << 20;
@@ -31,8 +34,8 @@ pub(super) struct Plan {
     pub(super) helpers: usize,
     /// Whether the CPU writes past its caches.
     pub(super) uncached: bool,
-    /// Whether the target's pages are faulted in first.
-    pub(super) fault_in: bool,
+    /// If the target's pages are faulted in first, how many threads may help with that.
+    pub(super) fault_in: Option<usize>,
 }
 
 impl Plan {
@@ -43,9 +46,11 @@ impl Plan {
 
     /// `None` if it is left to the driver. `fresh` says that the target has just been allocated.
     pub(super) fn download(bytes: usize, fresh: bool, options: StagingOptions) -> Option<Self> {
+        let plan = Self::new(bytes, options, UNCACHED_DOWNLOAD)?;
         Some(Self {
-            fault_in: fresh && bytes >= UNMAPPED,
-            ..Self::new(bytes, options, UNCACHED_DOWNLOAD)?
+            helpers: plan.helpers.min(DOWNLOAD_HELPERS),
+            fault_in: (fresh && bytes >= UNMAPPED).then_some(plan.helpers),
+            ..plan
         })
     }
 
@@ -60,7 +65,7 @@ impl Plan {
             piece: piece.min(slabs::slab_bytes(options)?),
             helpers: threads.min(options.threads).saturating_sub(1),
             uncached: bytes >= uncached_from,
-            fault_in: false,
+            fault_in: None,
         })
     }
 }

@@ -70,7 +70,7 @@ pub fn rows() -> Vec<Row> {
     ];
     let mut rows = Vec::from(launches);
     for row in &mut rows {
-        (row.sets, row.time) = (16, Duration::from_millis(600));
+        (row.sets, row.time) = (32, Duration::from_millis(1000));
     }
     rows.push(Row::new(
         "wrap",
