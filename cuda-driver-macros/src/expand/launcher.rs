@@ -48,7 +48,7 @@ pub(super) fn expand((index, kernel): (usize, &Kernel)) -> TokenStream {
             quote!(#call.require(#text, #code, &#values);)
         },
     );
-    let arguments = params.iter().map(argument);
+    let submit = submit(params);
 
     quote! {
         #head #name(
@@ -64,10 +64,7 @@ pub(super) fn expand((index, kernel): (usize, &Kernel)) -> TokenStream {
             #geometry
             #index_checks
             #(#conditions)*
-            #(#arguments)*
-            // SAFETY: the arguments are the declared ones, and the declaration or the caller
-            // vouches for the kernel.
-            unsafe { #call.launch(#stream) }
+            #submit
         }
     }
 }
@@ -228,21 +225,53 @@ fn index_checks(Kernel { params, launch, .. }: &Kernel) -> TokenStream {
     checks.collect()
 }
 
-fn argument(
+fn is_number(
     Param {
-        name,
         ty,
         passing,
         len_of,
         ..
     }: &Param,
-) -> TokenStream {
-    let call = local("call");
-    match passing {
-        Passing::Slice { .. } => quote!(#call.slice(#name);),
-        Passing::Value if !len_of.is_empty() || Scalar::of(ty).is_some() => {
-            quote!(#call.value(#name);)
-        }
-        Passing::Value | Passing::Pointer { .. } => quote!(#call.field(&#name);),
+) -> bool {
+    matches!(passing, Passing::Value) && (!len_of.is_empty() || Scalar::of(ty).is_some())
+}
+
+fn is_slice(param: &Param) -> bool {
+    matches!(param.passing, Passing::Slice { .. })
+}
+
+/// Passes the arguments and launches. Numbers and slices need no packing.
+fn submit(params: &[Param]) -> TokenStream {
+    let (call, stream, packer) = (local("call"), local("stream"), local("packer"));
+    if params
+        .iter()
+        .all(|param| is_number(param) || is_slice(param))
+    {
+        let slices = params
+            .iter()
+            .filter(|param| is_slice(param))
+            .map(|param| &param.name);
+        let pointers = params
+            .iter()
+            .map(|param @ Param { name, .. }| match is_slice(param) {
+                true => quote!(__cuda::Call::number(&__cuda::Call::address(#name))),
+                false => quote!(__cuda::Call::number(&#name)),
+            });
+        return quote! {
+            // SAFETY: the arguments are the declared ones, and the declaration or the caller
+            // vouches for the kernel.
+            unsafe { #call.launch(#stream, &[#(__cuda::Call::track(#slices)),*], &mut [#(#pointers),*]) }
+        };
+    }
+    let arguments = params.iter().map(|param @ Param { name, .. }| match param {
+        _ if is_slice(param) => quote!(#packer.slice(#name);),
+        _ if is_number(param) => quote!(#packer.value(#name);),
+        _ => quote!(#packer.field(&#name);),
+    });
+    quote! {
+        let #packer = &mut <__cuda::Packer<'_> as ::core::default::Default>::default();
+        #(#arguments)*
+        // SAFETY: as above.
+        unsafe { #call.launch_packed(#stream, #packer) }
     }
 }

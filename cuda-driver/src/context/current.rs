@@ -17,7 +17,7 @@ pub(crate) struct RawContext {
 
 impl RawContext {
     /// Makes the context current. Enough for queueing work.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bind(self) -> Result<Bound> {
         process::check()?;
         let mut current = CUcontext::default();
@@ -67,14 +67,16 @@ impl Drop for Bound {
     #[inline]
     fn drop(&mut self) {
         if self.pushed {
-            let mut popped = CUcontext::default();
-            // SAFETY: `popped` is writable, and this undoes our own push on this thread.
-            log_failure(
-                "the current context",
-                insist(|| unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) }),
-            );
+            pop();
         }
     }
+}
+
+fn pop() {
+    let mut popped = CUcontext::default();
+    // SAFETY: `popped` is writable, and this undoes our own push on this thread.
+    let pop = || unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) };
+    log_failure("the current context", insist(pop));
 }
 
 /// Restores the thread's capture mode and current context when dropped.

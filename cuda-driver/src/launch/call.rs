@@ -1,15 +1,17 @@
 //! One call of a generated launcher.
 
-use std::fmt;
+use std::ffi::c_void;
+use std::{fmt, ptr};
 
 use bytemuck::NoUninit;
 
 use super::field::{Field, Slice};
 use super::geometry::{AXES, Geometry, refusal, refuse};
 use super::wide::{Integer, Wide};
-use super::{Args, LaunchConfig, enqueue, failed};
+use super::{Args, LaunchConfig, enqueue, enqueue_packed, failed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::declared::{Bound, Table};
+use crate::order::Access;
 use crate::{Dim, Kernel, Stream};
 
 /// Collects a launcher's arguments and checks its declared conditions.
@@ -24,8 +26,19 @@ pub struct Call<'a> {
     /// The first error, once there is one.
     kernel: Result<&'a Kernel>,
     geometry: Geometry,
-    args: Args<'a>,
 }
+
+/// The arguments of a launcher that takes more than numbers and slices.
+#[derive(Debug, Default)]
+#[doc(hidden)]
+pub struct Packer<'a>(Args<'a>);
+
+/// What a slice argument is accessed as.
+#[derive(Clone, Copy)]
+#[doc(hidden)]
+#[repr(transparent)]
+#[expect(missing_debug_implementations, reason = "only generated code sees it")]
+pub struct Tracked<'a>(Access<'a>);
 
 #[doc(hidden)]
 impl<T> Bound<T> {
@@ -39,7 +52,6 @@ impl<T> Bound<T> {
             is_safe,
             kernel,
             geometry,
-            args: Args::new(),
         }
     }
 }
@@ -98,9 +110,13 @@ impl<'a> Call<'a> {
     }
 
     /// Takes the geometry from the declaration alone.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn configure(&mut self, config: &LaunchConfig) {
         let Ok(kernel) = self.kernel else { return };
+        if let Some(line) = Geometry::line(config, kernel.limits()) {
+            self.geometry = line;
+            return;
+        }
         match Geometry::new(config, kernel.limits()) {
             Ok(geometry) => self.geometry = geometry,
             Err(error) => self.fail(error),
@@ -179,31 +195,61 @@ impl<'a> Call<'a> {
         ));
     }
 
+    /// Where the driver finds a number.
     #[inline]
-    pub fn value(&mut self, value: impl NoUninit) {
-        self.args.value(value);
+    pub fn number<T: NoUninit>(value: &T) -> *mut c_void {
+        ptr::from_ref(value).cast_mut().cast()
     }
 
     #[inline]
-    pub fn slice(&mut self, slice: Slice<'a>) {
-        self.args.slice(slice);
+    pub fn address(slice: Slice<'_>) -> u64 {
+        slice.address
     }
 
     #[inline]
-    pub fn field<F: Field<M>, M>(&mut self, value: &'a F) {
-        self.args.field(value);
+    pub fn track(slice: Slice<'_>) -> Tracked<'_> {
+        Tracked(slice.access)
+    }
+
+    /// Launches with arguments that are still where the launcher got them, unless a step has failed.
+    ///
+    /// # Safety
+    /// As for [`Kernel::launch`]. `pointers` has each argument, and `slices` each one that is a slice.
+    pub unsafe fn launch(
+        &mut self,
+        stream: &Stream,
+        slices: &[Tracked<'_>],
+        pointers: &mut [*mut c_void],
+    ) -> Result<()> {
+        // SAFETY: `Tracked` is transparent.
+        let accesses = unsafe { &*(ptr::from_ref(slices) as *const [Access<'_>]) };
+        // SAFETY: the caller vouches for the launch.
+        self.finish(accesses, |kernel| unsafe {
+            enqueue_packed(kernel, stream, &self.geometry, accesses, pointers, false)
+        })
     }
 
     /// Launches, unless a step has failed.
     ///
     /// # Safety
     /// As for [`Kernel::launch`].
-    pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
+    pub unsafe fn launch_packed(&mut self, stream: &Stream, Packer(args): &Packer<'_>) -> Result<()> {
+        // SAFETY: the caller vouches for the launch.
+        self.finish(args.accesses(), |kernel| unsafe {
+            enqueue(kernel, stream, &self.geometry, args)
+        })
+    }
+
+    #[inline(always)]
+    fn finish(
+        &self,
+        accesses: &[Access<'_>],
+        launch: impl FnOnce(&Kernel) -> Result<()>,
+    ) -> Result<()> {
         let launched = match &self.kernel {
-            Ok(kernel) => self.check_aliases(kernel).and_then(|()| {
-                // SAFETY: the caller vouches for the launch.
-                unsafe { enqueue(kernel, stream, &self.geometry, &self.args) }
-            }),
+            Ok(kernel) => self
+                .check_aliases(kernel, accesses)
+                .and_then(|()| launch(kernel)),
             Err(error) => Err(error.clone()),
         };
         launched.map_err(|error| {
@@ -219,15 +265,12 @@ impl<'a> Call<'a> {
     /// The borrow checker keeps arguments apart, but does not see that a kernel also reaches its
     /// module's variables by name.
     #[inline]
-    fn check_aliases(&self, kernel: &Kernel) -> Result<()> {
+    fn check_aliases(&self, kernel: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
+        if !kernel.code().has_variables() {
+            return Ok(());
+        }
         for (name, variable) in kernel.code().variable_accesses() {
-            if self.is_safe
-                && self
-                    .args
-                    .accesses()
-                    .iter()
-                    .any(|it| it.conflicts_with(&variable))
-            {
+            if self.is_safe && accesses.iter().any(|it| it.conflicts_with(&variable)) {
                 refuse!(
                     InvalidArgument,
                     "an argument is the module's own variable `{name}`, which the kernel can also \
@@ -236,6 +279,24 @@ impl<'a> Call<'a> {
             }
         }
         Ok(())
+    }
+}
+
+#[doc(hidden)]
+impl<'a> Packer<'a> {
+    #[inline]
+    pub fn value(&mut self, value: impl NoUninit) {
+        self.0.value(value);
+    }
+
+    #[inline]
+    pub fn slice(&mut self, slice: Slice<'a>) {
+        self.0.slice(slice);
+    }
+
+    #[inline]
+    pub fn field<F: Field<M>, M>(&mut self, value: &'a F) {
+        self.0.field(value);
     }
 }
 

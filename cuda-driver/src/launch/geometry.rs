@@ -38,7 +38,37 @@ pub(super) fn refusal(kind: ErrorKind, problem: std::fmt::Arguments<'_>) -> Erro
 }
 
 impl Geometry {
-    #[inline]
+    /// What [`new`](Self::new) gives for a valid launch along x with no option but the block, in a few instructions.
+    #[inline(always)]
+    pub(super) fn line(config: &LaunchConfig, limits: &Limits) -> Option<Self> {
+        let default = [DEFAULT_THREADS.min(limits.threads_per_block), 1, 1];
+        let ([extent @ 1..=usize::MAX, 1, 1], [block @ 1..=usize::MAX, 1, 1]) = (
+            config.extent.axes(),
+            config.block.map_or(default, Dim::axes),
+        ) else {
+            return None;
+        };
+        let grid = if config.in_threads {
+            extent.div_ceil(block)
+        } else {
+            extent
+        };
+        let is_plain = config.cluster.is_none()
+            && limits.required_cluster.is_none()
+            && config.shared_bytes.is_none()
+            && !config.cooperative
+            && !config.programmatic;
+        let fits = grid <= limits.grid[0] && block <= limits.block[0].min(limits.threads_per_block);
+        (is_plain && fits).then_some(Self {
+            grid: [grid as u32, 1, 1],
+            block: [block as u32, 1, 1],
+            cluster: None,
+            shared_bytes: 0,
+            cooperative: false,
+            programmatic: false,
+        })
+    }
+
     pub(super) fn new(config: &LaunchConfig, limits: &Limits) -> Result<Self> {
         let block = block(config, limits)?;
         let cluster = cluster(config, limits)?;

@@ -1,7 +1,8 @@
 //! Launching kernels.
 //!
-//! Generated launchers (`call`), typed kernels (`typed`) and [`Kernel::launch`] all pack their
-//! arguments into an [`Args`], resolve a [`LaunchConfig`] into a `Geometry`, and end in `enqueue`.
+//! Generated launchers (`call`), typed kernels (`typed`) and [`Kernel::launch`] all resolve a
+//! [`LaunchConfig`] into a `Geometry`, and end in `enqueue_packed`. Launchers that take only numbers
+//! and slices point the driver at their own variables; the others pack an [`Args`].
 //! On that path nothing allocates, locks or asks the driver, and errors are built in cold functions.
 
 mod args;
@@ -15,6 +16,7 @@ mod scalar;
 mod typed;
 mod wide;
 
+use std::ffi::c_void;
 use std::ptr;
 
 pub use self::args::Args;
@@ -26,13 +28,13 @@ pub use self::typed::{ByValue, Signature, SignatureItem, TypedKernel};
 use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::layout::compare;
-use crate::order::Operation;
+use crate::order::{Access, Operation};
 use crate::sys::CUresult;
 use crate::{Dim, Kernel, Stream};
 
 /// What the output of the macros refers to. It can change in any release.
 pub mod private {
-    pub use super::call::Call;
+    pub use super::call::{Call, Packer};
     pub use super::field::{Record, Slice};
     pub use super::scalar::{Opaque, Primitive, Probe, Scalar, can_point_at};
     pub use super::wide::{Integer, Wide};
@@ -97,6 +99,32 @@ unsafe fn enqueue(
     geometry: &Geometry,
     args: &Args<'_>,
 ) -> Result<()> {
+    let mut pointers = args::Pointers::new();
+    args.point_at(&mut pointers);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        enqueue_packed(
+            kernel,
+            stream,
+            geometry,
+            args.accesses(),
+            &mut pointers,
+            args.has_raw_pointer(),
+        )
+    }
+}
+
+/// # Safety
+/// As for [`enqueue`], with the arguments that `pointers` point at, whose buffers are in `accesses`.
+#[inline(always)]
+unsafe fn enqueue_packed(
+    kernel: &Kernel,
+    stream: &Stream,
+    geometry: &Geometry,
+    accesses: &[Access<'_>],
+    pointers: &mut [*mut c_void],
+    has_raw_pointer: bool,
+) -> Result<()> {
     if kernel.context().id() != stream.context().id() {
         return Err(other_context(kernel, stream));
     }
@@ -105,19 +133,16 @@ unsafe fn enqueue(
     }
     kernel.allow_shared(geometry.shared_bytes)?;
 
-    let mut with_variables = args::Accesses::new();
-    let mut accesses = args.accesses();
-    let mut variables = kernel.code().variable_accesses().peekable();
-    if variables.peek().is_some() {
-        with_variables.extend_from_slice(accesses);
-        with_variables.extend(variables.map(|(_, access)| access));
+    let with_variables;
+    let mut accesses = accesses;
+    if kernel.code().has_variables() {
+        let variables = kernel.code().variable_accesses().map(|(_, access)| access);
+        with_variables = args::Accesses::from_iter(accesses.iter().copied().chain(variables));
         accesses = &with_variables;
     }
-    let mut pointers = args::Pointers::new();
-    args.point_at(&mut pointers);
     let (function, params) = (kernel.as_raw(), pointers.as_mut_ptr());
 
-    let operation = Operation::launch(accesses, kernel.code()).barrier(args.has_raw_pointer());
+    let operation = Operation::launch(accesses, kernel.code()).barrier(has_raw_pointer);
     let launched = stream.submit(operation, |stream| {
         if geometry.has_attributes() {
             return geometry.with_config(stream, |config| {

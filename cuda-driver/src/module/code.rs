@@ -102,6 +102,11 @@ impl Code {
         self.variables[index].as_ref().map(|(variable, _)| variable)
     }
 
+    #[inline]
+    pub(crate) fn has_variables(&self) -> bool {
+        !self.variables.is_empty()
+    }
+
     /// What every launch does to each variable, with the variable's name.
     #[inline]
     pub(crate) fn variable_accesses(&self) -> impl Iterator<Item = (&'static str, Access<'_>)> {

@@ -187,6 +187,13 @@ impl Queue {
 
     /// A position after all that is on the stream now, other people's work included.
     pub(crate) fn checkpoint(&self, instead_of_capture: &'static str) -> Result<Use> {
+        process::check()?;
+        let (state, latest) = (self.timeline.submit.lock(), self.latest());
+        // All work on a private stream is counted, so the mark of a copy that was queued last will do.
+        if state.private_stream().is_some() && !latest.is_known_finished() {
+            return latest.timeline.cover(latest.count).map(|_| latest);
+        }
+        drop(state);
         self.submit_now(Operation::new(&[]).marked(), instead_of_capture, |_| Ok(()))
     }
 
@@ -204,6 +211,9 @@ impl Queue {
         }
         // SAFETY: the stream is alive, and its context is current.
         unsafe { event.hold_back(self.raw) }?;
+        if state.is_private() {
+            self.timeline.publish_unmarked();
+        }
         let chain = self.raw == CU_STREAM_PER_THREAD && self.capture_in(&state)?.is_none();
         drop(state);
         if chain {

@@ -5,9 +5,10 @@
 //! count of its latest such access. Any other access takes the lock and first moves the shortcuts that it
 //! conflicts with into the ledger. That cannot race with their use: a shortcut is for the whole resource, so
 //! conflicting accesses are kept apart by their borrows, or by the gate where there is no borrow.
+//! Several timelines can have a shortcut for reading, so that threads that share weights do not queue for the lock.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
 
 use super::access::{Access, Mode};
 use super::capture::Trace;
@@ -51,14 +52,18 @@ pub(crate) enum Kind {
     Void,
 }
 
+/// In this order, so that what a launch looks at is close together.
+#[repr(C)]
 pub(crate) struct Resource {
     pub(crate) context: Context,
-    pub(crate) kind: Kind,
     pub(super) bytes: usize,
+    pub(crate) kind: Kind,
     /// Whether it can be accessed with no borrow, in which case every operation on it takes the gate.
     shared: AtomicBool,
     reader: Shortcut,
     writer: Shortcut,
+    /// Made when a second timeline reads.
+    more_readers: OnceLock<Box<[Apart; MORE_READERS]>>,
     pub(super) gate: Mutex<()>,
     pub(super) state: Mutex<State>,
     pub(super) loan_returned: Condvar,
@@ -72,6 +77,14 @@ struct Shortcut {
     count: AtomicU64,
 }
 
+/// How many timelines beside the first can have a shortcut for reading. A timeline's id picks its place.
+const MORE_READERS: usize = 16;
+
+/// On a cache line of its own, since each is written by another thread.
+#[derive(Default)]
+#[repr(align(64))]
+struct Apart(Shortcut);
+
 pub(super) struct State {
     pub(super) ledger: Ledger,
     pub(super) loans: Loans,
@@ -79,6 +92,7 @@ pub(super) struct State {
     pub(super) traces: Vec<Trace>,
     reader: Option<Arc<Timeline>>,
     writer: Option<Arc<Timeline>>,
+    more_readers: Vec<Arc<Timeline>>,
 }
 
 impl Resource {
@@ -96,6 +110,7 @@ impl Resource {
             traces: Vec::new(),
             reader: None,
             writer: None,
+            more_readers: Vec::new(),
         };
         Arc::new(Self {
             context: context.clone(),
@@ -104,6 +119,7 @@ impl Resource {
             shared: AtomicBool::new(false),
             reader: Shortcut::default(),
             writer: Shortcut::default(),
+            more_readers: OnceLock::new(),
             gate: Mutex::default(),
             state: Mutex::new(state),
             loan_returned: Condvar::default(),
@@ -122,28 +138,35 @@ impl Resource {
         self.shared.load(Acquire)
     }
 
+    /// The shortcut that `timeline` has for `access`.
     #[inline]
-    fn shortcut(&self, mode: Mode) -> &Shortcut {
-        if mode.writes() {
-            &self.writer
-        } else {
-            &self.reader
+    fn shortcut(&self, access: &Access<'_>, timeline: &Timeline) -> Option<&Shortcut> {
+        let is_ours = |shortcut: &&Shortcut| shortcut.timeline.load(Relaxed) == timeline.id;
+        match (access.is_whole(), access.mode.writes()) {
+            (false, _) => None,
+            (true, true) => Some(&self.writer).filter(is_ours),
+            (true, false) if is_ours(&&self.reader) => Some(&self.reader),
+            (true, false) => self.further_reader(timeline).filter(is_ours),
         }
+    }
+
+    #[cold]
+    fn further_reader(&self, timeline: &Timeline) -> Option<&Shortcut> {
+        Some(&self.more_readers.get()?[timeline.id as usize % MORE_READERS].0)
     }
 
     /// Whether `access` on `timeline` is known to need no wait and no check.
     #[inline]
     pub(super) fn has_shortcut(&self, access: &Access<'_>, timeline: &Timeline) -> bool {
-        access.is_whole() && self.shortcut(access.mode).timeline.load(Relaxed) == timeline.id
+        self.shortcut(access, timeline).is_some()
     }
 
     /// Notes an access that came after its conflicts. The caller holds the timeline's submit lock.
     #[inline]
     pub(super) fn note(&self, access: &Access<'_>, timeline: &Arc<Timeline>, count: u64) {
-        if self.has_shortcut(access, timeline) {
-            self.shortcut(access.mode).count.store(count, Relaxed);
-        } else {
-            self.note_in_ledger(access, timeline, count);
+        match self.shortcut(access, timeline) {
+            Some(shortcut) => shortcut.count.store(count, Relaxed),
+            None => self.note_in_ledger(access, timeline, count),
         }
     }
 
@@ -158,10 +181,18 @@ impl Resource {
             && !state.traces.iter().any(Trace::is_binding)
         {
             if state.reader.is_none() {
-                self.reader.open(&mut state.reader, timeline);
+                state.reader = Some(self.reader.open(timeline));
+            } else if !self.has_shortcut(access, timeline) {
+                self.more_readers.get_or_init(Box::default);
+                let free = self
+                    .further_reader(timeline)
+                    .filter(|place| place.timeline.load(Relaxed) == 0);
+                state
+                    .more_readers
+                    .extend(free.map(|place| place.open(timeline)));
             }
             if access.mode.writes() {
-                self.writer.open(&mut state.writer, timeline);
+                state.writer = Some(self.writer.open(timeline));
             }
         }
     }
@@ -170,17 +201,18 @@ impl Resource {
     pub(super) fn settled(&self, mode: Mode) -> crate::sync::MutexGuard<'_, State> {
         let mut guard = self.state.lock();
         let state = &mut *guard;
-        if let Some((timeline, count)) = self.writer.close(&mut state.writer) {
-            state
-                .ledger
-                .note(0..usize::MAX, Mode::Write, &timeline, count);
+        if let Some(timeline) = state.writer.take() {
+            self.writer.close(&mut state.ledger, Mode::Write, &timeline);
         }
-        if mode.writes()
-            && let Some((timeline, count)) = self.reader.close(&mut state.reader)
-        {
-            state
-                .ledger
-                .note(0..usize::MAX, Mode::Read, &timeline, count);
+        if mode.writes() {
+            if let Some(timeline) = state.reader.take() {
+                self.reader.close(&mut state.ledger, Mode::Read, &timeline);
+            }
+            while let Some(timeline) = state.more_readers.pop() {
+                if let Some(shortcut) = self.further_reader(&timeline) {
+                    shortcut.close(&mut state.ledger, Mode::Read, &timeline);
+                }
+            }
         }
         guard
     }
@@ -265,17 +297,19 @@ impl Resource {
 }
 
 impl Shortcut {
-    fn open(&self, holder: &mut Option<Arc<Timeline>>, timeline: &Arc<Timeline>) {
-        *holder = Some(Arc::clone(timeline));
+    /// Returns the timeline, which the state keeps until the shortcut is closed.
+    fn open(&self, timeline: &Arc<Timeline>) -> Arc<Timeline> {
         self.count.store(0, Relaxed);
         self.timeline.store(timeline.id, Relaxed);
+        Arc::clone(timeline)
     }
 
-    /// Returns the latest access through it, if there was one.
-    fn close(&self, holder: &mut Option<Arc<Timeline>>) -> Option<(Arc<Timeline>, u64)> {
-        let timeline = holder.take()?;
+    /// Moves the latest access through it, if there was one, into the ledger.
+    fn close(&self, ledger: &mut Ledger, mode: Mode, timeline: &Arc<Timeline>) {
         self.timeline.store(0, Relaxed);
-        Some((timeline, self.count.load(Relaxed))).filter(|(_, count)| *count > 0)
+        if let count @ 1.. = self.count.load(Relaxed) {
+            ledger.note(0..usize::MAX, mode, timeline, count);
+        }
     }
 }
 

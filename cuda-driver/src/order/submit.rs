@@ -34,10 +34,31 @@ impl Queue {
         operation: Operation<'_>,
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Option<u64>> {
+        if self.is_clear(operation.accesses) {
+            let _bound = self.context.raw().bind()?;
+            let state = self.timeline.submit.lock();
+            if self.capture_in(&state)?.is_none() {
+                let queued = enqueue(self.raw);
+                return self.note(&state, &operation, queued).map(Some);
+            }
+        }
         let mut enqueue = Some(enqueue);
         self.submit_dyn(&operation, &mut |_| {
             enqueue.take().map_or(Ok(()), |enqueue| enqueue(self.raw))
         })
+    }
+
+    /// Whether the accesses need no gate, no wait and no check, as is usual for a launch.
+    /// Their borrows keep that true, so no lock is needed.
+    #[inline]
+    fn is_clear(&self, accesses: &[Access<'_>]) -> bool {
+        let (context, timeline) = (self.context.id(), &*self.timeline);
+        self.raw != CU_STREAM_PER_THREAD
+            && targets(accesses).all(|(resource, access)| {
+                resource.context.id() == context
+                    && !resource.is_shared()
+                    && resource.has_shortcut(access, timeline)
+            })
     }
 
     /// Like [`submit`](Self::submit), for an operation that a capture refuses with this advice.
@@ -69,9 +90,8 @@ impl Queue {
             let obstacle = match self.capture_in(&state)? {
                 None => match self.wait_for_conflicts(&mut state, operation.accesses)? {
                     None => {
-                        return self
-                            .enqueue_and_note(&mut state, operation, enqueue)
-                            .map(Some);
+                        let queued = enqueue(&mut state);
+                        return self.note(&state, operation, queued).map(Some);
                     }
                     Some(obstacle) => obstacle,
                 },
@@ -179,15 +199,15 @@ impl Queue {
         Ok(mark.count)
     }
 
-    #[inline]
-    fn enqueue_and_note(
+    /// Counts an operation that has just been queued, or has failed to be, and notes its uses.
+    #[inline(always)]
+    fn note(
         &self,
-        state: &mut SubmitState,
+        _locked: &SubmitState,
         operation: &Operation<'_>,
-        enqueue: &mut dyn FnMut(&mut SubmitState) -> Result<()>,
+        queued: Result<()>,
     ) -> Result<u64> {
-        let queued = enqueue(state);
-        // SAFETY: `state` is the submit lock, the stream is not capturing, and the context is current.
+        // SAFETY: the caller holds the submit lock, the stream is not capturing, and the context is current.
         let marked = unsafe { self.timeline.publish(self.raw, operation.mark) };
         let count = self.timeline.count();
         for (resource, access) in targets(operation.accesses) {

@@ -86,7 +86,7 @@ impl Timeline {
     ///
     /// # Safety
     /// The caller holds the submit lock, `stream` is this timeline's and is not capturing, and the context is current.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn publish(&self, stream: CUstream, mark: bool) -> Result<()> {
         if mark || self.marking.load(Relaxed) {
             // SAFETY: passed on from the caller.

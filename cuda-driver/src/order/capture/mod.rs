@@ -80,7 +80,7 @@ impl Queue {
     }
 
     /// The same, for a caller that holds the submit lock with the context current.
-    #[inline]
+    #[inline(always)]
     pub(super) fn capture_in(&self, state: &SubmitState) -> Result<Option<Arc<Capture>>> {
         // SAFETY: the stream is alive, and its context is current.
         if state.capture.is_none() && (state.is_private() || !unsafe { is_capturing(self.raw) }?) {
@@ -89,6 +89,7 @@ impl Queue {
         self.open_capture(state).map(Some)
     }
 
+    #[cold]
     fn open_capture(&self, state: &SubmitState) -> Result<Arc<Capture>> {
         let capture = match &state.capture {
             Some(capture) => Arc::clone(capture),
