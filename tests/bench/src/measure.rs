@@ -43,6 +43,8 @@ pub enum Target {
     WithinPlus(f64, &'static str, f64),
     /// Our rate is at least this multiple of a contender's.
     Rate(f64, &'static str),
+    /// None: it only shows our time as a multiple of a contender's.
+    Beside(&'static str),
     /// Under so many nanoseconds.
     Under(f64),
 }

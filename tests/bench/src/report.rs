@@ -97,6 +97,11 @@ fn judge(target: Target, timings: &[Timing]) -> Option<Value> {
                 ratio >= times,
             )
         }
+        Target::Beside(other) => (
+            format!("(beside {other})"),
+            format!("({:.3}x)", ours.over(timing(other)?)),
+            true,
+        ),
         Target::Under(limit) => (
             format!("time < {}", duration(limit)),
             duration(median),

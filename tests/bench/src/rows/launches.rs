@@ -7,8 +7,8 @@ use cuda_driver::Stream;
 use cuda_driver::sys::CUcontext;
 
 use super::{Axpy, On, SHORT};
-use crate::libraries::{Library, Ours, after_axpy, set_current};
-use crate::measure::Target::{Rate, Under, Within};
+use crate::libraries::{Fence, Library, Ours, after_axpy, set_current};
+use crate::measure::Target::{Beside, Rate, Under, Within};
 use crate::measure::{BARE, Contenders, OURS, Row, Sampler, time, verify};
 use crate::rig::Rig;
 
@@ -17,6 +17,7 @@ const BATCH: usize = 100;
 
 const THREADS: usize = 8;
 
+const MARKED: &str = "bare driver with an event";
 const BLOCKING: &str = "`synchronize`";
 
 pub fn rows() -> Vec<Row> {
@@ -36,11 +37,12 @@ pub fn rows() -> Vec<Row> {
         Row::new(
             "launch-4-wrapped",
             "Launch on a wrapped stream, 4 arguments",
-            &[Within(1.1, BARE)],
+            &[Within(1.1, BARE), Beside(MARKED)],
             |rig| {
                 Ok(vec![
                     (OURS, four(rig, &rig.ours, wrapped(rig)?)?),
                     (BARE, on_new_stream(rig, &rig.bare, four)?),
+                    (MARKED, marked(rig)?),
                 ])
             },
         ),
@@ -107,6 +109,20 @@ fn four<'a, L: Library>(rig: &'a Rig, library: &'a L, stream: L::Stream) -> Resu
         let (stream, axpy) = state.parts();
         let each = time(rig.scale(BATCH, 3), || axpy.launch(library, stream))?;
         axpy.finish(rig, library, stream, check).map(|()| each)
+    }))
+}
+
+/// The least that a launch can cost if another stream must be able to wait for exactly that launch.
+fn marked(rig: &Rig) -> Result<Sampler<'_>> {
+    let (bare, fence) = (&rig.bare, Fence::new()?);
+    let mut state = Axpy::on(rig, bare, bare.stream()?)?;
+    Ok(Box::new(move |check| {
+        let (stream, axpy) = state.parts();
+        let each = time(rig.scale(BATCH, 3), || {
+            axpy.launch(bare, stream)
+                .and_then(|()| fence.record(bare, stream))
+        })?;
+        axpy.finish(rig, bare, stream, check).map(|()| each)
     }))
 }
 
