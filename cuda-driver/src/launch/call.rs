@@ -233,7 +233,11 @@ impl<'a> Call<'a> {
     ///
     /// # Safety
     /// As for [`Kernel::launch`].
-    pub unsafe fn launch_packed(&mut self, stream: &Stream, Packer(args): &Packer<'_>) -> Result<()> {
+    pub unsafe fn launch_packed(
+        &mut self,
+        stream: &Stream,
+        Packer(args): &Packer<'_>,
+    ) -> Result<()> {
         // SAFETY: the caller vouches for the launch.
         self.finish(args.accesses(), |kernel| unsafe {
             enqueue(kernel, stream, &self.geometry, args)

@@ -242,3 +242,25 @@ fn prefetching_into_fresh_buffers_does_not_wait_for_the_dropped_ones() -> TestRe
     assert_eq!(g.b.download(&out)?, [6; 4]);
     Ok(())
 }
+
+#[cuda_test]
+fn writer_waits_for_the_repeated_reads_of_many_streams() -> TestResult {
+    let g = gpu()?;
+    let mut x = g.a.upload(&[7u32])?;
+    let mut readers = Vec::new();
+    for _ in 0..20 {
+        let stream = g.context.create_stream()?;
+        let mut seen = stream.zeros::<u32>(1)?;
+        g.k.slow_copy(&stream, 0, &x, &mut seen)?;
+        readers.push((stream, seen));
+    }
+    g.context.synchronize()?;
+    for (stream, seen) in &mut readers {
+        g.k.slow_copy(stream, SLOW, &x, seen)?;
+    }
+    g.b.fill(0, &mut x)?;
+    for (stream, seen) in &readers {
+        assert_eq!(stream.download(seen)?, [7]);
+    }
+    Ok(())
+}

@@ -5,16 +5,24 @@ use std::mem::MaybeUninit;
 use super::plan::SMALL;
 use super::send::UPLOAD_AGAIN;
 use crate::driver::{call, insist};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::memory::copy::NO_SLICE_IN_GRAPH;
 use crate::memory::place::Region;
 use crate::order::{Holder, Operation};
+use crate::process;
 use crate::stream::Stream;
-use crate::sys::CUstream;
+use crate::sys::{CUdevice_attribute, CUstream};
 
 pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
-    // A copy of our own is sure to be pageable, so the driver has read it when its call returns.
-    let own = (source.len() <= SMALL).then(|| source.to_vec());
+    // A copy of our own is sure to be pageable, so the driver has read it when its call returns,
+    // unless the device can read pageable memory by itself.
+    let reads_pageable = || {
+        stream
+            .context()
+            .device()
+            .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)
+    };
+    let own = (source.len() <= SMALL && reads_pageable()? == 0).then(|| source.to_vec());
     let bytes = own.as_deref().unwrap_or(source);
     let accesses = [target.overwrite()];
     let copy = |raw| {
@@ -30,7 +38,8 @@ pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Resu
         if own.is_some() {
             queued
         } else {
-            queued.and(settle(stream))
+            // SAFETY: this is the body of `run`.
+            unsafe { settle(raw, queued) }
         }
     };
     run(
@@ -56,7 +65,8 @@ pub(super) fn download(
                 raw
             ))
         };
-        queued.and(settle(stream))
+        // SAFETY: this is the body of `run`.
+        unsafe { settle(raw, queued) }
     };
     run(
         stream,
@@ -77,11 +87,26 @@ fn run(
 }
 
 /// Returns only when the stream is idle or dead, since until then the driver may touch the slice.
-fn settle(stream: &Stream) -> Result<()> {
-    let idle = insist(|| stream.queue().drain());
+///
+/// # Safety
+/// `stream` must be alive and not capturing, with its context entered.
+unsafe fn settle(stream: CUstream, queued: Result<()>) -> Result<()> {
+    // In someone else's callback the driver has queued nothing, and would refuse to wait too.
+    if queued
+        .as_ref()
+        .is_err_and(|error| error.kind() == ErrorKind::NotPermitted)
+    {
+        return queued;
+    }
+    // SAFETY: passed on from the caller.
+    let idle = insist(|| unsafe { call!(cuStreamSynchronize(stream)) });
     if let Some(error) = idle.as_ref().err().filter(|error| !error.is_fatal()) {
+        // Another thread is ending the process, and the slice stays borrowed until it has.
+        while !process::is_running() {
+            std::thread::park();
+        }
         log::error!("aborting, since the GPU may still be using borrowed host memory: {error}");
         std::process::abort();
     }
-    idle
+    queued.and(idle)
 }

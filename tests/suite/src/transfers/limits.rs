@@ -1,6 +1,9 @@
 //! What staging may use, and what it may wait for.
 
-use cuda_driver::{Context, Result, StagingOptions};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use cuda_driver::{Result, StagingOptions};
 use cuda_harness::{TestResult, child, cuda_test, entry, output};
 
 use super::{KIB, MIB, Staging, TIGHT, assert_same, noise, round_trip};
@@ -75,7 +78,7 @@ fn transfers_do_not_queue_behind_those_that_wait_for_a_kernel() -> TestResult {
         std::thread::scope(|scope| {
             let upload = scope.spawn(|| g.a.copy(&data, &mut x));
             let download = scope.spawn(|| g.b.download(&y));
-            std::thread::sleep(std::time::Duration::from_millis(30));
+            std::thread::sleep(Duration::from_millis(30));
             g.c.copy(&data, &mut z)?;
             assert_same(&g.c.download(&z)?, &data);
             assert!(!download.is_finished(), "it waited for the kernel");
@@ -111,7 +114,7 @@ fn helper_threads_are_bounded_and_go_to_sleep() -> TestResult {
         round_trip(&g.a, 32 * MIB)?;
         let expected = vec![true; threads.min(cores) - 1];
         let settles = (0..1000).any(|_| {
-            std::thread::sleep(std::time::Duration::from_millis(5));
+            std::thread::sleep(Duration::from_millis(5));
             helpers().is_ok_and(|helpers| helpers == expected)
         });
         assert!(settles, "with {threads} threads allowed: {:?}", helpers()?);
@@ -144,17 +147,48 @@ fn after_a_fork_transfers_say_so_and_do_not_wait_for_helpers() -> TestResult {
     Ok(())
 }
 
+/// Set where exit should take as long as the driver's own exit handlers can.
+static EXIT_SLOWLY: AtomicBool = AtomicBool::new(false);
+
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_THE_END: extern "C" fn() = {
+    extern "C" fn linger() {
+        if EXIT_SLOWLY.load(Relaxed) {
+            std::thread::sleep(Duration::from_millis(300));
+        }
+    }
+    linger
+};
+
 #[entry]
-fn exit_after_a_large_upload() -> TestResult {
+fn exit_during_transfers() -> TestResult {
     cuda_harness::install()?;
-    let stream = Context::primary(0)?.create_stream()?;
-    let _held = stream.upload(&noise(20 * MIB, 9))?;
-    println!("uploaded");
+    let g = gpu()?;
+    if std::env::var_os("STAGING_OFF").is_some() {
+        g.context.set_staging(&StagingOptions::off())?;
+    }
+    let (started, all_started) = std::sync::mpsc::channel();
+    for stream in [g.a, g.b, g.c] {
+        let (started, mut data) = (started.clone(), noise(6 * MIB, 9));
+        std::thread::spawn(move || -> Result<()> {
+            let mut x = stream.upload(&data)?;
+            started.send(()).unwrap();
+            loop {
+                stream.copy(&x, &mut data)?;
+                stream.copy(&data, &mut x)?;
+            }
+        });
+    }
+    println!("{} threads are copying", all_started.iter().take(3).count());
+    EXIT_SLOWLY.store(true, Relaxed);
     std::process::exit(0)
 }
 
 #[cuda_test(not_sanitized)]
-fn the_process_exits_with_pieces_in_flight_and_helpers_awake() -> TestResult {
-    assert!(output(&mut child(exit_after_a_large_upload))?.contains("uploaded"));
+fn the_process_exits_normally_in_the_middle_of_other_threads_transfers() -> TestResult {
+    assert!(output(&mut child(exit_during_transfers))?.contains("3 threads"));
+    assert!(output(child(exit_during_transfers).env("STAGING_OFF", "1"))?.contains("3 threads"));
     Ok(())
 }
