@@ -52,19 +52,19 @@ pub(crate) enum Kind {
     Void,
 }
 
-/// In this order, so that what a launch looks at is close together.
-#[repr(C)]
+/// All that a launch or a replay touches comes first, on one cache line that no other resource shares.
+#[repr(C, align(64))]
 pub(crate) struct Resource {
     pub(crate) context: Context,
     pub(super) bytes: usize,
     pub(crate) kind: Kind,
     /// Whether it can be accessed with no borrow, in which case every operation on it takes the gate.
     shared: AtomicBool,
+    pub(super) gate: Mutex<()>,
     reader: Shortcut,
     writer: Shortcut,
     /// Made when a second timeline reads.
     more_readers: OnceLock<Box<[Apart; MORE_READERS]>>,
-    pub(super) gate: Mutex<()>,
     pub(super) state: Mutex<State>,
     pub(super) loan_returned: Condvar,
     backing: Option<Box<dyn Backing>>,

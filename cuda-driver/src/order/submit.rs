@@ -319,13 +319,26 @@ impl Drop for Open<'_> {
 }
 
 fn lock_gates<'a>(accesses: &[Access<'a>], gates: &mut Gates<'a>) {
-    let mut shared = SmallVec::<[&Arc<Resource>; 16]>::with_capacity(accesses.len());
-    shared.extend(
+    let shared = || {
         targets(accesses)
             .map(|(resource, _)| resource)
-            .filter(|resource| resource.is_shared()),
-    );
-    shared.sort_unstable_by_key(|resource| Arc::as_ptr(resource));
-    shared.dedup_by_key(|resource| Arc::as_ptr(resource));
-    gates.extend(shared.into_iter().map(|resource| resource.gate.lock()));
+            .filter(|resource| resource.is_shared())
+    };
+    gates.reserve(accesses.len());
+    // A replay's accesses are in order already, which it finds out as it goes.
+    let mut last = std::ptr::null();
+    let in_order = shared().all(|resource| {
+        let before = std::mem::replace(&mut last, Arc::as_ptr(resource));
+        if before < last {
+            gates.push(resource.gate.lock());
+        }
+        before <= last
+    });
+    if !in_order {
+        gates.clear();
+        let mut sorted: SmallVec<[&Arc<Resource>; 16]> = shared().collect();
+        sorted.sort_unstable_by_key(|resource| Arc::as_ptr(resource));
+        sorted.dedup_by_key(|resource| Arc::as_ptr(resource));
+        gates.extend(sorted.into_iter().map(|resource| resource.gate.lock()));
+    }
 }

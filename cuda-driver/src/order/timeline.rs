@@ -22,6 +22,8 @@ pub(super) struct Mark {
 }
 
 /// It outlives its stream for as long as a use refers to it. The context's list retires it before the context goes.
+/// Each launch writes to it, so it shares no cache line with another thread's.
+#[repr(align(64))]
 pub(super) struct Timeline {
     /// Never zero and never reused.
     pub(super) id: u64,
@@ -106,7 +108,7 @@ impl Timeline {
     /// As for [`publish`](Self::publish).
     unsafe fn publish_marked(&self, stream: CUstream, count: u64) -> Result<()> {
         // SAFETY: passed on from the caller.
-        let recorded = unsafe { self.marks.lock().record(self.context, stream, count) };
+        let recorded = unsafe { self.marks.lock().record(self, stream, count) };
         // With no mark to wait for, the operation has to be over before anyone hears of it.
         // SAFETY: passed on from the caller.
         if recorded.is_err() && unsafe { drain(self.context, stream) }.is_ok() {
@@ -145,7 +147,7 @@ impl Timeline {
         let _bound = self.context.bind()?;
         // SAFETY: `marks.stream` is cleared before the stream is destroyed or shared. It is not capturing,
         // because a capture begins by covering every count and adds none.
-        unsafe { marks.record(self.context, stream, self.count()) }?;
+        unsafe { marks.record(self, stream, self.count()) }?;
         Ok(marks.ring.back().cloned())
     }
 
@@ -251,18 +253,24 @@ impl Timeline {
 
 impl Marks {
     /// # Safety
-    /// `stream` must be alive and not capturing, with `context` current.
-    unsafe fn record(&mut self, context: RawContext, stream: CUstream, count: u64) -> Result<()> {
+    /// `stream` must be alive and not capturing, with the timeline's context current.
+    unsafe fn record(&mut self, timeline: &Timeline, stream: CUstream, count: u64) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { self.push(context, stream, count) }
+        unsafe { self.push(timeline, stream, count) }
             .inspect_err(|error| self.failure = Some(error.clone()))
     }
 
     /// # Safety
     /// As for [`record`](Self::record).
-    unsafe fn push(&mut self, context: RawContext, stream: CUstream, count: u64) -> Result<()> {
-        // The oldest mark is never the one reused, so that progress can always be seen.
-        if self.ring.len() >= RING {
+    unsafe fn push(&mut self, timeline: &Timeline, stream: CUstream, count: u64) -> Result<()> {
+        // The oldest mark is only reused once it is known to have finished, so that progress can always be seen.
+        if self
+            .ring
+            .front()
+            .is_some_and(|oldest| timeline.is_known_finished(oldest.count))
+        {
+            self.spare.extend(self.ring.pop_front());
+        } else if self.ring.len() >= RING {
             self.spare.extend(self.ring.remove(1));
         }
         // A mark that someone is waiting for stays among the spares until they let go.
@@ -273,7 +281,7 @@ impl Marks {
         {
             Some(index) => self.spare.swap_remove(index),
             None => Arc::new(Mark {
-                event: RawEvent::new(context)?,
+                event: RawEvent::new(timeline.context)?,
                 count,
             }),
         };

@@ -63,17 +63,19 @@ pub fn rows() -> Vec<Row> {
             &[Within(1.03, BARE)],
             no_context,
         ),
-        Row::new(
-            "launch-threads",
-            "Launch from 8 threads that share a buffer",
-            &[Rate(0.95, BARE)],
-            |rig| each_library!(rig, threads()),
-        ),
     ];
     let mut rows = Vec::from(launches);
     for row in &mut rows {
-        (row.sets, row.time) = (32, Duration::from_millis(1000));
+        (row.sets, row.time) = (32, Duration::from_millis(800));
     }
+    let mut threads = Row::new(
+        "launch-threads",
+        "Launch from 8 threads that share a buffer",
+        &[Rate(0.95, BARE)],
+        |rig| each_library!(rig, threads()),
+    );
+    threads.sets = 4;
+    rows.push(threads);
     rows.push(Row::new(
         "wrap",
         "Wrap a host's stream for one call",
@@ -180,11 +182,15 @@ fn threads<'a, L: Library>(rig: &'a Rig, library: &'a L) -> Result<Sampler<'a>> 
         .take(THREADS)
         .collect::<Result<Vec<_>>>()?;
     let mut shared = Axpy::on(rig, library, library.stream()?)?;
-    let (context, batch, mut launches) = (rig.context.as_raw(), rig.scale(200, 3), 0);
+    let (context, batch, mut launches) = (rig.context.as_raw(), rig.scale(1000, 3), 0);
     Ok(Box::new(move |check| {
         let (x, gate) = (&shared.parts().1.x, std::sync::Barrier::new(THREADS));
         let work = |lane: &mut On<_, _>| {
             let (bound, (stream, y)) = (set_current(context), lane.parts());
+            // A thread's first calls set it up in the driver and the allocator.
+            let bound = bound
+                .and_then(|()| library.axpy(stream, 0, x, y))
+                .and_then(|()| library.synchronize(stream));
             gate.wait();
             let start = Instant::now();
             bound.and_then(|()| (0..batch).try_for_each(|_| library.axpy(stream, 7, x, y)))?;

@@ -194,8 +194,9 @@ fn pinned<'a, L: Library>(
             }?;
             library.synchronize(stream)
         })?;
-        if check {
+        if check && upload {
             verify_buffer(rig, library, stream, buffer, len)?;
+        } else if check {
             library.look(&host, |found| verify(found, rig.random(len)))??;
         }
         Ok(whole)
