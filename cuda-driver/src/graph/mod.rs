@@ -65,7 +65,7 @@ impl Graph {
     /// This is the one safe way in which a buffer changes without `&mut`. In a capture, it adds the work to that graph.
     ///
     /// # Errors
-    /// If the stream is of another context; a host guard, a `with_raw` call or an open capture has bytes that the
+    /// If the stream is of another context; a host guard, a `with_raw` call, an export or an open capture has bytes that the
     /// replay conflicts with; it reads the output of a graph that has not been launched; or after a fault.
     pub fn launch(&self, stream: &Stream) -> Result<()> {
         self.try_launch(stream).doing("launch a graph")

@@ -141,8 +141,8 @@ impl Drop for Growable {
             start += size as u64;
             Ok(())
         });
-        // SAFETY: the reservation is ours, and nothing is mapped in it.
         let free = |()| {
+            // SAFETY: the reservation is ours, and nothing is mapped in it.
             context.release(|| unsafe { call!(cuMemAddressFree(self.address, self.reserved)) })
         };
         log_failure("device memory", unmapped.and_then(free));

@@ -48,7 +48,7 @@ impl Loans {
     /// Whether `access` can go ahead now. If not, see [`wait_for_transfers`].
     pub(super) fn allow(&self, access: &Access<'_>) -> Result<bool> {
         if !access.borrowed && self.conflict(access, Holder::User) {
-            let reason = "a host guard or a `with_raw` call has one of the buffers that it uses; let go of that first";
+            let reason = "a host guard, a `with_raw` call or an export has one of the buffers that it uses; let go of that first";
             return Err(Error::new(ErrorKind::InUse, reason));
         }
         Ok(access.borrowed || !self.conflict(access, Holder::Transfer))

@@ -310,3 +310,18 @@ fn running_out_of_memory_does_not_wait_long_for_a_release_closure() -> TestResul
     assert!(got_lock.recv()?, "it would have waited for ever");
     Ok(())
 }
+
+/// As PyTorch's expandable segments do.
+#[cuda_test]
+fn memory_that_spans_several_mappings_can_be_wrapped() -> TestResult {
+    let g = gpu()?;
+    let (graph, owner) = g.a.capture(|stream| {
+        drop(stream.uninit::<u8>(2 << 20)?);
+        stream.zeros::<u8>(6 << 20)
+    })?;
+    graph.launch(&g.a)?;
+    // SAFETY: `owner` outlives the view, and nothing writes it meanwhile.
+    let view = unsafe { View::<u8>::borrow_raw(&g.a, owner.as_raw(), owner.len())? };
+    assert!(g.a.download(&view)? == vec![0; 6 << 20]);
+    Ok(())
+}
