@@ -149,7 +149,10 @@ fn address_sanitizer() -> Result<Outcome> {
     let host = output(Command::new("rustc").arg("--print=host-tuple"))?;
     let mut command = cargo_with("test --package cuda-suite --target-dir target/address");
     command.args(["--target", host.trim_end()]).envs([
-        ("RUSTFLAGS", "-Zsanitizer=address"),
+        // The simulator's shared library takes the sanitizer's functions from the test binary.
+        ("RUSTFLAGS", "-Zsanitizer=address -Clink-arg=-rdynamic"),
+        // Some tests forget values on purpose.
+        ("ASAN_OPTIONS", "detect_leaks=0"),
         ("RUSTC_BOOTSTRAP", "1"),
         ("CUDA_DRIVER_TEST", "sim"),
     ]);
