@@ -113,7 +113,8 @@ impl Call {
     /// Gives up one reference to a live context. The last one takes the context's objects with it.
     pub fn release_context(&mut self, handle: CUcontext) -> Status {
         if self.contexts[handle].references == 1 {
-            self.stall_behind(handle)?;
+            let all = self.contexts.get(handle)?.all_work.clone();
+            self.stall(&all)?;
         }
         let context = &mut self.contexts[handle];
         context.references = context.references.saturating_sub(1);

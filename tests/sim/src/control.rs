@@ -40,14 +40,15 @@ pub fn finish() {
 }
 
 /// Makes queries answer "not ready" for unfinished work until [`resume`]. Calls that block still
-/// run what they wait for.
+/// run what they wait for, except other threads' frees and unloads, which then do not wait.
 pub fn pause() {
-    Call::control().paused = true;
+    let mut call = Call::control();
+    call.paused = Some(call.caller);
 }
 
 /// Lets queries make progress again.
 pub fn resume() {
-    Call::control().paused = false;
+    Call::control().paused = None;
 }
 
 /// The mistakes seen since the last call. Those in queued work show after [`finish`].

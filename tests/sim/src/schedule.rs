@@ -49,12 +49,19 @@ impl Call {
     /// Stalls behind all the work of `context`.
     pub fn stall_behind(&mut self, context: CUcontext) -> Status {
         let all = self.contexts.get(context)?.all_work.clone();
+        // On a GPU a background thread's stall does not finish the work early for the thread that watches it.
+        if self.paused.is_some_and(|thread| thread != self.caller) {
+            return Ok(());
+        }
         self.stall(&all)
     }
 
     /// Answers a query. Unfinished work runs after a few of them.
     pub fn poll(&mut self, past: &Past, device: usize) -> Status {
-        if !past.is_within(&self.queue.done) && !self.paused && self.host_function().is_none() {
+        if !past.is_within(&self.queue.done)
+            && self.paused.is_none()
+            && self.host_function().is_none()
+        {
             if self.refusals_left == 0 {
                 self.refusals_left = 1 + self.random() % 3;
                 self.drive(past, Patience::Brief)?;
@@ -210,7 +217,7 @@ fn watch() {
             call.watched = false;
             return;
         }
-        if seen.replace(call.activity) == Some(call.activity) && !call.paused {
+        if seen.replace(call.activity) == Some(call.activity) && call.paused.is_none() {
             // After a reset the next round finds that generation's work.
             let _ = call.drive(&target, Patience::Brief);
         }

@@ -57,7 +57,8 @@ pub(crate) struct State {
     pub host_work: Past,
     /// Destructors that have not started.
     pub destructors: Vec<OpId>,
-    pub paused: bool,
+    /// The thread that has paused the work.
+    pub paused: Option<u64>,
     /// How many more queries find unfinished work not ready.
     pub refusals_left: u64,
     /// Whether a thread is watching `activity`, a count of calls, for the program to go quiet.
@@ -105,7 +106,7 @@ impl State {
             queue: Queue::default(),
             host_work: Past::default(),
             destructors: Vec::new(),
-            paused: false,
+            paused: None,
             refusals_left: 0,
             watched: false,
             activity: 0,

@@ -256,7 +256,13 @@ impl<'a> Machine<'a> {
         let value = match make(self) {
             Ok(_) if refused && certain => return Err("the call should have been refused".into()),
             Ok(value) => Some(value),
-            Err(error) if self.excuses(&error) => None,
+            Err(error) if self.excuses(&error) => {
+                // What would have been refused has not been begun.
+                if refused && certain {
+                    return Ok(None);
+                }
+                None
+            }
             Err(error) if (refused || !certain) && is_refusal(&error) => {
                 self.tally.refusals += 1;
                 return Ok(None);
