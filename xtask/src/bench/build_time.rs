@@ -73,16 +73,12 @@ pub fn table() -> Result<String> {
         output(cargo().arg("--version"))?,
     );
     let version = version.split(" (").next().unwrap_or_default().trim();
-    let mut table = format!("{version}, {cores} cores, {ROUNDS} builds each.\n\n");
-    table += "| Dependency | Packages | Median | Range |\n|---|--:|--:|--:|\n";
-    for (((name, ..), folder), mut seconds) in programs.iter().zip(&folders).zip(seconds) {
-        seconds.sort_by(f64::total_cmp);
-        let [least, median, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|index| seconds[index]);
-        let packages = packages(folder)?;
-        writeln!(
-            table,
-            "| {name} | {packages} | {median:.1} s | {least:.1} to {most:.1} s |"
-        )?;
+    let mut table = format!("{version}, {cores} cores, medians of {ROUNDS} builds.\n\n");
+    table += "| Dependency | Packages | Time | CPU time |\n|---|--:|--:|--:|\n";
+    for (((name, ..), folder), seconds) in programs.iter().zip(&folders).zip(seconds) {
+        let [time, cpu] =
+            [0, 1].map(|clock| median(seconds.iter().filter_map(|both| both[clock]).collect()));
+        writeln!(table, "| {name} | {} | {time} | {cpu} |", packages(folder)?)?;
     }
     Ok(table)
 }
@@ -106,11 +102,36 @@ fn create(name: &str, dependency: &str, source: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn build_afresh(folder: &Path) -> Result<f64> {
+/// The seconds that it takes, and where the system tells, those of the CPU.
+fn build_afresh(folder: &Path) -> Result<[Option<f64>; 2]> {
     crate::run(cargo_in(folder).args(["clean", "--quiet"]))?;
-    let start = Instant::now();
+    let (start, cpu_before) = (Instant::now(), cpu_seconds_of_children());
     crate::run(cargo_in(folder).args(["build", "--quiet", "--offline"]))?;
-    Ok(start.elapsed().as_secs_f64())
+    let cpu = cpu_seconds_of_children()
+        .zip(cpu_before)
+        .map(|(after, before)| after - before);
+    Ok([Some(start.elapsed().as_secs_f64()), cpu])
+}
+
+/// Linux gives the user and system time of finished children in hundredths, 14th and 15th after the name.
+fn cpu_seconds_of_children() -> Option<f64> {
+    let status = fs::read_to_string("/proc/self/stat").ok()?;
+    let times = status
+        .rsplit_once(')')?
+        .1
+        .split_whitespace()
+        .skip(13)
+        .take(2);
+    times
+        .map(|time| Some(time.parse::<f64>().ok()? / 100.0))
+        .sum()
+}
+
+fn median(mut seconds: Vec<f64>) -> String {
+    seconds.sort_by(f64::total_cmp);
+    seconds
+        .get(seconds.len() / 2)
+        .map_or_else(String::new, |median| format!("{median:.1} s"))
 }
 
 /// How many packages the program needs.

@@ -69,8 +69,10 @@ impl Bare {
             let mut function = CUfunction::default();
             call!(cuModuleGetFunction(&mut function, module, name.as_ptr())).map(|()| function)
         };
-        let mut properties = sys::CUmemPoolProps::default();
-        properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        let mut properties = sys::CUmemPoolProps {
+            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            ..Default::default()
+        };
         properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
         call!(cuMemPoolCreate(&mut pool, &properties))?;
         let (threshold, mut all) = (
