@@ -206,10 +206,10 @@ pub(crate) fn insist(mut undo: impl FnMut() -> Result<()>) -> Result<()> {
     undo().or_else(|error| if error.is_fatal() { Err(error) } else { undo() })
 }
 
-/// Logs the failure of a release that has no caller to tell. After a fault they all fail, which is no news.
+/// Logs the failure of a release that has no caller to tell. After a fault or at exit they all fail, which is no news.
 pub(crate) fn log_failure(what: &str, result: Result<()>) {
     if let Err(error) = result {
-        let level = if error.is_fatal() {
+        let level = if error.is_fatal() || !process::is_running() {
             log::Level::Debug
         } else {
             log::Level::Error
