@@ -1,5 +1,7 @@
 //! A context's private stream-ordered pool, with the two streams that serve it.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::context::RawContext;
 use crate::device::Device;
 use crate::driver::{call, insist, log_failure};
@@ -8,6 +10,13 @@ use crate::sys::{
     self, CUdevice_attribute, CUdeviceptr, CUmemPool_attribute, CUmemoryPool, CUstream,
     CUstream_flags,
 };
+
+/// Pools whose context has gone while some of their memory was still out, as after `into_raw`.
+///
+/// The driver promises to put off destroying such a pool, but driver 580 then crashes in a later
+/// `cuCtxSynchronize`. So they wait here, keeping nothing, with the id of
+/// their driver context, and each pool of that context that is dropped looks at them again.
+static RETIRED: Mutex<Vec<(u64, CUmemoryPool)>> = Mutex::new(Vec::new());
 
 /// Every method needs the context entered. It must be dropped where the driver may be called and may block.
 pub(super) struct Pool {
@@ -88,34 +97,23 @@ impl Pool {
     }
 
     pub(super) fn set_threshold(&self, bytes: usize) -> Result<()> {
-        let mut value = bytes as u64;
-        let attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-        // SAFETY: this attribute is a `u64`.
-        unsafe {
-            call!(cuMemPoolSetAttribute(
-                self.handle,
-                attribute,
-                (&raw mut value).cast()
-            ))
-        }
+        // SAFETY: the pool is ours.
+        unsafe { set_threshold(self.handle, bytes) }
     }
 
     /// The bytes that the pool holds and has not handed out.
     pub(super) fn idle_bytes(&self) -> Result<usize> {
-        let read = |attribute| {
-            let mut value = 0u64;
-            // SAFETY: both attributes below are `u64`s.
-            unsafe {
-                call!(cuMemPoolGetAttribute(
-                    self.handle,
-                    attribute,
-                    (&raw mut value).cast()
-                ))
-            }
-            .map(|()| value as usize)
-        };
-        let reserved = read(CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
-        Ok(reserved.saturating_sub(read(CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
+        // SAFETY: the pool is ours, and both attributes are `u64`s.
+        unsafe {
+            let reserved = attribute(
+                self.handle,
+                CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+            )?;
+            Ok(reserved.saturating_sub(attribute(
+                self.handle,
+                CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
+            )?))
+        }
     }
 
     /// Waits for the frees on our own stream, and gives back all that is idle.
@@ -139,7 +137,7 @@ impl Drop for Pool {
         let release = |undo: &mut dyn FnMut() -> Result<()>| {
             log_failure("the memory pool", self.context.release(undo))
         };
-        // SAFETY: the handles that are not null are ours. A pool outlasts its destruction while memory is out.
+        // SAFETY: the handles that are not null are ours.
         unsafe {
             for stream in [self.frees, self.setup]
                 .into_iter()
@@ -148,11 +146,69 @@ impl Drop for Pool {
                 release(&mut || call!(cuStreamSynchronize(stream)));
                 release(&mut || call!(cuStreamDestroy_v2(stream)));
             }
-            if !self.handle.is_null() {
-                release(&mut || call!(cuMemPoolDestroy(self.handle)));
-            }
         }
+        let mut retired = RETIRED.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.handle.is_null() {
+            retired.push((self.context.id, self.handle));
+        }
+        retired.retain(|&(context, pool)| {
+            if context != self.context.id {
+                return true;
+            }
+            let mut left = false;
+            // SAFETY: the pool is ours, and it leaves the list unless it is known to be still there.
+            release(&mut || unsafe { destroy_if_empty(pool) }.map(|destroyed| left = !destroyed));
+            left
+        });
     }
+}
+
+/// # Safety
+/// `pool` must be alive, and nothing may allocate from it any more.
+unsafe fn destroy_if_empty(pool: CUmemoryPool) -> Result<bool> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        set_threshold(pool, 0)?;
+        call!(cuMemPoolTrimTo(pool, 0))?;
+        if attribute(
+            pool,
+            CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+        )? > 0
+        {
+            return Ok(false);
+        }
+        call!(cuMemPoolDestroy(pool)).map(|()| true)
+    }
+}
+
+/// # Safety
+/// `pool` must be alive.
+unsafe fn set_threshold(pool: CUmemoryPool, bytes: usize) -> Result<()> {
+    let mut value = bytes as u64;
+    let attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+    // SAFETY: the caller vouches for the pool, and this attribute is a `u64`.
+    unsafe {
+        call!(cuMemPoolSetAttribute(
+            pool,
+            attribute,
+            (&raw mut value).cast()
+        ))
+    }
+}
+
+/// # Safety
+/// `pool` must be alive, and the attribute a `u64`.
+unsafe fn attribute(pool: CUmemoryPool, attribute: CUmemPool_attribute) -> Result<usize> {
+    let mut value = 0u64;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call!(cuMemPoolGetAttribute(
+            pool,
+            attribute,
+            (&raw mut value).cast()
+        ))
+    }
+    .map(|()| value as usize)
 }
 
 pub(super) fn location(device: Device) -> sys::CUmemLocation {

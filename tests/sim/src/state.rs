@@ -127,6 +127,7 @@ impl State {
             initialised: self.initialised,
             watched: self.watched,
             activity: self.activity,
+            serial: self.serial,
             ..Self::new(config, self.generation + 1)
         };
     }
@@ -144,7 +145,7 @@ impl State {
         mixed ^ mixed >> 31
     }
 
-    /// A number that nothing else since the last reset has.
+    /// A number that nothing else in the process has, as the driver promises of its ids.
     pub fn serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial

@@ -325,3 +325,23 @@ fn memory_that_spans_several_mappings_can_be_wrapped() -> TestResult {
     assert!(g.a.download(&view)? == vec![0; 6 << 20]);
     Ok(())
 }
+
+#[cuda_test]
+fn a_pool_outlasts_its_context_while_memory_that_was_given_up_is_out() -> TestResult {
+    let g = gpu()?;
+    // SAFETY: `g` keeps the context alive.
+    let plug_in = unsafe { cuda_driver::Context::borrow_raw(g.context.as_raw())? };
+    let address = plug_in
+        .create_stream()?
+        .upload(&[5u32; 4])?
+        .into_raw(&g.a)?;
+    plug_in.close()?;
+    assert!(cuda_harness::on_gpu() || cuda_sim::counts().of("cuMemPoolDestroy") == 0);
+    // SAFETY: the memory was given up to us on that stream.
+    let x = unsafe { DeviceBuffer::<u32>::from_raw(&g.a, address, 4)? };
+    assert_eq!(g.b.download(&x)?, [5; 4]);
+    x.close()?;
+    // SAFETY: the context is current.
+    Ok(g.context
+        .with_current(|| unsafe { raw!(cuCtxSynchronize()) })?)
+}
