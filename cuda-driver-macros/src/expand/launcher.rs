@@ -11,7 +11,7 @@ use syn::spanned::Spanned;
 use super::method_head;
 use crate::syntax::{Expression, Kernel, Launch, Operand, Param, Passing, Scalar, local};
 
-pub(super) fn expand((index, kernel): (usize, &Kernel)) -> TokenStream {
+pub(super) fn expand((index, kernel): (usize, &Kernel), is_checked: bool) -> TokenStream {
     let Kernel {
         item,
         params,
@@ -48,7 +48,7 @@ pub(super) fn expand((index, kernel): (usize, &Kernel)) -> TokenStream {
             quote!(#call.require(#text, #code, &#values);)
         },
     );
-    let submit = submit(params);
+    let submit = submit(params, is_checked);
 
     quote! {
         #head #name(
@@ -140,8 +140,11 @@ fn length(
 ) -> Option<TokenStream> {
     (!len_of.is_empty()).then(|| {
         let (call, text) = (local("call"), name.unraw().to_string());
-        let lengths = named(len_of, |slice| quote!(#slice.length));
-        quote!(let #name = #call.length::<#ty>(#text, &#lengths);)
+        let (names, slices): (Vec<_>, Vec<_>) = len_of
+            .iter()
+            .map(|Operand { text, code, .. }| (text, code))
+            .unzip();
+        quote!(let #name = #call.length::<#ty>(#text, &[#(#names),*], &[#(#slices.length),*]);)
     })
 }
 
@@ -241,26 +244,32 @@ fn is_slice(param: &Param) -> bool {
 }
 
 /// Passes the arguments and launches. Numbers and slices need no packing.
-fn submit(params: &[Param]) -> TokenStream {
+fn submit(params: &[Param], is_checked: bool) -> TokenStream {
     let (call, stream, packer) = (local("call"), local("stream"), local("packer"));
-    if params
-        .iter()
-        .all(|param| is_number(param) || is_slice(param))
-    {
+    // Laying the arguments out ourselves needs their alignment, which only an image at hand tells.
+    let is_word = |param: &Param| {
+        is_slice(param)
+            || is_number(param) && Scalar::of(&param.ty).is_some_and(|(_, size)| size <= 8)
+    };
+    if is_checked && !params.is_empty() && params.iter().all(is_word) {
         let slices = params
             .iter()
             .filter(|param| is_slice(param))
             .map(|param| &param.name);
-        let pointers = params
+        let values = params
             .iter()
             .map(|param @ Param { name, .. }| match is_slice(param) {
-                true => quote!(__cuda::Call::number(&__cuda::Call::address(#name))),
-                false => quote!(__cuda::Call::number(&#name)),
+                true => quote!(__cuda::Call::address(#name)),
+                false => quote!(#name),
             });
+        let words = params.len();
         return quote! {
+            let #packer = &mut [0; #words];
+            let #packer = &mut __cuda::Flat::new(#packer);
+            #(#packer.put(#values);)*
             // SAFETY: the arguments are the declared ones, and the declaration or the caller
             // vouches for the kernel.
-            unsafe { #call.launch(#stream, &[#(__cuda::Call::track(#slices)),*], &mut [#(#pointers),*]) }
+            unsafe { #call.launch(#stream, &[#(__cuda::Call::track(#slices)),*], #packer) }
         };
     }
     let arguments = params.iter().map(|param @ Param { name, .. }| match param {

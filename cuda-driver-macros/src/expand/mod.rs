@@ -30,7 +30,11 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
     let kernels = block.kernels.iter().map(kernel_entry);
     let variables = block.variables.iter().map(variable_entry);
     let load = block.source.is_some().then(|| load(image));
-    let launchers = block.kernels.iter().enumerate().map(launcher::expand);
+    let launchers = block
+        .kernels
+        .iter()
+        .enumerate()
+        .map(|kernel| launcher::expand(kernel, block.source.is_some()));
     let accessors = block.variables.iter().enumerate().map(accessor);
 
     quote! {

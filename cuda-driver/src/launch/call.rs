@@ -1,6 +1,5 @@
 //! One call of a generated launcher.
 
-use std::ffi::c_void;
 use std::{fmt, ptr};
 
 use bytemuck::NoUninit;
@@ -8,7 +7,7 @@ use bytemuck::NoUninit;
 use super::field::{Field, Slice};
 use super::geometry::{AXES, Geometry, refusal, refuse};
 use super::wide::{Integer, Wide};
-use super::{Args, LaunchConfig, enqueue, enqueue_packed, failed};
+use super::{Args, LaunchConfig, Values, enqueue, enqueue_values, failed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::declared::{Bound, Table};
 use crate::order::Access;
@@ -39,6 +38,33 @@ pub struct Packer<'a>(Args<'a>);
 #[repr(transparent)]
 #[expect(missing_debug_implementations, reason = "only generated code sees it")]
 pub struct Tracked<'a>(Access<'a>);
+
+/// Numbers and addresses as a kernel's parameters have them: in order, each aligned to its size.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Flat<'a> {
+    bytes: &'a mut [u8],
+    len: usize,
+}
+
+#[doc(hidden)]
+impl<'a> Flat<'a> {
+    /// `room` has a word for each argument.
+    #[inline(always)]
+    pub fn new(room: &'a mut [u64]) -> Self {
+        Self {
+            bytes: bytemuck::cast_slice_mut(room),
+            len: 0,
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn put<T: NoUninit>(&mut self, value: T) {
+        let start = self.len.next_multiple_of(size_of::<T>());
+        self.len = start + size_of::<T>();
+        self.bytes[start..self.len].copy_from_slice(bytemuck::bytes_of(&value));
+    }
+}
 
 #[doc(hidden)]
 impl<T> Bound<T> {
@@ -71,30 +97,40 @@ impl<'a> Call<'a> {
     }
 
     /// `#[len]`: the length that all the slices have, null ones aside.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn length<T: Integer + TryFrom<usize> + Default>(
         &mut self,
         name: &str,
-        slices: &[(&str, Option<usize>)],
+        slices: &[&str],
+        lengths: &[Option<usize>],
     ) -> T {
         let mut lengths = slices
             .iter()
-            .filter_map(|&(slice, length)| Some((slice, length?)));
-        let Some((first, length)) = lengths.next() else {
+            .zip(lengths)
+            .filter_map(|(slice, length)| Some((slice, (*length)?)));
+        let Some(first) = lengths.next() else {
             return T::default();
         };
-        if let Some((other, different)) = lengths.find(|&(_, other)| other != length) {
-            self.refuse(format_args!(
-                "`{first}` has {length} elements and `{other}` has {different}, but both must have `{name}`"
-            ));
+        if let Some(other) = lengths.find(|other| other.1 != first.1) {
+            self.unequal(name, first, other);
         }
-        T::try_from(length).unwrap_or_else(|_| {
-            let most = T::LIMIT;
+        T::try_from(first.1).unwrap_or_else(|_| {
+            let ((first, length), most) = (first, T::LIMIT);
             self.refuse(format_args!(
                 "`{first}` has {length} elements, but `{name}` holds at most {most}"
             ));
             T::default()
         })
+    }
+
+    #[cold]
+    fn unequal(
+        &mut self,
+        name: &str,
+        (first, length): (&&str, usize),
+        (other, different): (&&str, usize),
+    ) {
+        self.refuse(format_args!("`{first}` has {length} elements and `{other}` has {different}, but both must have `{name}`"));
     }
 
     /// A number in `#[launch]`.
@@ -195,12 +231,6 @@ impl<'a> Call<'a> {
         ));
     }
 
-    /// Where the driver finds a number.
-    #[inline]
-    pub fn number<T: NoUninit>(value: &T) -> *mut c_void {
-        ptr::from_ref(value).cast_mut().cast()
-    }
-
     #[inline]
     pub fn address(slice: Slice<'_>) -> u64 {
         slice.address
@@ -211,22 +241,28 @@ impl<'a> Call<'a> {
         Tracked(slice.access)
     }
 
-    /// Launches with arguments that are still where the launcher got them, unless a step has failed.
+    /// Launches with arguments that are all numbers and slices, unless a step has failed.
     ///
     /// # Safety
-    /// As for [`Kernel::launch`]. `pointers` has each argument, and `slices` each one that is a slice.
+    /// As for [`Kernel::launch`]. `flat` has each argument, and `slices` each one that is a slice.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn launch(
         &mut self,
         stream: &Stream,
         slices: &[Tracked<'_>],
-        pointers: &mut [*mut c_void],
+        flat: &Flat<'_>,
     ) -> Result<()> {
         // SAFETY: `Tracked` is transparent.
         let accesses = unsafe { &*(ptr::from_ref(slices) as *const [Access<'_>]) };
-        // SAFETY: the caller vouches for the launch.
-        self.finish(accesses, |kernel| unsafe {
-            enqueue_packed(kernel, stream, &self.geometry, accesses, pointers, false)
-        })
+        let values = Values::Flat(&flat.bytes[..flat.len]);
+        let launched = match self.checked(accesses) {
+            // SAFETY: the caller vouches for the launch.
+            Ok(kernel) => unsafe {
+                enqueue_values(kernel, stream, &self.geometry, accesses, values, false)
+            },
+            Err(error) => Err(error),
+        };
+        launched.map_err(|error| self.named(error))
     }
 
     /// Launches, unless a step has failed.
@@ -239,40 +275,35 @@ impl<'a> Call<'a> {
         Packer(args): &Packer<'_>,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the launch.
-        self.finish(args.accesses(), |kernel| unsafe {
-            enqueue(kernel, stream, &self.geometry, args)
-        })
+        let launch = |kernel| unsafe { enqueue(kernel, stream, &self.geometry, args) };
+        self.checked(args.accesses())
+            .and_then(launch)
+            .map_err(|error| self.named(error))
     }
 
+    /// The kernel, if no step has failed.
     #[inline(always)]
-    fn finish(
-        &self,
-        accesses: &[Access<'_>],
-        launch: impl FnOnce(&Kernel) -> Result<()>,
-    ) -> Result<()> {
-        let launched = match &self.kernel {
-            Ok(kernel) => self
-                .check_aliases(kernel, accesses)
-                .and_then(|()| launch(kernel)),
-            Err(error) => Err(error.clone()),
-        };
-        launched.map_err(|error| {
-            failed(
-                error,
-                self.table
-                    .declared(self.index)
-                    .map_or("", |declared| declared.name),
-            )
-        })
+    fn checked(&self, accesses: &[Access<'_>]) -> Result<&'a Kernel> {
+        let kernel = self.kernel.clone()?;
+        if kernel.code().has_variables() {
+            self.check_aliases(kernel, accesses)?;
+        }
+        Ok(kernel)
+    }
+
+    #[cold]
+    fn named(&self, error: Error) -> Error {
+        failed(
+            error,
+            self.table
+                .declared(self.index)
+                .map_or("", |declared| declared.name),
+        )
     }
 
     /// The borrow checker keeps arguments apart, but does not see that a kernel also reaches its
     /// module's variables by name.
-    #[inline]
     fn check_aliases(&self, kernel: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
-        if !kernel.code().has_variables() {
-            return Ok(());
-        }
         for (name, variable) in kernel.code().variable_accesses() {
             if self.is_safe && accesses.iter().any(|it| it.conflicts_with(&variable)) {
                 refuse!(

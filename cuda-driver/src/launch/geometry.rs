@@ -111,6 +111,7 @@ impl Geometry {
     }
 
     /// Lends out the driver's form of this geometry.
+    #[inline(never)]
     pub(super) fn with_config<T>(
         &self,
         stream: sys::CUstream,
@@ -142,6 +143,16 @@ impl Geometry {
             );
         }
         use_config(&sys::CUlaunchConfig {
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: count as u32,
+            ..self.plain_config(stream)
+        })
+    }
+
+    /// The driver's form of the sizes alone.
+    #[inline]
+    pub(super) fn plain_config(&self, stream: sys::CUstream) -> sys::CUlaunchConfig {
+        sys::CUlaunchConfig {
             gridDimX: self.grid[0],
             gridDimY: self.grid[1],
             gridDimZ: self.grid[2],
@@ -150,9 +161,9 @@ impl Geometry {
             blockDimZ: self.block[2],
             sharedMemBytes: self.shared_bytes,
             hStream: stream,
-            attrs: attributes.as_mut_ptr(),
-            numAttrs: count as u32,
-        })
+            attrs: std::ptr::null_mut(),
+            numAttrs: 0,
+        }
     }
 }
 

@@ -29,12 +29,12 @@ use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::layout::compare;
 use crate::order::{Access, Operation};
-use crate::sys::CUresult;
+use crate::sys::{self, CUresult, CUstream};
 use crate::{Dim, Kernel, Stream};
 
 /// What the output of the macros refers to. It can change in any release.
 pub mod private {
-    pub use super::call::{Call, Packer};
+    pub use super::call::{Call, Flat, Packer};
     pub use super::field::{Record, Slice};
     pub use super::scalar::{Opaque, Primitive, Probe, Scalar, can_point_at};
     pub use super::wide::{Integer, Wide};
@@ -101,28 +101,38 @@ unsafe fn enqueue(
 ) -> Result<()> {
     let mut pointers = args::Pointers::new();
     args.point_at(&mut pointers);
+    let values = Values::Each(pointers.as_mut_ptr());
     // SAFETY: passed on from the caller.
     unsafe {
-        enqueue_packed(
+        enqueue_values(
             kernel,
             stream,
             geometry,
             args.accesses(),
-            &mut pointers,
+            values,
             args.has_raw_pointer(),
         )
     }
 }
 
+/// The two forms in which the driver takes a kernel's arguments.
+#[derive(Clone, Copy)]
+enum Values<'a> {
+    /// An array of pointers to them.
+    Each(*mut *mut c_void),
+    /// Laid out as the kernel has them, which the driver copies faster.
+    Flat(&'a [u8]),
+}
+
 /// # Safety
-/// As for [`enqueue`], with the arguments that `pointers` point at, whose buffers are in `accesses`.
-#[inline(always)]
-unsafe fn enqueue_packed(
+/// As for [`enqueue`], with these arguments, whose buffers are in `accesses`.
+#[cfg_attr(not(debug_assertions), inline(always))]
+unsafe fn enqueue_values(
     kernel: &Kernel,
     stream: &Stream,
     geometry: &Geometry,
     accesses: &[Access<'_>],
-    pointers: &mut [*mut c_void],
+    values: Values<'_>,
     has_raw_pointer: bool,
 ) -> Result<()> {
     if kernel.context().id() != stream.context().id() {
@@ -133,48 +143,69 @@ unsafe fn enqueue_packed(
     }
     kernel.allow_shared(geometry.shared_bytes)?;
 
-    let with_variables;
-    let mut accesses = accesses;
-    if kernel.code().has_variables() {
-        let variables = kernel.code().variable_accesses().map(|(_, access)| access);
-        with_variables = args::Accesses::from_iter(accesses.iter().copied().chain(variables));
-        accesses = &with_variables;
-    }
-    let (function, params) = (kernel.as_raw(), pointers.as_mut_ptr());
+    // SAFETY: `submit` gives a live stream of the kernel's context and orders the buffers, and the
+    // caller vouches for the kernel and its arguments.
+    let launch = move |stream| unsafe { launch_on(stream, kernel, geometry, values) };
 
-    let operation = Operation::launch(accesses, kernel.code()).barrier(has_raw_pointer);
-    let launched = stream.submit(operation, |stream| {
-        if geometry.has_attributes() {
-            return geometry.with_config(stream, |config| {
-                // SAFETY: as below.
-                unsafe { call!(cuLaunchKernelEx(config, function, params, ptr::null_mut())) }
-            });
-        }
-        let Geometry {
-            grid: [gx, gy, gz],
-            block: [bx, by, bz],
-            shared_bytes,
-            ..
-        } = *geometry;
-        // SAFETY: the function and the stream are alive and of one context, `params` points at
-        // each argument's bytes, the buffers are ordered, and the caller vouches for the kernel.
-        unsafe {
-            call!(cuLaunchKernel(
-                function,
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared_bytes,
-                stream,
-                params,
-                ptr::null_mut()
-            ))
-        }
-    });
+    let launched = if kernel.code().has_variables() {
+        submit_with_variables(kernel, stream, accesses, has_raw_pointer, &launch)
+    } else {
+        stream.submit(
+            Operation::launch(accesses, kernel.code()).barrier(has_raw_pointer),
+            launch,
+        )
+    };
     launched.map_err(|error| explain(error, kernel, geometry))
+}
+
+#[inline(never)]
+fn submit_with_variables(
+    kernel: &Kernel,
+    stream: &Stream,
+    accesses: &[Access<'_>],
+    has_raw_pointer: bool,
+    launch: &dyn Fn(CUstream) -> Result<()>,
+) -> Result<()> {
+    let variables = kernel.code().variable_accesses().map(|(_, access)| access);
+    let accesses = args::Accesses::from_iter(accesses.iter().copied().chain(variables));
+    stream.submit(
+        Operation::launch(&accesses, kernel.code()).barrier(has_raw_pointer),
+        launch,
+    )
+}
+
+/// # Safety
+/// `stream` is alive and of the kernel's context, which is current, and the kernel is sound with these arguments.
+#[inline(always)]
+unsafe fn launch_on(
+    stream: CUstream,
+    kernel: &Kernel,
+    geometry: &Geometry,
+    values: Values<'_>,
+) -> Result<()> {
+    let (mut size, mut flat);
+    let (each, extra) = match values {
+        Values::Each(pointers) => (pointers, ptr::null_mut()),
+        Values::Flat(bytes) => {
+            size = bytes.len();
+            flat = [
+                sys::CU_LAUNCH_PARAM_BUFFER_POINTER,
+                bytes.as_ptr().cast_mut().cast(),
+                sys::CU_LAUNCH_PARAM_BUFFER_SIZE,
+                (&raw mut size).cast(),
+                sys::CU_LAUNCH_PARAM_END,
+            ];
+            (ptr::null_mut(), flat.as_mut_ptr())
+        }
+    };
+    // SAFETY: passed on from the caller. The driver only reads the arguments, and only during the call.
+    let launch =
+        |config: &_| unsafe { call!(cuLaunchKernelEx(config, kernel.as_raw(), each, extra)) };
+    if geometry.has_attributes() {
+        geometry.with_config(stream, launch)
+    } else {
+        launch(&geometry.plain_config(stream))
+    }
 }
 
 #[cold]

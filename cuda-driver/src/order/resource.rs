@@ -138,34 +138,35 @@ impl Resource {
         self.shared.load(Acquire)
     }
 
-    /// The shortcut that `timeline` has for `access`.
-    #[inline]
-    fn shortcut(&self, access: &Access<'_>, timeline: &Timeline) -> Option<&Shortcut> {
-        let is_ours = |shortcut: &&Shortcut| shortcut.timeline.load(Relaxed) == timeline.id;
-        match (access.is_whole(), access.mode.writes()) {
+    /// Where the count goes, if the timeline with this id has a shortcut for `access`.
+    #[inline(always)]
+    pub(super) fn shortcut(&self, access: &Access<'_>, timeline: u64) -> Option<&AtomicU64> {
+        let is_ours = |shortcut: &&Shortcut| shortcut.timeline.load(Relaxed) == timeline;
+        let shortcut = match (access.is_whole(), access.mode.writes()) {
             (false, _) => None,
             (true, true) => Some(&self.writer).filter(is_ours),
             (true, false) if is_ours(&&self.reader) => Some(&self.reader),
             (true, false) => self.further_reader(timeline).filter(is_ours),
-        }
+        };
+        shortcut.map(|shortcut| &shortcut.count)
     }
 
     #[cold]
-    fn further_reader(&self, timeline: &Timeline) -> Option<&Shortcut> {
-        Some(&self.more_readers.get()?[timeline.id as usize % MORE_READERS].0)
+    fn further_reader(&self, timeline: u64) -> Option<&Shortcut> {
+        Some(&self.more_readers.get()?[timeline as usize % MORE_READERS].0)
     }
 
     /// Whether `access` on `timeline` is known to need no wait and no check.
     #[inline]
     pub(super) fn has_shortcut(&self, access: &Access<'_>, timeline: &Timeline) -> bool {
-        self.shortcut(access, timeline).is_some()
+        self.shortcut(access, timeline.id).is_some()
     }
 
     /// Notes an access that came after its conflicts. The caller holds the timeline's submit lock.
     #[inline]
     pub(super) fn note(&self, access: &Access<'_>, timeline: &Arc<Timeline>, count: u64) {
-        match self.shortcut(access, timeline) {
-            Some(shortcut) => shortcut.count.store(count, Relaxed),
+        match self.shortcut(access, timeline.id) {
+            Some(latest) => latest.store(count, Relaxed),
             None => self.note_in_ledger(access, timeline, count),
         }
     }
@@ -176,7 +177,9 @@ impl Resource {
             .ledger
             .note(access.range(), access.mode, timeline, count);
         state.ledger.prune_if_grown();
+        // Another context gets none, since each of its operations must be checked for peer access.
         if access.is_whole()
+            && timeline.context.id == self.context.id()
             && state.loans.is_empty()
             && !state.traces.iter().any(Trace::is_binding)
         {
@@ -185,7 +188,7 @@ impl Resource {
             } else if !self.has_shortcut(access, timeline) {
                 self.more_readers.get_or_init(Box::default);
                 let free = self
-                    .further_reader(timeline)
+                    .further_reader(timeline.id)
                     .filter(|place| place.timeline.load(Relaxed) == 0);
                 state
                     .more_readers
@@ -209,7 +212,7 @@ impl Resource {
                 self.reader.close(&mut state.ledger, Mode::Read, &timeline);
             }
             while let Some(timeline) = state.more_readers.pop() {
-                if let Some(shortcut) = self.further_reader(&timeline) {
+                if let Some(shortcut) = self.further_reader(timeline.id) {
                     shortcut.close(&mut state.ledger, Mode::Read, &timeline);
                 }
             }

@@ -1,6 +1,7 @@
 //! The one way in which work gets onto a stream.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
@@ -12,8 +13,11 @@ use super::resource::{Kind, Resource};
 use super::timelines;
 use super::uses::{Use, Uses};
 use crate::error::{Error, Result};
-use crate::sync::{MutexGuard, thread_id};
+use crate::sync::{AtomicU64, MutexGuard, thread_id};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream};
+
+/// An operation with more accesses than this goes the long way.
+const MOST_SHORTCUTS: usize = 32;
 
 type Gates<'a> = SmallVec<[MutexGuard<'a, ()>; 16]>;
 
@@ -28,37 +32,62 @@ impl Queue {
     /// notes the uses, also if `enqueue` fails. Returns the operation's count, or `None` if it was captured.
     ///
     /// `enqueue` runs under locks, so it only makes driver calls that do not wait for the GPU.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn submit(
         &self,
         operation: Operation<'_>,
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Option<u64>> {
-        if self.is_clear(operation.accesses) {
+        let mut counts = [None; MOST_SHORTCUTS];
+        if let Some(counts) = self.find_shortcuts(operation.accesses, &mut counts) {
             let _bound = self.context.raw().bind()?;
             let state = self.timeline.submit.lock();
             if self.capture_in(&state)?.is_none() {
                 let queued = enqueue(self.raw);
-                return self.note(&state, &operation, queued).map(Some);
+                // SAFETY: we hold the submit lock, the stream is not capturing, and the context is current.
+                let marked = unsafe { self.timeline.publish(self.raw, operation.mark) };
+                let count = self.timeline.count();
+                for latest in counts.iter().flatten() {
+                    latest.store(count, Relaxed);
+                }
+                return queued.and(marked).map(|()| Some(count));
             }
         }
+        self.submit_slowly(Operation { ..operation }, enqueue)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn submit_slowly(
+        &self,
+        operation: Operation<'_>,
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<Option<u64>> {
         let mut enqueue = Some(enqueue);
         self.submit_dyn(&operation, &mut |_| {
             enqueue.take().map_or(Ok(()), |enqueue| enqueue(self.raw))
         })
     }
 
-    /// Whether the accesses need no gate, no wait and no check, as is usual for a launch.
+    /// Where to note each access, if none needs a gate, a wait or a check, as is usual for a launch.
     /// Their borrows keep that true, so no lock is needed.
-    #[inline]
-    fn is_clear(&self, accesses: &[Access<'_>]) -> bool {
-        let (context, timeline) = (self.context.id(), &*self.timeline);
-        self.raw != CU_STREAM_PER_THREAD
-            && targets(accesses).all(|(resource, access)| {
-                resource.context.id() == context
-                    && !resource.is_shared()
-                    && resource.has_shortcut(access, timeline)
-            })
+    #[inline(always)]
+    fn find_shortcuts<'a, 'b>(
+        &self,
+        accesses: &[Access<'a>],
+        counts: &'b mut [Option<&'a AtomicU64>],
+    ) -> Option<&'b [Option<&'a AtomicU64>]> {
+        let (counts, timeline) = (counts.get_mut(..accesses.len())?, self.timeline.id);
+        for (count, access) in counts.iter_mut().zip(accesses) {
+            if let Some(resource) = access.resource {
+                *count = Some(
+                    resource
+                        .shortcut(access, timeline)
+                        .filter(|_| !resource.is_shared())?,
+                );
+            }
+        }
+        (self.raw != CU_STREAM_PER_THREAD).then_some(counts)
     }
 
     /// Like [`submit`](Self::submit), for an operation that a capture refuses with this advice.

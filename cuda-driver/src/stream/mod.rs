@@ -241,7 +241,7 @@ impl Stream {
     }
 
     /// See [`Queue::submit`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submit(
         &self,
         operation: Operation<'_>,

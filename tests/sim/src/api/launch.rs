@@ -103,9 +103,37 @@ impl Shape {
     }
 }
 
+/// Takes the arguments from the buffer that `options` name, which must have exactly their size.
+///
+/// # Safety
+///
+/// `options` must be pairs of a key and its value, then the end mark.
+unsafe fn copy_packed(mut options: *const *mut c_void, params: &mut [u8]) -> Status {
+    let (mut buffer, mut size) = (std::ptr::null(), None);
+    // SAFETY: by this function's contract, and the buffer has the size that is given with it.
+    unsafe {
+        while *options != cuda_sys::CU_LAUNCH_PARAM_END {
+            match (*options, *options.add(1)) {
+                (key, value) if key == cuda_sys::CU_LAUNCH_PARAM_BUFFER_POINTER => {
+                    buffer = value.cast::<u8>()
+                }
+                (key, value) if key == cuda_sys::CU_LAUNCH_PARAM_BUFFER_SIZE => {
+                    size = value.cast::<usize>().as_ref().copied()
+                }
+                _ => return valid(false),
+            }
+            options = options.add(2);
+        }
+        valid(!buffer.is_null() && size == Some(params.len()))?;
+        buffer.copy_to(params.as_mut_ptr(), params.len());
+    }
+    Ok(())
+}
+
 /// # Safety
 ///
 /// `arguments` must be null, or point to a pointer to a value for each of the kernel's parameters.
+/// `extra` must be null, or as [`copy_packed`] wants it.
 unsafe fn launch(
     call: &mut Call,
     handle: CUfunction,
@@ -115,9 +143,7 @@ unsafe fn launch(
     extra: *const c_void,
 ) -> Status {
     let stream = call.stream(stream)?;
-    if !extra.is_null() {
-        return Err(call.unsupported("arguments packed in `extra`"));
-    }
+
     let function = function(call, handle)?;
     require(
         function.context == call.streams[stream].context,
@@ -127,7 +153,15 @@ unsafe fn launch(
     let kernel = function.kernel();
     let mut params = vec![0; kernel.param_bytes];
     // SAFETY: by this function's contract.
-    let arguments = unsafe { array(arguments, kernel.params.len()) }?;
+    let arguments = unsafe {
+        if extra.is_null() {
+            array(arguments, kernel.params.len())?
+        } else {
+            valid(arguments.is_null())?;
+            copy_packed(extra.cast(), &mut params)?;
+            &[]
+        }
+    };
     for (param, &value) in kernel.params.iter().zip(arguments) {
         valid(!value.is_null())?;
         let slot = &mut params[param.offset..][..param.size];

@@ -45,7 +45,7 @@ fn gather(mix: &Mix, stream: &Stream, buffers: &mut [DeviceBuffer<u32>; 12]) -> 
 fn a_launch_on_whole_buffers_makes_no_event_call_and_no_allocation() -> TestResult {
     let stream = gpu()?.a;
     let (mix, [mut x, mut y]) = buffers(&stream)?;
-    assert_only(&[("cuLaunchKernel", 2)], || {
+    assert_only(&[("cuLaunchKernelEx", 2)], || {
         mix.mix(&stream, 1, 0, &x, &x, &mut y)?;
         mix.mix(&stream, 1, 0, &y, &y, &mut x)
     })
@@ -55,7 +55,7 @@ fn a_launch_on_whole_buffers_makes_no_event_call_and_no_allocation() -> TestResu
 fn a_launch_on_views_makes_no_event_call_and_no_allocation() -> TestResult {
     let stream = gpu()?.a;
     let (mix, [mut x, mut y]) = buffers(&stream)?;
-    assert_only(&[("cuLaunchKernel", 2)], || {
+    assert_only(&[("cuLaunchKernelEx", 2)], || {
         let (left, mut right) = x.split_at_mut(4);
         mix.mix(&stream, 1, 0, &left, &y.slice(2..6), &mut right)?;
         mix.mix(
@@ -73,7 +73,7 @@ fn a_launch_on_views_makes_no_event_call_and_no_allocation() -> TestResult {
 fn launches_on_views_and_wholes_in_turn_make_no_event_call_and_no_allocation() -> TestResult {
     let stream = gpu()?.a;
     let (mix, [x, mut y]) = buffers(&stream)?;
-    assert_only(&[("cuLaunchKernel", 3)], || {
+    assert_only(&[("cuLaunchKernelEx", 3)], || {
         for mut half in y.chunks_mut(4)? {
             mix.mix(&stream, 1, 0, &x.slice(..4), &x.slice(4..), &mut half)?;
         }
@@ -85,7 +85,7 @@ fn launches_on_views_and_wholes_in_turn_make_no_event_call_and_no_allocation() -
 fn a_launch_on_twelve_buffers_makes_no_event_call_and_no_allocation() -> TestResult {
     let stream = gpu()?.a;
     let (mix, mut buffers) = buffers(&stream)?;
-    assert_only(&[("cuLaunchKernel", 1)], || {
+    assert_only(&[("cuLaunchKernelEx", 1)], || {
         buffers.rotate_left(1);
         gather(&mix, &stream, &mut buffers)
     })
@@ -96,7 +96,7 @@ fn a_launch_on_buffers_that_a_graph_holds_makes_no_event_call_and_no_allocation(
     let stream = gpu()?.a;
     let (mix, mut buffers) = buffers(&stream)?;
     let (graph, ()) = stream.capture(|stream| gather(&mix, stream, &mut buffers))?;
-    assert_only(&[("cuGraphLaunch", 1), ("cuLaunchKernel", 1)], || {
+    assert_only(&[("cuGraphLaunch", 1), ("cuLaunchKernelEx", 1)], || {
         graph.launch(&stream)?;
         buffers.rotate_left(1);
         gather(&mix, &stream, &mut buffers)
@@ -108,7 +108,7 @@ fn a_launch_on_a_wrapped_stream_records_one_event_and_allocates_nothing() -> Tes
     let host = HostStream::new(&gpu()?.context)?;
     let stream = host.lend()?;
     let (mix, [x, mut y]) = buffers(&stream)?;
-    let calls = ["cuEventRecord", "cuLaunchKernel", "cuStreamIsCapturing"];
+    let calls = ["cuEventRecord", "cuLaunchKernelEx", "cuStreamIsCapturing"];
     assert_only(&calls.map(|name| (name, 1)), || {
         mix.mix(&stream, 1, 0, &x, &x, &mut y)
     })
@@ -119,7 +119,7 @@ fn a_stream_waits_once_for_what_another_has_written() -> TestResult {
     let gpu = gpu()?;
     let ((mix, [weights]), mut y) = (buffers(&gpu.a)?, gpu.b.zeros(4)?);
     let (left, right) = weights.split_at(4);
-    assert_only(&[("cuLaunchKernel", 1)], || {
+    assert_only(&[("cuLaunchKernelEx", 1)], || {
         mix.mix(&gpu.b, 1, 0, &left, &right, &mut y)
     })
 }
