@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use bytemuck::{NoUninit, Pod};
 
 use super::Args;
+use crate::memory::Seal;
 use crate::module::layout::{Layout, Sort};
 use crate::order::Access;
 use crate::{AsView, AsViewMut, View, ViewMut};
@@ -49,7 +50,7 @@ impl<'a> Slice<'a> {
 
     #[inline]
     pub fn read<T: Pod, V: AsView<T> + ?Sized>(buffer: &'a V) -> Self {
-        let region = buffer.region();
+        let region = buffer.region(Seal);
         Self {
             length: Some(buffer.len()),
             address: region.address(),
@@ -66,7 +67,7 @@ impl<'a> Slice<'a> {
     #[inline]
     fn written<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a V) -> Self {
         Self {
-            access: buffer.region().write(),
+            access: buffer.region(Seal).write(),
             ..Self::read(buffer)
         }
     }

@@ -9,7 +9,7 @@ use std::task::{self, Poll, ready};
 use bytemuck::Pod;
 
 use super::copy::NO_SLICE_IN_GRAPH;
-use super::endpoint::{AsView, Endpoint};
+use super::endpoint::{AsView, Endpoint, Seal};
 use super::guard::first;
 use super::place::{Place, Region};
 use super::{allocate, transfer};
@@ -35,7 +35,7 @@ impl Stream {
     /// # Errors
     /// In a capture, if the host has too little memory, or after a fault.
     pub fn download<T: Pod>(&self, source: &(impl AsView<T> + ?Sized)) -> Result<Vec<T>> {
-        let (region, len) = (source.region(), source.len());
+        let (region, len) = (source.region(Seal), source.len());
         let download = |bytes: &mut [_]| transfer::download(self, region, bytes, true);
         // SAFETY: a download that succeeds has written every byte.
         unsafe { collect(len, download) }.doing(format_args!("download {len} elements"))
@@ -46,7 +46,7 @@ impl Stream {
     /// It goes through a pinned buffer of the same size. To reuse one and save a copy on the host,
     /// [`copy`](Self::copy) to a [`PinnedBuffer`](crate::PinnedBuffer) and await its guard.
     pub fn download_async<T: Pod>(&self, source: &(impl AsView<T> + ?Sized)) -> Download<T> {
-        let staged = self.stage(source.region());
+        let staged = self.stage(source.region(Seal));
         let uses = staged
             .as_ref()
             .map(|place| place.resource.uses())
@@ -104,16 +104,18 @@ impl<T: Pod> Future for Download<T> {
         let staged = self
             .staged
             .take()
-            .ok_or_else(|| Error::invalid("the future has already given its result"))?;
+            .ok_or_else(|| Error::invalid("the future has already given its result"))
+            .doing("download")?;
         // SAFETY: the copy into the pinned memory has finished, and nobody else has it. The closure writes every byte.
-        Poll::Ready(unsafe {
+        let elements = unsafe {
             collect(self.len, |bytes| {
                 let region = staged.region(bytes.len());
                 let arrived = std::slice::from_raw_parts(first(region), bytes.len());
                 transfer::copy_to_fresh(region.context(), arrived, bytes);
                 Ok(())
             })
-        })
+        };
+        Poll::Ready(elements.doing("download"))
     }
 }
 

@@ -51,7 +51,7 @@ pub trait AsView<T>: CopySource<T> {
     }
 
     #[doc(hidden)]
-    fn region(&self) -> Region<'_>;
+    fn region(&self, _: Seal) -> Region<'_>;
 }
 
 /// Device memory that operations can write: a [`DeviceBuffer`] or a [`ViewMut`], also behind `&mut` or `Box`. Sealed.
@@ -100,7 +100,7 @@ macro_rules! views {
             }
 
             #[inline]
-            fn region(&self) -> Region<'_> {
+            fn region(&self, _: Seal) -> Region<'_> {
                 self.bytes()
             }
         }
@@ -161,8 +161,8 @@ macro_rules! shared_pointers {
             }
 
             #[inline]
-            fn region(&self) -> Region<'_> {
-                B::region(self)
+            fn region(&self, _: Seal) -> Region<'_> {
+                B::region(self, Seal)
             }
         }
     )*};

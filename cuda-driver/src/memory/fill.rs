@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::endpoint::AsViewMut;
+use super::endpoint::{AsViewMut, Seal};
 use super::place::Region;
 use crate::driver::call;
 use crate::error::{Doing, Result};
@@ -19,7 +19,7 @@ impl Stream {
     /// # Errors
     /// If the target is read-only or of another context, or the driver fails.
     pub fn fill<T: Pod>(&self, value: T, target: &mut (impl AsViewMut<T> + ?Sized)) -> Result<()> {
-        self.fill_bytes(bytemuck::bytes_of(&value), target.region())
+        self.fill_bytes(bytemuck::bytes_of(&value), target.region(Seal))
             .doing("fill a buffer")
     }
 

@@ -31,6 +31,7 @@ pub use self::buffer::DeviceBuffer;
 pub use self::chunks::{Chunks, ChunksMut};
 pub use self::copy_2d::Copy2d;
 pub use self::download::Download;
+pub(crate) use self::endpoint::Seal;
 pub use self::endpoint::{AsView, AsViewMut, CopySource, CopyTarget};
 pub use self::foreign::Ready;
 pub use self::guard::{ReadGuard, WriteGuard};

@@ -17,7 +17,7 @@ use super::strings::Text;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{CUDA, lend};
-use crate::memory::{AsView, DeviceBuffer};
+use crate::memory::{AsView, DeviceBuffer, Seal};
 use crate::order::Loan;
 use crate::process;
 use crate::stream::Stream;
@@ -97,7 +97,7 @@ fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Res
             stream.context()
         )));
     }
-    let reads: Vec<_> = array.buffers().map(|it| it.region().read()).collect();
+    let reads: Vec<_> = array.buffers().map(|it| it.region(Seal).read()).collect();
     let mut addresses = vec![array.validity.as_ref().map_or(0, |it| it.as_raw())];
     match &*array.body {
         Body::Values(values) => addresses.push(values.as_raw()),

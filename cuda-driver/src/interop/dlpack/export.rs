@@ -16,7 +16,7 @@ use super::managed::{ManagedTensor, Pointer};
 use super::tensor::Tensor;
 use crate::error::{Doing, Error, Result};
 use crate::interop::lend;
-use crate::memory::AsView;
+use crate::memory::{AsView, Seal};
 use crate::order::{Loan, Mode};
 use crate::process;
 
@@ -110,7 +110,7 @@ impl Manager {
             ));
         }
         let fence = Fence::new(consumer)?;
-        let region = tensor.memory.region();
+        let region = tensor.memory.region(Seal);
         let access = region
             .part(tensor.span.start, tensor.span.len())
             .access(mode);
