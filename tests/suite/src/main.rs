@@ -16,6 +16,7 @@ mod modules;
 mod ordering;
 mod pinned;
 mod random;
+mod sanitizer;
 mod streams;
 mod transfers;
 mod waits;
