@@ -210,20 +210,28 @@ fn readers_do_not_wait_for_each_other() -> TestResult {
 
 #[cuda_test(not_sanitized)]
 fn double_buffering_refills_one_buffer_while_the_other_is_in_use() -> TestResult {
-    let g = gpu()?;
-    let (copies, compute) = (&g.a, &g.b);
-    let (mut buffers, mut out) = (
-        [copies.zeros::<u32>(4)?, copies.zeros(4)?],
-        compute.zeros(4)?,
-    );
-    for (step, ms) in [0, 0, 0, 0, LONG].into_iter().enumerate() {
-        copies.fill(step as u32, &mut buffers[step % 2])?;
-        g.k.slow_copy(compute, ms, &buffers[step % 2], &mut out)?;
+    // A mark taken only at the hand-off happens to be exact at every second step.
+    for last in [4, 5] {
+        let g = gpu()?;
+        let (copies, compute) = (&g.a, &g.b);
+        let (mut buffers, mut out) = (
+            [copies.zeros::<u32>(4)?, copies.zeros(4)?],
+            compute.zeros(4)?,
+        );
+        for step in 0..=last {
+            copies.fill(step as u32, &mut buffers[step % 2])?;
+            g.k.slow_copy(
+                compute,
+                if step == last { LONG } else { 0 },
+                &buffers[step % 2],
+                &mut out,
+            )?;
+        }
+        copies.fill(9, &mut buffers[(last + 1) % 2])?;
+        copies.synchronize()?;
+        assert_busy(compute);
+        assert_eq!(compute.download(&out)?, [last as u32; 4]);
     }
-    copies.fill(5, &mut buffers[1])?;
-    copies.synchronize()?;
-    assert_busy(compute);
-    assert_eq!(compute.download(&out)?, [4; 4]);
     Ok(())
 }
 
