@@ -243,7 +243,7 @@ fn is_slice(param: &Param) -> bool {
     matches!(param.passing, Passing::Slice { .. })
 }
 
-/// Passes the arguments and launches. Numbers and slices need no packing.
+/// Passes the arguments and launches. Numbers and slices alone go in one flat buffer.
 fn submit(params: &[Param], is_checked: bool) -> TokenStream {
     let (call, stream, packer) = (local("call"), local("stream"), local("packer"));
     // Laying the arguments out ourselves needs their alignment, which only an image at hand tells.
