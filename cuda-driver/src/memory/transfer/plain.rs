@@ -24,28 +24,20 @@ pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Resu
     let own = (source.len() <= SMALL && reads_pageable()? == 0).then(|| source.to_vec());
     let bytes = own.as_deref().unwrap_or(source);
     let accesses = [target.overwrite()];
-    let copy = |raw| {
-        // SAFETY: both ends have this size, the target is ordered, and the source is not left before the driver is done with it.
-        let queued = unsafe {
-            call!(cuMemcpyHtoDAsync_v2(
-                target.address(),
-                bytes.as_ptr().cast(),
-                bytes.len(),
-                raw
-            ))
-        };
-        if own.is_some() {
-            queued
-        } else {
-            // SAFETY: this is the body of `run`.
-            unsafe { settle(stream, queued) }
-        }
+    // SAFETY: both ends have this size, the target is ordered, and the source is not left before the driver is done with it.
+    let copy = |raw| unsafe {
+        call!(cuMemcpyHtoDAsync_v2(
+            target.address(),
+            bytes.as_ptr().cast(),
+            bytes.len(),
+            raw
+        ))
     };
-    run(
-        stream,
-        Operation::copy(&accesses).uncapturable(UPLOAD_AGAIN),
-        copy,
-    )
+    let operation = Operation::copy(&accesses).uncapturable(UPLOAD_AGAIN);
+    match own {
+        Some(_) => run(stream, operation, copy),
+        None => run_to_end(stream, operation, copy),
+    }
 }
 
 pub(super) fn download(
@@ -54,24 +46,17 @@ pub(super) fn download(
     target: &mut [MaybeUninit<u8>],
 ) -> Result<()> {
     let accesses = [source.read()];
-    let copy = |raw| {
-        // SAFETY: both ends have this size, the source is ordered, and the target is not left before the driver is done with it.
-        let queued = unsafe {
-            call!(cuMemcpyDtoHAsync_v2(
-                target.as_mut_ptr().cast(),
-                source.address(),
-                target.len(),
-                raw
-            ))
-        };
-        // SAFETY: this is the body of `run`.
-        unsafe { settle(stream, queued) }
+    // SAFETY: both ends have this size, the source is ordered, and the target is not left before the driver is done with it.
+    let copy = |raw| unsafe {
+        call!(cuMemcpyDtoHAsync_v2(
+            target.as_mut_ptr().cast(),
+            source.address(),
+            target.len(),
+            raw
+        ))
     };
-    run(
-        stream,
-        Operation::copy(&accesses).uncapturable(NO_SLICE_IN_GRAPH),
-        copy,
-    )
+    let operation = Operation::copy(&accesses).uncapturable(NO_SLICE_IN_GRAPH);
+    run_to_end(stream, operation, copy)
 }
 
 fn run(
@@ -85,20 +70,15 @@ fn run(
         .submit_open(operation, Holder::Transfer, copy)?
 }
 
-/// Returns only when the stream is idle or dead, since until then the driver may touch the slice.
-///
-/// # Safety
-/// `stream` must not be capturing, and must have its context entered.
-unsafe fn settle(stream: &Stream, queued: Result<()>) -> Result<()> {
-    // In someone else's callback, or beside their capture, the driver has queued nothing, and would refuse to wait too.
-    if queued
-        .as_ref()
-        .is_err_and(|error| error.kind() == ErrorKind::NotPermitted || error.is_implicit_capture())
-    {
-        return queued;
-    }
+/// Once `copy` has been called, returns only when the stream is idle or dead, since until then the driver may touch
+/// the slice.
+fn run_to_end(
+    stream: &Stream,
+    operation: Operation<'_>,
+    copy: impl FnOnce(CUstream) -> Result<()>,
+) -> Result<()> {
     let queue = stream.queue();
-    let idle = wait_or_abort(|| {
+    let synchronize = || {
         // Waiting for the legacy stream would break a blocking stream's capture.
         if queue.is_legacy()
             && let Err(error) = queue.capture()
@@ -106,8 +86,20 @@ unsafe fn settle(stream: &Stream, queued: Result<()>) -> Result<()> {
         {
             return Err(error);
         }
-        // SAFETY: the stream is alive, and the caller vouches for the rest.
+        // SAFETY: the stream is alive, and `run` has entered its context and found that it is not capturing.
         unsafe { call!(cuStreamSynchronize(queue.handle())) }
-    });
-    queued.and(idle)
+    };
+    run(stream, operation, |raw| {
+        // A pageable copy that waits for its stream inside the driver holds up those of all other streams.
+        synchronize()?;
+        match copy(raw) {
+            // In someone else's callback, or beside their capture, the driver has queued nothing, and would refuse to wait too.
+            Err(error)
+                if error.kind() == ErrorKind::NotPermitted || error.is_implicit_capture() =>
+            {
+                Err(error)
+            }
+            queued => queued.and(wait_or_abort(synchronize)),
+        }
+    })
 }

@@ -19,6 +19,26 @@ fn with_no_memory_to_pin_the_driver_copies_and_is_not_asked_each_time() -> TestR
     Ok(())
 }
 
+/// Inside the driver's call, the wait would hold up the pageable copies of other streams.
+#[cuda_test(simulator)]
+fn the_driver_is_given_a_slice_only_after_a_wait_for_the_stream() -> TestResult {
+    let (g, mut data) = (gpu()?, noise(2 * MIB, 3));
+    let mut x = g.a.upload(&data)?;
+    g.context.set_staging(&StagingOptions::off())?;
+    for upload in [true, false] {
+        cuda_sim::reset_counts();
+        cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuStreamSynchronize"]));
+        let result = match upload {
+            true => g.a.copy(&data, &mut x),
+            false => g.a.copy(&x, &mut data),
+        };
+        assert_eq!(cuda_sim::take_failure(), Some("cuStreamSynchronize"));
+        assert!(result.is_err());
+        assert_eq!(cuda_sim::counts().of("cuMemcpy"), 0);
+    }
+    Ok(())
+}
+
 #[cuda_test(configure(|machine| machine.pinned_memory = 4 << 20))]
 fn one_slab_is_enough() -> TestResult {
     round_trip(&gpu()?.a, 21 * MIB + 1)?;

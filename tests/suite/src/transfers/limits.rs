@@ -66,25 +66,38 @@ fn a_slow_stream_leaves_pinned_memory_for_the_others() -> TestResult {
     Ok(())
 }
 
+/// With little pinned memory, the transfer that starts first takes all of it and the others are left to the driver.
 #[cuda_test(gpu, not_sanitized)]
 fn transfers_do_not_queue_behind_those_that_wait_for_a_kernel() -> TestResult {
     let (g, data) = (gpu()?, noise(24 * MIB, 7));
-    for options in [StagingOptions::new(), TIGHT] {
-        let _staging = Staging::set(&g.a, options)?;
-        let (mut x, y) = (g.a.upload(&data)?, g.b.upload(&data)?);
-        let mut z = g.c.uninit::<u8>(data.len())?;
-        g.k.spin(&g.a, 4 * LONG)?;
-        g.b.wait_stream(&g.a)?;
-        std::thread::scope(|scope| {
-            let upload = scope.spawn(|| g.a.copy(&data, &mut x));
-            let download = scope.spawn(|| g.b.download(&y));
-            std::thread::sleep(Duration::from_millis(30));
-            g.c.copy(&data, &mut z)?;
-            assert_same(&g.c.download(&z)?, &data);
-            assert!(!download.is_finished(), "it waited for the kernel");
-            assert_same(&download.join().unwrap()?, &data);
-            upload.join().unwrap()
-        })?;
+    let nap = |millis| std::thread::sleep(Duration::from_millis(millis));
+    for options in [StagingOptions::new(), TIGHT, StagingOptions::off()] {
+        for (upload_after, download_after) in [(0, 10), (10, 0)] {
+            let _staging = Staging::set(&g.a, options)?;
+            let (mut x, y) = (g.a.upload(&data)?, g.b.upload(&data)?);
+            let mut z = g.c.uninit::<u8>(data.len())?;
+            g.k.spin(&g.a, 4 * LONG)?;
+            g.b.wait_stream(&g.a)?;
+            std::thread::scope(|scope| {
+                let upload = scope.spawn(|| {
+                    nap(upload_after);
+                    g.a.copy(&data, &mut x)
+                });
+                let download = scope.spawn(|| {
+                    nap(download_after);
+                    g.b.download(&y)
+                });
+                nap(40);
+                g.c.copy(&data, &mut z)?;
+                assert_same(&g.c.download(&z)?, &data);
+                assert!(
+                    !download.is_finished(),
+                    "it waited for the kernel, with {options:?}"
+                );
+                assert_same(&download.join().unwrap()?, &data);
+                upload.join().unwrap()
+            })?;
+        }
     }
     Ok(())
 }
