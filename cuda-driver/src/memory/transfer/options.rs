@@ -26,7 +26,7 @@ impl StagingOptions {
         }
     }
 
-    /// No pinned memory and no threads: every copy is left to the driver.
+    /// No pinned memory and no threads: every copy is left to the driver, so even a small upload may wait for the GPU.
     pub const fn off() -> Self {
         Self::new().threads(1).pinned_bytes(0)
     }

@@ -91,7 +91,10 @@ fn run_to_end(
     };
     run(stream, operation, |raw| {
         // A pageable copy that waits for its stream inside the driver holds up those of all other streams.
-        synchronize()?;
+        // On the legacy stream it must all the same, or it would break a capture that began during our wait.
+        if !queue.is_legacy() {
+            synchronize()?;
+        }
         match copy(raw) {
             // In someone else's callback, or beside their capture, the driver has queued nothing, and would refuse to wait too.
             Err(error)

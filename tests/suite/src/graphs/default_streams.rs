@@ -158,8 +158,7 @@ fn a_download_on_the_legacy_stream_outlasts_a_capture_that_begins_in_it() -> Tes
     let (legacy, x) = (g.context.legacy_stream()?, g.a.upload(&[3u32; 4])?);
     g.context.set_staging(&StagingOptions::off())?;
     let refusal = Failure::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
-    // The capture begins after the wait that comes before the copy.
-    cuda_sim::inject(refusal.only(&["cuStreamSynchronize"]).after(1).times(9));
+    cuda_sim::inject(refusal.only(&["cuStreamSynchronize"]).times(9));
     assert_eq!(legacy.download(&x)?, [3; 4]);
     assert_eq!(cuda_sim::take_failure(), Some("cuStreamSynchronize"));
     Ok(())
@@ -172,11 +171,35 @@ fn a_download_on_the_legacy_stream_asks_about_captures_before_it_waits() -> Test
     let (legacy, x) = (g.context.legacy_stream()?, g.a.upload(&[3u32; 4])?);
     g.context.set_staging(&StagingOptions::off())?;
     let refusal = Failure::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
-    // The capture begins after the three questions that come before the copy.
-    cuda_sim::inject(refusal.only(&["cuStreamIsCapturing"]).after(3).times(9));
+    // The capture begins after the two questions that come before the copy.
+    cuda_sim::inject(refusal.only(&["cuStreamIsCapturing"]).after(2).times(9));
     cuda_sim::reset_counts();
     assert_eq!(legacy.download(&x)?, [3; 4]);
     assert_eq!(cuda_sim::take_failure(), Some("cuStreamIsCapturing"));
-    assert_eq!(cuda_sim::counts().of("cuStreamSynchronize"), 2);
+    assert_eq!(cuda_sim::counts().of("cuStreamSynchronize"), 1);
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn a_capture_that_begins_while_the_legacy_stream_holds_up_a_download_stays_whole() -> TestResult {
+    let g = gpu()?;
+    let (legacy, x) = (g.context.legacy_stream()?, g.a.upload(&[3u32; 4])?);
+    g.context.set_staging(&StagingOptions::off())?;
+    let (go, gate) = std::sync::mpsc::channel::<()>();
+    legacy.run_on_host(move || while gate.recv().is_ok() {})?;
+    cuda_sim::reset_counts();
+    let download = std::thread::spawn(move || legacy.download(&x));
+    let was_called = |name| cuda_sim::counts().of(name) > 0;
+    while !was_called("cuMemcpyDtoH") && !was_called("cuStreamSynchronize") {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the stream is this thread's, and its capture is ended below.
+    let begin = || unsafe { raw!(cuStreamBeginCapture_v2(CU_STREAM_PER_THREAD, mode)) };
+    g.context.with_current(begin)?;
+    drop(go);
+    std::thread::sleep(Duration::from_millis(200));
+    end_that_capture(&g)?;
+    assert_eq!(download.join().unwrap()?, [3; 4]);
     Ok(())
 }
