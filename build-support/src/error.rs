@@ -23,7 +23,6 @@ impl Error {
         self.is_missing_compiler
     }
 
-    #[cfg(feature = "compile")]
     pub(crate) fn missing_compiler(message: String) -> Self {
         Self {
             message,
@@ -65,6 +64,13 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<cuda_driver_image::Error> for Error {
+    fn from(error: cuda_driver_image::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
 
 /// Returns early with a formatted [`Error`].
 macro_rules! bail {

@@ -20,15 +20,30 @@
 //! | `CUDA_DRIVER_PREBUILT` | `update` rewrites the prebuilt folder; `ignore` compiles without it. |
 //! | `NVCC`, `CUDA_HOME`, `CUDA_PATH`, `CUDA_ROOT`, `CONDA_PREFIX`, `PATH` | Where nvcc is looked for, in this order. |
 
-#![cfg_attr(docsrs, feature(doc_cfg))]
-
-#[cfg(feature = "compile")]
-mod compile;
+// `builder` collects the settings and `plan` checks them. For each source, `unit` preprocesses it to learn what it
+// depends on, compiles it unless the result is cached, and has `probe` ask the compiler for the true signatures.
+// `prebuilt` stands in for all that where output is committed.
+mod architecture;
+mod builder;
+mod cargo;
+mod clang;
+mod compiler;
 mod error;
-#[doc(hidden)]
-pub mod image;
+mod hash;
+mod jobs;
+mod nvcc;
+mod output;
+mod plan;
+mod prebuilt;
+mod preprocessed;
+mod probe;
+mod scratch;
+mod search;
+mod union;
+mod unit;
 
-#[cfg(feature = "compile")]
-pub use compile::Kernels;
+pub use builder::Kernels;
+#[doc(hidden)]
+pub use cuda_driver_image as image;
+pub use cuda_driver_image::Format;
 pub use error::{Error, Result};
-pub use image::Format;

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use cuda_driver_build::image::{Built, Ptx, Signatures};
+use cuda_driver_image::{Built, Ptx, Signatures};
 use syn::LitStr;
 
 use crate::syntax::Source;

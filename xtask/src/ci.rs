@@ -24,7 +24,7 @@ const PLAIN: &[(&str, &str)] = &[
     ),
     (
         "minimal",
-        "clippy -p cuda-driver -p cuda-driver-build --no-default-features -- -D warnings",
+        "clippy -p cuda-driver --no-default-features -- -D warnings",
     ),
     ("test", "test --workspace --no-fail-fast"),
     ("generator", "test --package xtask --all-features"),

@@ -30,11 +30,12 @@ tasks:
 ";
 
 /// The packages that are published, and so have to build everywhere.
-const PUBLISHED: [&str; 4] = [
+const PUBLISHED: [&str; 5] = [
     "libcuda-sys",
     "cuda-driver",
     "cuda-driver-macros",
     "cuda-driver-build",
+    "cuda-driver-image",
 ];
 
 fn main() -> ExitCode {

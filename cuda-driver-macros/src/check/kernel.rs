@@ -1,6 +1,6 @@
 //! Checks one kernel's parameters.
 
-use cuda_driver_build::image::{self as cpp, Class, Kind};
+use cuda_driver_image::{self as cpp, Class, Kind};
 use quote::quote;
 use syn::ext::IdentExt;
 

@@ -1,6 +1,6 @@
 //! Words the way out of an error: the declaration that would match, or the name that was meant.
 
-use cuda_driver_build::image::{self as cpp, Class, Kind};
+use cuda_driver_image::{self as cpp, Class, Kind};
 
 use crate::syntax::{Kernel, Passing, spelling};
 
@@ -88,6 +88,6 @@ pub(super) fn is_const(ty: &cpp::Type) -> bool {
 
 /// The end of a sentence that says `wanted` is missing.
 pub(super) fn names<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let hint = cuda_driver_build::image::near_matches(wanted, known);
+    let hint = cuda_driver_image::near_matches(wanted, known);
     format!("; {hint}\nif C++ knows it by another name, give that with `#[link_name = \"...\"]`")
 }

@@ -1,6 +1,6 @@
 //! Decides whether a Rust type can stand for a C++ one.
 
-use cuda_driver_build::image::{self as cpp, Class, Kind};
+use cuda_driver_image::{self as cpp, Class, Kind};
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 use syn::Type;

@@ -1,6 +1,6 @@
 //! Checks one `static`.
 
-use cuda_driver_build::image::{Class, Space};
+use cuda_driver_image::{Class, Space};
 use quote::quote;
 
 use super::types::{Verdict, Wanted, number};

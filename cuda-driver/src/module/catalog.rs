@@ -2,9 +2,7 @@
 
 use std::sync::OnceLock;
 
-use cuda_driver_build::image::{Kernel, Ptx, Record, Signatures};
-
-use super::image::Image;
+use cuda_driver_image::{Image, Kernel, Ptx, Record, Signatures};
 
 /// The names and parameters of the kernels, where the image or its build tells them.
 pub(super) struct Catalog {

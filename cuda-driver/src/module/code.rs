@@ -5,11 +5,10 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use cuda_driver_build::image::near_matches;
+use cuda_driver_image::{Image, near_matches};
 
 use super::catalog::Catalog;
 use super::declared::DeclaredVariable;
-use super::image::Image;
 use crate::driver::{call, log_failure};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Variable;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cuda_driver_build::image::{self as recorded, Kind};
+use cuda_driver_image::{self as recorded, Kind};
 
 use crate::error::{Error, Result};
 

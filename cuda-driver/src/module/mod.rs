@@ -8,7 +8,6 @@ mod catalog;
 mod code;
 pub(crate) mod declared;
 mod dim;
-mod image;
 mod kernel;
 pub(crate) mod layout;
 
@@ -17,13 +16,14 @@ use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::{fmt, fs};
 
+use cuda_driver_image::Image;
+
 pub use self::attributes::KernelAttributes;
 pub(crate) use self::attributes::Limits;
 use self::catalog::Catalog;
 use self::code::Code;
 use self::declared::Declarations;
 pub use self::dim::Dim;
-use self::image::Image;
 pub use self::kernel::Kernel;
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Context, sys};
@@ -109,7 +109,9 @@ impl Module {
         catalog: Option<Catalog>,
         declared: &'static Declarations,
     ) -> Result<Self> {
-        let code = Image::new(image).and_then(|image| {
+        let image = Image::new(image)
+            .map_err(|error| Error::new(ErrorKind::InvalidImage, error.to_string()));
+        let code = image.and_then(|image| {
             let catalog = catalog.unwrap_or_else(|| Catalog::read(&image));
             // SAFETY: the caller vouches for the image.
             unsafe { Code::load(context, &label, &image, catalog, declared.variables) }

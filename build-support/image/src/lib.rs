@@ -1,0 +1,25 @@
+//! What a kernel image holds, for `cuda-driver`, its macros and `cuda-driver-build`.
+//!
+//! Those crates pin its exact version, and its interface can change in any release.
+
+mod behaviour;
+pub mod built;
+mod error;
+mod loadable;
+mod near;
+mod ptx;
+mod record;
+mod signatures;
+mod spelling;
+pub mod text;
+
+pub use behaviour::{Answer, Behaviour, IndexLimits, PointerUse, RequiredShape};
+pub use built::Built;
+pub use error::{Error, Result};
+pub use loadable::Image;
+pub use near::near_matches;
+pub use ptx::{Ptx, Symbols};
+pub use record::{Format, Record};
+pub use signatures::{
+    Class, Kernel, Kind, Member, Param, Signatures, Space, Struct, Type, Variable,
+};

@@ -1,0 +1,171 @@
+//! Guesses the names of a struct's data members from the preprocessed text.
+//!
+//! The compiler confirms each name, so a wrong guess only costs time, and the search can afford to know little C++.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::preprocessed;
+
+/// Words that stand where a member's name could.
+const KEYWORDS: &str = "bool char const default delete double enum false final float int long noexcept nullptr operator \
+    override private protected public short signed true unsigned void volatile";
+
+#[derive(Default)]
+struct Definition<'a> {
+    members: Vec<&'a str>,
+    /// The words in its bases and its members' declarations, among which are the structs that it holds.
+    mentions: Vec<&'a str>,
+}
+
+/// Every struct, class and union in a text, by its bare name.
+pub(super) struct Definitions<'a> {
+    all: Vec<Definition<'a>>,
+    by_name: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Definitions<'a> {
+    pub(super) fn find(text: &'a str) -> Self {
+        let mut found = Self {
+            all: Vec::new(),
+            by_name: HashMap::new(),
+        };
+        // For each open brace, the definition that it began, if any.
+        let mut open = Vec::<Option<usize>>::new();
+        // The tokens since the last brace or semicolon, and the definition that ended just before them.
+        let (mut statement, mut ended) = (Vec::new(), None);
+        for token in preprocessed::tokens(text) {
+            if !matches!(token, "{" | "}" | ";") {
+                statement.push(token);
+                continue;
+            }
+            let outer = open.last().copied().flatten();
+            // In `typedef struct { ... } Name;` the name comes last.
+            if let Some(ended) = ended.take().filter(|_| token == ";") {
+                found.name(ended, &statement);
+            }
+            match token {
+                "{" => {
+                    let inner = found.begin(&statement);
+                    match (outer, inner) {
+                        (Some(outer), None) => found.add_members(outer, &statement),
+                        // The members of a struct with no name are asked for with those around it.
+                        (Some(outer), Some(_)) if statement.last().is_some_and(is_class_key) => {
+                            open.push(Some(outer));
+                            statement.clear();
+                            continue;
+                        }
+                        _ => {}
+                    }
+                    open.push(inner);
+                }
+                "}" => ended = open.pop().flatten(),
+                _ => outer
+                    .into_iter()
+                    .for_each(|outer| found.add_members(outer, &statement)),
+            }
+            statement.clear();
+        }
+        found
+    }
+
+    /// The names that members may have in any struct that `spelling` mentions, and in the structs inside those.
+    pub(super) fn members_in(&self, spelling: &str) -> BTreeSet<&'a str> {
+        let named = |word: &str| self.by_name.get(word).into_iter().flatten().copied();
+        let mut due: Vec<_> = preprocessed::tokens(spelling).flat_map(named).collect();
+        let (mut seen, mut members) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(index) = due.pop() {
+            if seen.insert(index) {
+                members.extend(&self.all[index].members);
+                due.extend(self.all[index].mentions.iter().flat_map(|word| named(word)));
+            }
+        }
+        members
+    }
+
+    /// Starts a definition, if `head` is that of a struct.
+    fn begin(&mut self, head: &[&'a str]) -> Option<usize> {
+        let outside: Vec<_> = outside_brackets(head).collect();
+        let key = outside.iter().position(is_class_key)?;
+        if outside.contains(&"enum") {
+            return None;
+        }
+        let (index, rest) = (self.all.len(), &outside[key + 1..]);
+        self.all.push(Definition {
+            members: Vec::new(),
+            mentions: rest.to_vec(),
+        });
+        // `struct a::b : c` is named `b`, and `a` does no harm.
+        let is_colon = |at: usize| rest.get(at) == Some(&":");
+        let bases = (0..rest.len())
+            .find(|&at| is_colon(at) && !is_colon(at + 1) && !is_colon(at.wrapping_sub(1)));
+        self.name(index, &rest[..bases.unwrap_or(rest.len())]);
+        Some(index)
+    }
+
+    fn name(&mut self, index: usize, tokens: &[&'a str]) {
+        for name in outside_brackets(tokens).filter(is_identifier) {
+            self.by_name.entry(name).or_default().push(index);
+        }
+    }
+
+    fn add_members(&mut self, index: usize, statement: &[&'a str]) {
+        let is_no_member = |word: &&str| {
+            matches!(
+                *word,
+                "using" | "typedef" | "static" | "friend" | "template"
+            )
+        };
+        if statement.iter().any(is_no_member) {
+            return;
+        }
+        let outside: Vec<_> = outside_brackets(statement).collect();
+        let ends_name =
+            |at: usize| matches!(outside.get(at + 1), None | Some(&("," | "[" | ":" | "=")));
+        let plain = (0..outside.len())
+            .filter(|&at| ends_name(at))
+            .map(|at| outside[at]);
+        // A pointer to a function or an array has its name in brackets.
+        let bracketed = statement.windows(4).filter_map(|window| match window {
+            ["(", "*", name, ")"] => Some(*name),
+            _ => None,
+        });
+        let Definition { members, mentions } = &mut self.all[index];
+        let before = members.len();
+        members.extend(plain.chain(bracketed).filter(is_identifier));
+        if members.len() > before {
+            mentions.extend(statement.iter().copied().filter(is_identifier));
+        }
+    }
+}
+
+fn is_class_key(word: &&str) -> bool {
+    matches!(*word, "struct" | "class" | "union")
+}
+
+fn is_identifier(word: &&str) -> bool {
+    let is_attribute = matches!(*word, "__attribute__" | "__declspec" | "alignas");
+    word.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && !word.ends_with('"')
+        && !is_attribute
+        && !KEYWORDS.split(' ').any(|keyword| keyword == *word)
+}
+
+/// The tokens that are not in parentheses or a template's brackets, less attributes. An opening parenthesis stays.
+fn outside_brackets<'a>(tokens: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    let (mut round, mut angle, mut previous) = (0_usize, 0_usize, "");
+    tokens.iter().copied().filter(move |&token| {
+        let before = std::mem::replace(&mut previous, token);
+        let was_outside = round + angle == 0;
+        match token {
+            "(" => round += 1,
+            ")" => round = round.saturating_sub(1),
+            // In `x = 1 << 2` no bracket opens.
+            "<" if round == 0 && before.starts_with(|c: char| c.is_alphabetic() || c == '_') => {
+                angle += 1
+            }
+            ">" if round == 0 => angle = angle.saturating_sub(1),
+            _ => {}
+        }
+        was_outside && token != "<" && token != "__attribute__" && before != "__attribute__"
+    })
+}

@@ -1,0 +1,296 @@
+//! Learns the true C++ signatures, with no C++ parser.
+//!
+//! PTX cannot tell a pointer from a `size_t`, nor see `const`. So the source is compiled once more,
+//! followed by a *probe*: for each kernel and variable in the PTX, an empty function template is
+//! instantiated on a description of its type (probe.h), and the compiler writes that description
+//! into a mangled name (facts.rs). The structs that it meets on the way are described likewise (structs.rs).
+//!
+//! The probe has to name each item, knowing only its symbol (names.rs), and a guess may not compile.
+//! Each item therefore stands under a file name of its own. Those that the errors mention move on to
+//! their next guess, and one that runs out of guesses keeps only what the PTX tells.
+
+mod facts;
+mod members;
+mod names;
+mod structs;
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use self::facts::Fact;
+use self::structs::{NAME_FILE, Structs};
+use crate::image::{Kernel, Signatures, Symbols, Type};
+use crate::{Result, preprocessed};
+
+/// The start of the file name that each item's lines are given.
+const ITEM_FILE: &str = "cuda-driver-item-";
+/// The start of the name of a variable that holds the address of an instance.
+const ADDRESS: &str = "cuda_driver_address_";
+
+/// Adds C++ names and types to what the PTX tells. `compile` builds the source followed by some text.
+pub(super) fn describe(
+    signatures: Signatures,
+    instances: &[String],
+    preprocessed: &[u8],
+    compile: impl Fn(&str) -> Result<Symbols>,
+) -> Result<Signatures> {
+    let text = String::from_utf8_lossy(preprocessed);
+    let mut probe = Probe::new(signatures, instances, &text);
+    let mut is_done = probe.items.iter().all(|item| item.guesses.is_empty());
+    while !is_done {
+        match compile(&probe.text()) {
+            Ok(symbols) => is_done = probe.learn(&symbols),
+            Err(error) if probe.drop_guesses_named_in(&error.to_string()) => {}
+            Err(error) => {
+                return Err(error.context("it compiles, but reading its signatures failed"));
+            }
+        }
+    }
+    Ok(Signatures {
+        structs: probe.structs.finish(),
+        ..probe.signatures
+    })
+}
+
+struct Probe<'a> {
+    signatures: Signatures,
+    instances: &'a [String],
+    /// The kernels, then the variables, then the instances.
+    items: Vec<Item>,
+    structs: Structs<'a>,
+}
+
+struct Item {
+    /// The expressions for it that are still to be tried.
+    guesses: VecDeque<String>,
+    /// Whether the first of those has been found right.
+    is_settled: bool,
+}
+
+impl<'a> Probe<'a> {
+    fn new(mut signatures: Signatures, instances: &'a [String], preprocessed: &'a str) -> Self {
+        let Signatures {
+            kernels, variables, ..
+        } = &mut signatures;
+        let symbols = kernels
+            .iter()
+            .map(|it| &it.symbol)
+            .chain(variables.iter().map(|it| &it.symbol));
+        let symbols: Vec<String> = symbols.cloned().collect();
+        let scopes = preprocessed::c_scopes(preprocessed, symbols.iter().map(String::as_str));
+        // A variable at the top level is not mangled either.
+        let unmangled = |prefix: &str, symbol: &str| -> VecDeque<_> {
+            let top_level = (scopes[symbol].is_empty() && !symbol.starts_with("__")).then_some("");
+            let scopes = scopes[symbol].iter().map(String::as_str).chain(top_level);
+            scopes
+                .map(|scope| format!("{prefix}::{scope}{symbol}"))
+                .collect()
+        };
+        let mut uses = HashMap::<String, usize>::new();
+        for kernel in kernels.iter_mut() {
+            kernel.name = names::name(&kernel.symbol).unwrap_or_else(|| kernel.symbol.clone());
+            *uses.entry(kernel.name.clone()).or_default() += 1;
+        }
+        let mut guesses = Vec::new();
+        for kernel @ Kernel { symbol, name, .. } in kernels.iter() {
+            guesses.push(if name == symbol {
+                unmangled("&", symbol)
+            } else {
+                names::addresses(kernel, uses[name] > 1).into()
+            });
+        }
+        // Guessing from the types in the symbols usually saves a second run of the compiler.
+        let mut structs = Structs::new(preprocessed);
+        let last_resorts = guesses
+            .iter()
+            .filter_map(|it| it.back())
+            .map(String::as_str);
+        structs.guess(&Vec::from_iter(last_resorts).join(" "));
+        for variable in variables {
+            guesses.push(match names::name(&variable.symbol) {
+                // A function's `static`, which nothing outside it can name.
+                _ if variable.symbol.starts_with("_ZZ") || variable.symbol.contains('$') => {
+                    VecDeque::new()
+                }
+                Some(name) => {
+                    variable.name = name;
+                    [format!("::{}", variable.name)].into()
+                }
+                None => unmangled("", &variable.symbol),
+            });
+        }
+        guesses.extend(instances.iter().map(|name| [format!("&{name}")].into()));
+        let items = guesses.into_iter().map(|guesses| Item {
+            guesses,
+            is_settled: false,
+        });
+        Self {
+            signatures,
+            instances,
+            items: items.collect(),
+            structs,
+        }
+    }
+
+    fn text(&self) -> String {
+        let kernels = self.signatures.kernels.len();
+        let named = kernels + self.signatures.variables.len();
+        // An instance's name may hold the user's macros, so it comes before they are taken back.
+        let mut spelt_by_user = String::new();
+        let mut ours = format!(
+            "#line 1 \"cuda-driver-probe.h\"\n{}{}",
+            include_str!("probe.h"),
+            self.structs.text()
+        );
+        for (item, Item { guesses, .. }) in self.items.iter().enumerate() {
+            let Some(guess) = guesses.front() else {
+                continue;
+            };
+            let place = format!("#line 1 \"{ITEM_FILE}{item}\"\n");
+            let description = if item < kernels {
+                format!("kernel<{item}, decltype({guess})>")
+            } else if item < named {
+                format!("variable<{item}, decltype(({guess}))>")
+            } else {
+                // The PTX then names the symbol that the user's spelling stands for.
+                spelt_by_user += &format!(
+                    "{place}using cuda_driver_type_{item} = decltype({guess});\n\
+                     __device__ void* {ADDRESS}{item} = (void*){guess};\n"
+                );
+                format!("kernel<{item}, cuda_driver_type_{item}>")
+            };
+            ours += &format!(
+                "{place}__global__ void cuda_driver_item_{item}() {{ cuda_driver_probe::{description}::run(); }}\n"
+            );
+        }
+        spelt_by_user + &undefine_words(&ours) + &ours
+    }
+
+    /// Moves on from each guess that the compiler's messages blame. False if they blame none.
+    fn drop_guesses_named_in(&mut self, messages: &str) -> bool {
+        // An error also mentions the lines that led to it, which are only blamed if it is on none of ours.
+        let errors =
+            Vec::from_iter(messages.lines().filter(|line| line.contains("error"))).join("\n");
+        [&errors, messages].into_iter().any(|messages| {
+            let blamed = |file| -> BTreeSet<usize> {
+                let numbers = messages.split(file).skip(1);
+                numbers
+                    .filter_map(|rest| {
+                        rest.split(|c: char| !c.is_ascii_digit())
+                            .next()?
+                            .parse()
+                            .ok()
+                    })
+                    .collect()
+            };
+            blamed(NAME_FILE)
+                .into_iter()
+                .filter(|&name| self.structs.drop_name(name))
+                .count()
+                > 0
+                || (blamed(ITEM_FILE).into_iter())
+                    .filter_map(|item| self.items.get_mut(item)?.guesses.pop_front())
+                    .count()
+                    > 0
+        })
+    }
+
+    /// Settles each item whose answer agrees with the PTX, and moves the others on. True if nothing is left to ask.
+    fn learn(&mut self, symbols: &Symbols) -> bool {
+        let mut about_structs = Vec::new();
+        let mut answers = Vec::new();
+        for fact in symbols
+            .functions
+            .iter()
+            .filter_map(|symbol| facts::read(symbol))
+        {
+            match fact {
+                Fact::Item(item, types) => answers.push((item, types)),
+                other => about_structs.push(other),
+            }
+        }
+        let instances = self.instances_in(symbols);
+        // Instances come last, since the user's own spelling is the surest.
+        answers.sort_by_key(|(item, _)| *item);
+        for (item, types) in answers {
+            if self
+                .accept(item, types, instances.get(&item).copied())
+                .is_some()
+            {
+                self.items[item].is_settled = true;
+            }
+        }
+        let mut is_done = true;
+        for item in self.items.iter_mut().filter(|item| !item.is_settled) {
+            item.guesses.pop_front();
+            is_done &= item.guesses.is_empty();
+        }
+        self.structs.learn(about_structs);
+        !self.structs.guess_more() && is_done
+    }
+
+    /// The kernel that each instance's item turned out to be.
+    fn instances_in(&self, symbols: &Symbols) -> HashMap<usize, usize> {
+        if self.instances.is_empty() {
+            return HashMap::new();
+        }
+        // nvcc puts a hash in the symbols of `static` kernels, which the probe can change.
+        let identity = |symbol: &String| names::signature(symbol).unwrap_or_else(|| symbol.clone());
+        let kernels: HashMap<_, _> = self
+            .signatures
+            .kernels
+            .iter()
+            .map(|it| identity(&it.symbol))
+            .zip(0..)
+            .collect();
+        let instance = |(variable, symbol): &(String, String)| {
+            Some((
+                variable.strip_prefix(ADDRESS)?.parse().ok()?,
+                *kernels.get(&identity(symbol))?,
+            ))
+        };
+        symbols.addresses.iter().filter_map(instance).collect()
+    }
+
+    fn accept(
+        &mut self,
+        item: usize,
+        mut types: Vec<Type>,
+        instance_of: Option<usize>,
+    ) -> Option<()> {
+        let Signatures {
+            kernels, variables, ..
+        } = &mut self.signatures;
+        let guess = self.items.get(item)?.guesses.front()?;
+        let (kernel, alias) = match item.checked_sub(kernels.len()) {
+            None => (&mut kernels[item], guess.strip_prefix("&::")),
+            Some(index) if index < variables.len() => {
+                let variable = &mut variables[index];
+                variable.ty = Some(types.pop().filter(|ty| ty.size == variable.size)?);
+                return Some(());
+            }
+            Some(_) => (&mut kernels[instance_of?], guess.strip_prefix('&')),
+        };
+        let sizes = kernel.params.iter().map(|param| param.size);
+        sizes.eq(types.iter().map(|ty| ty.size)).then_some(())?;
+        for (param, ty) in kernel.params.iter_mut().zip(types) {
+            param.ty = Some(ty);
+        }
+        let is_new =
+            |alias: &&str| kernel.name != *alias && !kernel.aliases.iter().any(|it| it == alias);
+        let alias = alias.filter(is_new).map(str::to_owned);
+        kernel.aliases.extend(alias);
+        Some(())
+    }
+}
+
+/// Takes back any macro of the user's, such as `N`, that would change the meaning of `text`.
+fn undefine_words(text: &str) -> String {
+    let is_users = |word: &&str| {
+        word.starts_with(|c: char| c.is_ascii_alphabetic()) && !word.starts_with("cuda_driver_")
+    };
+    let words: BTreeSet<_> = preprocessed::tokens(text).filter(is_users).collect();
+    words
+        .iter()
+        .flat_map(|word| ["#undef ", word, "\n"])
+        .collect()
+}

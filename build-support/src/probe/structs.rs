@@ -1,0 +1,182 @@
+//! Asks the compiler for the members of structs, and decides whether it has told all of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::facts::{Fact, Sort};
+use super::members::Definitions;
+use crate::image::{Kind, Member, Struct, Type};
+
+/// The start of the file name that each name's lines are given.
+pub(super) const NAME_FILE: &str = "cuda-driver-member-";
+
+/// How many names are tried. A struct whose members are not among them is reported as hidden.
+const MAX_NAMES: usize = 4096;
+
+pub(super) struct Structs<'a> {
+    definitions: Definitions<'a>,
+    /// The names that members may have, by number. One that does not compile is taken out.
+    names: Vec<Option<&'a str>>,
+    guessed: BTreeSet<&'a str>,
+    /// By the struct's name.
+    answers: BTreeMap<String, Answers>,
+}
+
+struct Answers {
+    ty: Type,
+    sort: Sort,
+    has_bit_field: bool,
+    /// By offset and name.
+    members: BTreeMap<(u64, usize), Member>,
+}
+
+impl<'a> Structs<'a> {
+    pub(super) fn new(preprocessed: &'a str) -> Self {
+        Self {
+            definitions: Definitions::find(preprocessed),
+            names: Vec::new(),
+            guessed: BTreeSet::new(),
+            answers: BTreeMap::new(),
+        }
+    }
+
+    /// Adds the names that members may have in the structs that `spelling` mentions.
+    pub(super) fn guess(&mut self, spelling: &str) {
+        for name in self.definitions.members_in(spelling) {
+            if self.names.len() < MAX_NAMES && self.guessed.insert(name) {
+                self.names.push(Some(name));
+            }
+        }
+    }
+
+    /// Guesses for each struct that has been met, and tells whether that gave any new name.
+    pub(super) fn guess_more(&mut self) -> bool {
+        let before = self.names.len();
+        for name in Vec::from_iter(self.answers.keys().cloned()) {
+            self.guess(&name);
+        }
+        self.names.len() > before
+    }
+
+    /// False if there is no such name any more.
+    pub(super) fn drop_name(&mut self, number: usize) -> bool {
+        self.names.get_mut(number).and_then(Option::take).is_some()
+    }
+
+    /// The part of the probe that tries each name on a struct.
+    pub(super) fn text(&self) -> String {
+        let (mut overloads, mut calls) = (String::new(), String::new());
+        for (number, name) in self.names.iter().enumerate() {
+            let Some(name) = name else { continue };
+            let head = "template <class cuda_driver_t, bool cuda_driver_follow> __device__";
+            let (function, value) = (
+                format!("cuda_driver_name_{number}"),
+                format!("((cuda_driver_t*)0)->{name}"),
+            );
+            let address = format!("decltype(&cuda_driver_t::{name})");
+            overloads += &format!(
+                "#line 1 \"{NAME_FILE}{number}\"\n\
+                 {head} typename if_member<{address}>::type {function}(addressable, decltype({value})* = 0) {{\
+                   member<cuda_driver_t, cuda_driver_follow, {number}, __builtin_offsetof(cuda_driver_t, {name}), decltype({value})>(); }}\n\
+                 {head} typename if_static<{address}>::type {function}(addressable) {{}}\n\
+                 {head} typename if_constant<decltype({value}), cuda_driver_t::{name}>::type {function}(constant) {{}}\n\
+                 {head} typename if_value<decltype({value})>::type {function}(value) {{\
+                   fact<BIT_FIELD, 0, 0, list<typename describe<cuda_driver_t>::type> >(); }}\n\
+                 {head} void {function}(any) {{}}\n"
+            );
+            calls += &format!("{function}<T, Follow>(addressable());\n");
+        }
+        format!(
+            "namespace cuda_driver_probe {{\n{overloads}#line 1 \"cuda-driver-members\"\n\
+             template <class T, bool Follow> __device__ void members() {{\n{calls}}}\n}}\n"
+        )
+    }
+
+    /// Takes the answers of one run of the compiler.
+    pub(super) fn learn(&mut self, facts: Vec<Fact>) {
+        let (structs, members): (Vec<_>, _) = facts
+            .into_iter()
+            .partition(|it| matches!(it, Fact::Struct(..)));
+        for fact in structs.into_iter().chain(members) {
+            match fact {
+                // `__half` is a struct too.
+                Fact::Struct(ty, sort) if ty.kind == Kind::Struct => {
+                    self.answers.entry(ty.spelling.clone()).or_insert(Answers {
+                        ty,
+                        sort,
+                        has_bit_field: false,
+                        members: BTreeMap::new(),
+                    });
+                }
+                Fact::Member {
+                    of,
+                    name,
+                    offset,
+                    ty,
+                } => {
+                    let text = self.names.get(name).copied().flatten().unwrap_or_default();
+                    if let Some(of) = self.answers.get_mut(&of.spelling) {
+                        of.members.insert(
+                            (offset, name),
+                            Member {
+                                name: text.into(),
+                                offset,
+                                ty,
+                            },
+                        );
+                    }
+                }
+                Fact::BitField { of } => self
+                    .answers
+                    .get_mut(&of.spelling)
+                    .into_iter()
+                    .for_each(|it| it.has_bit_field = true),
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn finish(self) -> Vec<Struct> {
+        let finish = |(name, answers): (String, Answers)| {
+            let hidden = answers.why_hidden().map(str::to_owned);
+            let members = answers
+                .members
+                .into_values()
+                .filter(|_| hidden.is_none())
+                .collect();
+            Struct {
+                name,
+                members,
+                hidden,
+            }
+        };
+        self.answers.into_iter().map(finish).collect()
+    }
+}
+
+impl Answers {
+    fn why_hidden(&self) -> Option<&'static str> {
+        const UNLISTED: &str = "has members that are private, or that C++ cannot list";
+        match self.sort {
+            Sort::Union => return Some("is a union"),
+            _ if self.has_bit_field => return Some("has a bit-field or a reference"),
+            Sort::Opaque => return Some(UNLISTED),
+            Sort::Empty => return None,
+            Sort::Standard | Sort::Aggregate => {}
+        }
+        let mut end = 0;
+        for Member { offset, ty, .. } in self.members.values() {
+            // `alignas` on a member can pad up to the struct's alignment. A base's private members look the same.
+            let most_padding = if self.sort == Sort::Standard {
+                self.ty.align
+            } else {
+                ty.align
+            };
+            match offset.checked_sub(end) {
+                None => return Some("has a union"),
+                Some(gap) if gap >= most_padding.max(1) => return Some(UNLISTED),
+                Some(_) => end = offset + ty.size,
+            }
+        }
+        (end == 0 || self.ty.size.saturating_sub(end) >= self.ty.align).then_some(UNLISTED)
+    }
+}
