@@ -20,7 +20,7 @@ crate::tests! {
     standard_headers_may_be_included: clang nvcc,
     clang_builds_ptx_for_the_oldest_architecture: clang,
     clang_says_when_the_toolkit_is_needed: clang,
-    elementary_functions_agree_with_the_c_library: clang,
+    maths_functions_agree_with_the_c_library: clang,
 }
 
 fn paths_are_text_whatever_they_hold(compiler: &Compiler) {
@@ -290,19 +290,27 @@ fn clang_says_when_the_toolkit_is_needed(compiler: &Compiler) {
     project.refuse(&["source", "k.cu", source], &["elsewhere", "not defined"]);
 }
 
-fn elementary_functions_agree_with_the_c_library(compiler: &Compiler) {
+fn maths_functions_agree_with_the_c_library(compiler: &Compiler) {
     let project = Project::new(compiler);
     project.write("maths.cpp", include_str!("../sources/maths.cpp"));
     project.write("maths.h", include_str!("../../src/compile/prelude/maths.h"));
-    let mut clang = Command::new(compiler.program.as_ref().unwrap());
-    clang.current_dir(&project.root).args([
-        "--driver-mode=g++",
-        "-std=c++17",
-        "-O1",
-        "maths.cpp",
-        "-o",
-        "maths",
-    ]);
-    succeeded(clang.output().unwrap());
-    succeeded(Command::new(project.root.join("maths")).output().unwrap());
+    // On the GPU clang fuses `a * b + c` unless it is told not to, so both ways must be right.
+    #[cfg(target_arch = "x86_64")]
+    let fused: &[&str] = if is_x86_feature_detected!("fma") {
+        &["-ffp-contract=fast", "-mfma"]
+    } else {
+        &["-ffp-contract=fast"]
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let fused: &[&str] = &["-ffp-contract=fast"];
+    for flags in [&["-ffp-contract=off"], fused] {
+        let mut clang = Command::new(compiler.program.as_ref().unwrap());
+        clang
+            .current_dir(&project.root)
+            .args(["--driver-mode=g++", "-std=c++17", "-O2"])
+            .args(flags)
+            .args(["maths.cpp", "-o", "maths"]);
+        succeeded(clang.output().unwrap());
+        succeeded(Command::new(project.root.join("maths")).output().unwrap());
+    }
 }
