@@ -2,11 +2,16 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, LitInt, parenthesized};
+use syn::{
+    Data, DeriveInput, Field, GenericArgument, Ident, LitInt, Member, PathArguments, Type, TypePtr,
+    parenthesized,
+};
 
 use crate::errors::bail;
-use crate::syntax::local;
+use crate::parse::pointer;
+use crate::syntax::{bare, element_layout, imports, local, spelling, value_layout};
 
 pub(crate) fn param(input: &DeriveInput) -> syn::Result<TokenStream> {
     let name = &input.ident;
@@ -25,32 +30,78 @@ pub(crate) fn param(input: &DeriveInput) -> syn::Result<TokenStream> {
     let align = alignment(input)?;
 
     let record = local("record");
-    let layouts = data.fields.iter().map(|field| {
-        let ty = &field.ty;
-        quote_spanned!(ty.span()=> ::cuda_driver::__private::Layout::of::<#ty, _>())
-    });
-    let puts = data.fields.iter().zip(data.fields.members());
-    let puts = puts.map(|(field, member)| {
+    let members = || data.fields.iter().zip(data.fields.members());
+    let fields = members()
+        .map(|(field, member)| named(name, field, &member))
+        .collect::<syn::Result<Vec<_>>>()?;
+    let puts = members().map(|(Field { ty, .. }, member)| {
         let value = quote!(&self.#member);
-        quote_spanned!(field.ty.span()=> #record.put(#value);)
+        quote_spanned!(ty.span()=> #record.put(#value, __cuda::Probe::<#ty>::ROUTE);)
     });
     let (generics, arguments, bounds) = input.generics.split_for_impl();
+    let imports = imports();
     Ok(quote! {
-        // SAFETY: the layout and the encoding go through the same fields in the same order.
-        #[automatically_derived]
-        unsafe impl #generics ::cuda_driver::Param for #name #arguments #bounds {
-            const LAYOUT: ::cuda_driver::__private::Layout =
-                ::cuda_driver::__private::Layout::record(&[#(#layouts),*], #align);
+        const _: () = {
+            #imports
 
-            #[inline]
-            fn encode<'__cuda>(
-                &'__cuda self,
-                #record: &mut ::cuda_driver::__private::Record<'_, '__cuda>,
-            ) {
-                #(#puts)*
+            // SAFETY: the layout and the encoding go through the same fields in the same order.
+            #[automatically_derived]
+            unsafe impl #generics ::cuda_driver::Param for #name #arguments #bounds {
+                const LAYOUT: __cuda::Layout = __cuda::Layout::record(&const { [#(#fields),*] }, #align);
+
+                #[inline]
+                fn encode<'__cuda>(&'__cuda self, #record: &mut __cuda::Record<'_, '__cuda>) {
+                    #(#puts)*
+                }
             }
-        }
+        };
     })
+}
+
+/// The `Named` of a field.
+fn named(owner: &Ident, field: &Field, member: &Member) -> syn::Result<TokenStream> {
+    let name = match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(index) => format!("{owner}.{}", index.index),
+    };
+    let (layout, attributes) = (
+        value_layout(&field.ty),
+        pointer::take(&mut field.attrs.clone())?,
+    );
+    let element = element(&field.ty).map(|layout| quote!(.pointing_at(&const { #layout })));
+    Ok(quote!(#layout.named(#name) #element #attributes))
+}
+
+/// The layout of what a field points at, where its type shows that.
+fn element(ty: &Type) -> Option<TokenStream> {
+    let (name, arguments) = match bare(ty) {
+        Type::Array(array) => return element(&array.elem),
+        Type::Reference(reference) => return element(&reference.elem),
+        // Its fields are not described, since it may be the struct itself.
+        Type::Ptr(TypePtr { elem, .. }) if !spelling(elem).ends_with("c_void") => {
+            return Some(
+                quote!(__cuda::Layout::element::<#elem>(__cuda::Probe::<#elem>::SCALAR_LAYOUT)),
+            );
+        }
+        Type::Path(path) => path
+            .path
+            .segments
+            .last()
+            .map(|last| (last.ident.to_string(), &last.arguments))?,
+        _ => return None,
+    };
+    let PathArguments::AngleBracketed(arguments) = arguments else {
+        return None;
+    };
+    let inner = arguments.args.iter().find_map(|argument| match argument {
+        GenericArgument::Type(inner) => Some(inner),
+        _ => None,
+    })?;
+    match name.as_str() {
+        "Option" | "Box" | "Arc" => element(inner),
+        "View" | "ViewMut" | "DeviceBuffer" => Some(element_layout(inner)),
+        _ => None,
+    }
 }
 
 /// The alignment that `#[repr(C, align(...))]` asks for.

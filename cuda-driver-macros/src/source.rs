@@ -15,22 +15,29 @@ pub(crate) struct Image {
     /// The path of the signature file, if a build script made the image.
     pub(crate) record: Option<String>,
     pub(crate) signatures: Signatures,
+    /// Whether a kernel with no C++ types is one that the compiler could not name. Signature format 1 lost others too.
+    pub(crate) expects_types: bool,
 }
 
 impl Image {
     pub(crate) fn read(source: &Source) -> syn::Result<Self> {
         let (Source::File(name) | Source::Ptx(name)) = source;
         let failed = |error| syn::Error::new(name.span(), error);
-        let (path, record, signatures) = match source {
+        let (path, record, signatures, expects_types) = match source {
             Source::File(_) => {
                 let built = Built::find(&name.value()).map_err(failed)?;
-                (built.image, Some(built.record), built.signatures)
+                (
+                    built.image,
+                    Some(built.record),
+                    built.signatures,
+                    built.version > 1,
+                )
             }
             Source::Ptx(_) => {
                 let root = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default();
                 let path = PathBuf::from(root).join(name.value());
                 let signatures = Ptx::read(&path).map_err(failed)?.signatures;
-                (path, None, signatures)
+                (path, None, signatures, false)
             }
         };
         Ok(Self {
@@ -38,6 +45,7 @@ impl Image {
             path: includable(&path, name)?,
             record: record.map(|record| includable(&record, name)).transpose()?,
             signatures,
+            expects_types,
         })
     }
 }

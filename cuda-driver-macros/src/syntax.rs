@@ -1,8 +1,9 @@
 //! A `#[kernels]` block, parsed.
 
 use proc_macro2::{Span, TokenStream};
-use quote::ToTokens;
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
+use syn::spanned::Spanned;
 use syn::{Attribute, Ident, LitStr, Type, Visibility};
 
 pub(crate) struct Block {
@@ -64,7 +65,51 @@ pub(crate) struct Param {
     pub(crate) passing: Passing,
     /// The buffers of `#[len]`. If there are any, the launcher fills this parameter in.
     pub(crate) len_of: Vec<Operand>,
-    pub(crate) read_only: bool,
+    pub(crate) pointer: PointerAttributes,
+    /// `#[unchecked_fields]`.
+    pub(crate) is_unchecked: bool,
+}
+
+impl Param {
+    /// Its `Named`.
+    pub(crate) fn named(&self) -> TokenStream {
+        let Self {
+            name,
+            ty,
+            passing,
+            pointer,
+            ..
+        } = self;
+        let layout = match passing {
+            Passing::Value if Scalar::of(ty).is_some() => {
+                quote!(<#ty as __cuda::Primitive>::LAYOUT)
+            }
+            Passing::Value => value_layout(ty),
+            Passing::Slice { mutable, .. } | Passing::Pointer { mutable, .. } => {
+                quote!(__cuda::Layout::pointer(0, #mutable))
+            }
+        };
+        let name = name.unraw().to_string();
+        quote!(#layout.named(#name) #pointer)
+    }
+}
+
+/// `#[read_only]` and `#[aligned(n)]`, on a parameter or a field.
+pub(crate) struct PointerAttributes {
+    pub(crate) read_only: Option<Attribute>,
+    pub(crate) aligned: Option<(Attribute, usize)>,
+}
+
+impl ToTokens for PointerAttributes {
+    /// The calls that add them to a `Named`.
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(self.read_only.as_ref().map(|_| quote!(.read_only())));
+        tokens.extend(
+            self.aligned
+                .as_ref()
+                .map(|(_, bytes)| quote!(.aligned(#bytes))),
+        );
+    }
 }
 
 pub(crate) enum Passing {
@@ -92,6 +137,9 @@ pub(crate) struct Launch {
     pub(crate) shared_bytes: Option<Expression>,
     pub(crate) cooperative: bool,
     pub(crate) programmatic: bool,
+    pub(crate) wide_index: bool,
+    /// The attribute, for errors.
+    pub(crate) tokens: TokenStream,
 }
 
 impl Launch {
@@ -128,6 +176,8 @@ pub(crate) struct Variable {
     pub(crate) mutable: bool,
     /// Whether launches count as writing it, which `check` corrects if it has an image.
     pub(crate) written: bool,
+    /// `#[unchecked_fields]`.
+    pub(crate) is_unchecked: bool,
 }
 
 impl Variable {
@@ -141,6 +191,24 @@ impl Variable {
         accessor.set_span(name.span());
         accessor
     }
+}
+
+/// The `Layout` of a type that is passed by value. `__cuda` and the traits behind its `Probe` must be in scope.
+pub(crate) fn value_layout(ty: &Type) -> TokenStream {
+    quote_spanned!(ty.span()=> __cuda::Layout::of::<#ty, _>(__cuda::Probe::<#ty>::ROUTE, __cuda::Probe::<#ty>::DESCRIBED))
+}
+
+/// The same for a type in device memory.
+pub(crate) fn element_layout(ty: &Type) -> TokenStream {
+    quote!(__cuda::Layout::element::<#ty>(__cuda::Probe::<#ty>::DESCRIBED))
+}
+
+/// What the code of [`value_layout`] needs.
+pub(crate) fn imports() -> TokenStream {
+    quote!(
+        #[allow(unused_imports)]
+        use ::cuda_driver::__private::{self as __cuda, AnyRoute as _, Opaque as _};
+    )
 }
 
 /// A local of the generated code, which no parameter's name can clash with.

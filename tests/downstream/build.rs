@@ -10,7 +10,7 @@ use cuda_driver_build::{Kernels, Result};
 
 const PORTABLE: &str = "kernels/portable.cu";
 const TOOLKIT: &str = "kernels/toolkit.cu";
-const INSTANCES: [&str; 2] = ["ops::scale<float>", "ops::scale<long long>"];
+const INSTANCES: [&str; 3] = ["ops::scale<float>", "ops::scale<long long>", "map<sine>"];
 
 fn main() -> Result<()> {
     println!("cargo::rustc-check-cfg=cfg(nvcc, only_nvcc)");

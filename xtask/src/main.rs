@@ -95,7 +95,7 @@ fn root() -> &'static Path {
 }
 
 /// The options that have cargo pick the published packages.
-fn published() -> [String; 4] {
+fn published() -> [String; PUBLISHED.len()] {
     PUBLISHED.map(|name| format!("--package={name}"))
 }
 

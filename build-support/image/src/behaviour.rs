@@ -1,5 +1,7 @@
 //! What a kernel does, as far as its PTX shows.
 
+use std::collections::BTreeMap;
+
 /// Whether a kernel does something. Only `Yes` and `No` are certain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Answer {
@@ -108,5 +110,48 @@ impl Behaviour {
             |it: &&PointerUse| it.param == param && it.offset.is_none_or(|at| at == offset);
         let answers = self.pointers.iter().filter(covers).map(|it| it.stores);
         answers.max().unwrap_or_default()
+    }
+
+    /// What holds of a kernel that has one of the two behaviours.
+    #[must_use]
+    pub fn either(self, other: Self) -> Self {
+        let either = |a: Answer, b: Answer| if a == b { a } else { Answer::Unknown };
+        let both = |a: [Answer; 2], b: [Answer; 2]| [either(a[0], b[0]), either(a[1], b[1])];
+        let pointers = self.pointers.iter().chain(
+            other
+                .pointers
+                .iter()
+                .filter(|it| !self.pointers.contains(it)),
+        );
+        let pointer =
+            |it: &PointerUse| match self.pointers.contains(it) && other.pointers.contains(it) {
+                true => *it,
+                false => PointerUse {
+                    stores: it.stores.min(Answer::Unknown),
+                    align: 1,
+                    ..*it
+                },
+            };
+        let mut variables = BTreeMap::<_, Answer>::new();
+        for (symbol, writes) in self.variables.iter().chain(&other.variables) {
+            let known = variables.entry(symbol.clone()).or_default();
+            *known = (*known).max(*writes);
+        }
+        Self {
+            architecture: self.architecture,
+            shape: if self.shape == other.shape {
+                self.shape
+            } else {
+                RequiredShape::default()
+            },
+            pointers: pointers.map(pointer).collect(),
+            variables: variables.into_iter().collect(),
+            follows_pointers: self.follows_pointers || other.follows_pointers,
+            waits: either(self.waits, other.waits),
+            dynamic_shared: either(self.dynamic_shared, other.dynamic_shared),
+            reads_thread_index: both(self.reads_thread_index, other.reads_thread_index),
+            reads_block_index: both(self.reads_block_index, other.reads_block_index),
+            index_limits: self.index_limits.min(other.index_limits),
+        }
     }
 }

@@ -89,6 +89,22 @@ pub struct Kernel {
     pub behaviours: Vec<Behaviour>,
 }
 
+impl Kernel {
+    /// What the code does that the driver made from the PTX for `architecture`.
+    pub fn behaviour_on(&self, architecture: u32) -> Option<Behaviour> {
+        let any_matches = self
+            .behaviours
+            .iter()
+            .any(|it| it.architecture == architecture);
+        // The driver does not tell `sm_90` from `sm_90a`.
+        let candidates = self
+            .behaviours
+            .iter()
+            .filter(|it| !any_matches || it.architecture == architecture);
+        candidates.cloned().reduce(Behaviour::either)
+    }
+}
+
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let params: Vec<_> = self.params.iter().map(Param::to_string).collect();
@@ -151,6 +167,21 @@ pub struct Type {
     pub is_const: bool,
     /// What sort of type it is.
     pub kind: Kind,
+}
+
+impl Type {
+    /// The type inside all array brackets.
+    pub fn innermost(&self) -> &Self {
+        match &self.kind {
+            Kind::Array(element) => element.innermost(),
+            _ => self,
+        }
+    }
+
+    /// Whether it is `const`, or an array of something that is.
+    pub fn is_const(&self) -> bool {
+        self.is_const || self.innermost().is_const
+    }
 }
 
 /// The sorts of C++ type.

@@ -293,7 +293,7 @@ fn clang_says_when_the_toolkit_is_needed(compiler: &Compiler) {
 fn maths_functions_agree_with_the_c_library(compiler: &Compiler) {
     let project = Project::new(compiler);
     project.write("maths.cpp", include_str!("../sources/maths.cpp"));
-    project.write("maths.h", include_str!("../../src/compile/prelude/maths.h"));
+    project.write("maths.h", include_str!("../../src/prelude/maths.h"));
     // On the GPU clang fuses `a * b + c` unless it is told not to, so both ways must be right.
     #[cfg(target_arch = "x86_64")]
     let fused: &[&str] = if is_x86_feature_detected!("fma") {

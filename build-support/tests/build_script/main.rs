@@ -3,6 +3,7 @@
 //! A test that needs a compiler is ignored where that compiler is missing, unless
 //! `CUDA_DRIVER_REQUIRE_COMPILERS` is set, which makes it fail. The others use a stand-in for nvcc.
 
+mod behaviour;
 mod compiling;
 mod prebuilt;
 mod project;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
     }
     let required = env::var_os("CUDA_DRIVER_REQUIRE_COMPILERS").is_some();
     let modules = [
+        behaviour::TESTS,
         compiling::TESTS,
         prebuilt::TESTS,
         rebuilding::TESTS,

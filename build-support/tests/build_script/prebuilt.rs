@@ -2,10 +2,13 @@
 
 use std::{fs, path::Path};
 
+use cuda_driver_build::image::Answer;
+
 use crate::project::{Compiler, KERNEL, Project};
 
 crate::tests! {
     prebuilt_output_of_format_version_1_needs_no_compiler: fake,
+    prebuilt_output_of_format_version_2_needs_no_compiler: fake,
     line_endings_do_not_make_prebuilt_output_stale: fake,
     stale_prebuilt_output_is_an_error: fake,
     prebuilt_output_can_be_ignored_or_overridden: fake,
@@ -13,7 +16,7 @@ crate::tests! {
     prebuilt_output_follows_the_project_to_another_machine: clang nvcc,
 }
 
-/// The calls that wrote the fixture. Never rewrite it: it stands for what users have committed.
+/// The calls that wrote the fixtures. Never rewrite them: they stand for what users have committed.
 const SCRIPT: [&str; 14] = [
     "file",
     "kernels/blas.cu",
@@ -33,11 +36,21 @@ const SCRIPT: [&str; 14] = [
 
 /// A copy of the fixture, with each file edited, on a machine with no compiler.
 fn checkout(compiler: &Compiler, edit: impl Fn(&Path, String) -> String) -> Project {
+    checkout_of("version-1", compiler, edit)
+}
+
+fn checkout_of(
+    version: &str,
+    compiler: &Compiler,
+    edit: impl Fn(&Path, String) -> String,
+) -> Project {
     let mut project = Project::new(compiler);
     project
         .env("CUDA_DRIVER_COMPILER", "none")
         .env("DOCS_RS", "1");
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/version-1");
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures")
+        .join(version);
     for folder in ["kernels", "prebuilt"] {
         for entry in fs::read_dir(fixture.join(folder)).unwrap() {
             let path = entry.unwrap().path();
@@ -57,6 +70,27 @@ fn prebuilt_output_of_format_version_1_needs_no_compiler(compiler: &Compiler) {
     assert_eq!(describe("scale<real>"), "scale<float>(float*, Range)");
     assert_eq!(signatures.variable_named("bias").unwrap().size, 16);
     assert!(project.ptx("kernels/blas.cu").contains(".entry saxpy"));
+    // What the kernels do is read from the PTX, since this format does not record it.
+    assert_eq!(
+        signatures.kernels_named("saxpy")[0].behaviours[0].stores(3, 0),
+        Answer::Yes
+    );
+}
+
+fn prebuilt_output_of_format_version_2_needs_no_compiler(compiler: &Compiler) {
+    let project = checkout_of("version-2", compiler, |_, text| text);
+    project.build(&SCRIPT);
+    let signatures = project.find("kernels/blas.cu").unwrap().signatures;
+    let saxpy = &signatures.kernels_named("saxpy")[0].behaviours[0];
+    assert_eq!(
+        [saxpy.stores(2, 0), saxpy.stores(3, 0)],
+        [Answer::No, Answer::Yes]
+    );
+    assert_eq!(
+        signatures.kernels_named("scale<real>")[0].behaviours[0].variables,
+        [("bias".into(), Answer::No)]
+    );
+    assert_eq!(signatures.structs[0].members[1].offset, 4);
 }
 
 fn line_endings_do_not_make_prebuilt_output_stale(compiler: &Compiler) {

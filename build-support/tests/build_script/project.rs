@@ -223,7 +223,7 @@ impl Project {
     }
 
     /// What the macro would find.
-    pub fn find(&self, file: &str) -> cuda_driver_build::Result<Built> {
+    pub fn find(&self, file: &str) -> cuda_driver_build::image::Result<Built> {
         Built::find_in(&self.out_dir, &self.root, file)
     }
 

@@ -6,6 +6,8 @@ use crate::project::{Compiler, Project, directives};
 
 crate::tests! {
     true_signatures_are_recorded: clang nvcc,
+    members_are_listed_or_said_to_be_hidden: clang nvcc,
+    kernels_keep_their_types_whatever_their_template_arguments: clang nvcc,
     half_precision_types_are_recognised: recent_clang nvcc,
     toolkit_libraries_disturb_nothing: nvcc,
     a_kernel_that_cpp_cannot_name_keeps_its_sizes_and_warns: clang nvcc,
@@ -164,6 +166,92 @@ fn true_signatures_are_recorded(compiler: &Compiler) {
             (space, size, spelling)
         );
     }
+}
+
+fn members_are_listed_or_said_to_be_hidden(compiler: &Compiler) {
+    let project = Project::new(compiler);
+    project.write("s.cu", include_str!("../sources/structs.cu"));
+    project.build(&["file", "s.cu"]);
+    let structs = project.find("s.cu").unwrap().signatures.structs;
+    let unlisted = "has members that are private, or that C++ cannot list";
+    for (name, expected) in [
+        ("Flat", "0 float factor, 4 unsigned int offset"),
+        (
+            "Nested",
+            "0 char tag, 4 Flat[2] pair, 24 const float* from, 32 float* to",
+        ),
+        ("Typedefed", "0 short a, 2 short[3] b"),
+        ("Unnamed::{unnamed type#1}", "0 int a, 4 float b"),
+        (
+            "Derived",
+            "0 float factor, 4 unsigned int offset, 8 double more",
+        ),
+        (
+            "Behind",
+            "0 const Typedefed* rows, 8 Behind* next, 16 void (int)* callback",
+        ),
+        ("Array<Flat, 2>", "0 Flat[2] items"),
+        ("Spaced", "0 char first, 16 int second"),
+        ("Empty", ""),
+        ("Busy", "0 int width, 4 int height"),
+        ("Union", "is a union"),
+        ("HoldsUnion", "has a union"),
+        ("Bits", "has a bit-field or a reference"),
+        ("Private", unlisted),
+        ("AllPrivate", unlisted),
+        ("InPadding", unlisted),
+        ("Virtual", unlisted),
+    ] {
+        let found = structs
+            .iter()
+            .find(|it| it.name == name)
+            .unwrap_or_else(|| panic!("{name} in {structs:#?}"));
+        let members = found
+            .members
+            .iter()
+            .map(|it| format!("{} {} {}", it.offset, it.ty.spelling, it.name));
+        let told = Vec::from_iter(members.chain(found.hidden.clone())).join(", ");
+        assert_eq!(told, expected, "{name}");
+    }
+}
+
+fn kernels_keep_their_types_whatever_their_template_arguments(compiler: &Compiler) {
+    let project = Project::new(compiler);
+    project.write("a.cu", include_str!("../sources/arguments.cu"));
+    let output = project.build(&[
+        "file",
+        "a.cu",
+        "instantiate",
+        "a.cu",
+        "apply<negate>",
+        "nvcc_flag",
+        "--extended-lambda",
+    ]);
+    assert_eq!(directives(&output, "warning"), [""; 0]);
+    let signatures = &project.find("a.cu").unwrap().signatures;
+    let spellings =
+        |name| Vec::from_iter(types(signatures, name).into_iter().map(|ty| ty.spelling));
+    for name in [
+        "apply<negate>",
+        "apply<&negate>",
+        "apply<halve>",
+        "map<twice<float>, float>",
+    ] {
+        assert_eq!(spellings(name), ["const float*", "float*"], "{name}");
+    }
+    let each = signatures
+        .kernels
+        .iter()
+        .find(|it| it.name.starts_with("each<"))
+        .unwrap();
+    assert_eq!(spellings(&each.symbol)[..2], ["const short*", "float*"]);
+    assert!(
+        signatures
+            .struct_of(&types(signatures, &each.symbol)[2])
+            .unwrap()
+            .hidden
+            .is_some()
+    );
 }
 
 fn half_precision_types_are_recognised(compiler: &Compiler) {

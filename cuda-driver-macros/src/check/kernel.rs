@@ -1,14 +1,14 @@
 //! Checks one kernel's parameters.
 
-use cuda_driver_image::{self as cpp, Class, Kind};
+use cuda_driver_image::{self as cpp, Answer, Class, Kind};
+use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
 
-use super::types::{Verdict, Wanted, last_name};
-use super::{Report, suggest};
-use crate::parse::constant;
+use super::types::{Verdict, Wanted, last_name, number};
+use super::{Report, geometry, members, suggest};
 use crate::source::Image;
-use crate::syntax::{Kernel, Param, Passing, Scalar, spelling};
+use crate::syntax::{Kernel, Param, Passing, Scalar, element_layout, spelling, value_layout};
 
 /// A raw pointer makes a launcher unsafe, and one inside a named type cannot be seen from here.
 pub(super) fn check_hidden_pointers(kernel: &Kernel, report: &mut Report<'_>) {
@@ -17,7 +17,8 @@ pub(super) fn check_hidden_pointers(kernel: &Kernel, report: &mut Report<'_>) {
     } in &kernel.params
     {
         if kernel.item.safe && matches!(passing, Passing::Value) && Scalar::of(ty).is_none() {
-            let condition = quote!(!__cuda::Layout::of::<#ty, _>().has_raw_pointer());
+            let layout = value_layout(ty);
+            let condition = quote!(!#layout.has_raw_pointer());
             report.verdict(&kernel.item.cfgs, ty, &Verdict::RightIf(condition), || {
                 format!("`{name}` holds a raw pointer, so this cannot be a `safe fn`; use a `View`")
             });
@@ -31,8 +32,16 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         Err(message) => return report.error(&kernel.item, kernel.item.name_error(message)),
     };
     kernel.item.symbol.clone_from(&actual.symbol);
-    if let (None, Some(block)) = (&kernel.launch.block, actual.required_threads) {
-        kernel.launch.block = Some(block.map(constant).into());
+    if let Err(error) = geometry::check(&mut kernel.launch, actual) {
+        report.error(&kernel.item, error);
+    }
+    if kernel.item.safe && image.expects_types && actual.params.iter().any(|it| it.ty.is_none()) {
+        let message = format!(
+            "C++ cannot name `{}` by itself, so its parameters cannot be checked and it cannot be a `safe fn`; \
+             give it a name that nothing else has, or remove `safe`",
+            actual.name
+        );
+        report.error(&kernel.item, kernel.item.name_error(message));
     }
 
     let pairs = || kernel.params.iter().zip(&actual.params);
@@ -43,7 +52,8 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         let keep = |index: usize| match &verdicts[index] {
             Verdict::Wrong => false,
             _ => {
-                doubted != Some(index) && !drops_const(&kernel.params[index], &actual.params[index])
+                doubted != Some(index)
+                    && why_writable(&kernel.params[index], actual, index).is_none()
             }
         };
         let language = if actual.params.iter().all(|it| it.ty.is_some()) {
@@ -69,6 +79,7 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         return report.error(&kernel.item, error);
     }
 
+    let whole = actual;
     for (index, (declared, actual)) in pairs().enumerate() {
         let (name, ty, verdict) = (declared.name.unraw(), &declared.ty, &verdicts[index]);
         report.verdict(&kernel.item.cfgs, ty, verdict, || {
@@ -77,18 +88,63 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
                 format!("`{name}` is `{declared}`, but the kernel takes `{actual}`{layout}");
             explain(problem, Some(index))
         });
-        if !matches!(verdict, Verdict::Wrong) && drops_const(declared, actual) {
-            let problem = format!(
-                "`{name}` is `{}`, but the kernel may write through `{actual}`; if it only reads, \
-                 add `const` in C++ or vouch for it with `#[read_only]`",
-                spelling(ty)
-            );
+        if let Some(why) =
+            why_writable(declared, whole, index).filter(|_| !matches!(verdict, Verdict::Wrong))
+        {
+            let problem = format!("`{name}` is `{}`, but {why}", spelling(ty));
             report.error(
                 &kernel.item,
                 syn::Error::new_spanned(ty, explain(problem, None)),
             );
         }
+        report.problem_if(
+            &kernel.item.cfgs,
+            ty,
+            verdict,
+            inner_problem(declared, whole, index, image),
+        );
     }
+}
+
+/// An expression for what is wrong inside a struct that is passed, or that a slice holds.
+fn inner_problem(
+    declared: &Param,
+    kernel: &cpp::Kernel,
+    index: usize,
+    image: &Image,
+) -> Option<TokenStream> {
+    let (actual, signatures) = (&kernel.params[index], &image.signatures);
+    match &declared.passing {
+        Passing::Slice { element, .. } if !declared.is_unchecked => {
+            let (layout, name) = (element_layout(element), declared.name.unraw().to_string());
+            members::problem(
+                &quote!(#layout.named(#name)),
+                pointee(actual)?,
+                true,
+                signatures,
+            )
+        }
+        Passing::Value if Scalar::of(&declared.ty).is_none() => {
+            let named = declared.named();
+            let ty = actual.ty.as_ref().filter(|_| !declared.is_unchecked);
+            let members = ty.and_then(|ty| members::problem(&named, ty, false, signatures));
+            let offsets = Vec::from_iter(stored_offsets(kernel, index).map(number));
+            let stores = (!offsets.is_empty())
+                .then(|| quote!(__cuda::compare_stores(#named, &[#(#offsets),*])));
+            members.into_iter().chain(stores).reduce(|first, second| {
+                quote!(match #first { ::core::option::Option::None => #second, some => some })
+            })
+        }
+        _ => None,
+    }
+}
+
+/// Where in a parameter the pointers are that the kernel is certain to store through, on any architecture.
+fn stored_offsets(kernel: &cpp::Kernel, index: usize) -> impl Iterator<Item = u64> {
+    let pointers = kernel.behaviours.iter().flat_map(|it| &it.pointers);
+    pointers
+        .filter(move |it| it.param == index && it.stores == Answer::Yes)
+        .filter_map(|it| it.offset)
 }
 
 fn find<'a>(kernel: &Kernel, image: &'a Image) -> Result<&'a cpp::Kernel, String> {
@@ -139,13 +195,22 @@ fn judge(declared: &Param, actual: &cpp::Param) -> Verdict {
     }
 }
 
-/// Whether the kernel could write what Rust only lets it read.
-fn drops_const(declared: &Param, actual: &cpp::Param) -> bool {
-    let (Passing::Slice { mutable, .. } | Passing::Pointer { mutable, .. }) = declared.passing
+/// Why the kernel could write what Rust only lets it read, and the way out.
+fn why_writable(declared: &Param, kernel: &cpp::Kernel, index: usize) -> Option<String> {
+    let (Passing::Slice { mutable: false, .. } | Passing::Pointer { mutable: false, .. }, None) =
+        (&declared.passing, &declared.pointer.read_only)
     else {
-        return false;
+        return None;
     };
-    !mutable && !declared.read_only && pointee(actual).is_some_and(|it| !suggest::is_const(it))
+    let actual = &kernel.params[index];
+    if stored_offsets(kernel, index).next().is_some() {
+        let advice =
+            "make it mutable, or if no launch reaches that store, vouch for it with `#[read_only]`";
+        return Some(format!("the kernel stores through it; {advice}"));
+    }
+    let advice = "if it only reads, add `const` in C++ or vouch for it with `#[read_only]`";
+    let is_mutable = pointee(actual).is_some_and(|it| !it.is_const());
+    is_mutable.then(|| format!("the kernel may write through `{actual}`; {advice}"))
 }
 
 /// The layout of a type whose name does not give it away.

@@ -3,7 +3,9 @@
 //! A macro knows types only by name. What a name settles is reported here and now; the rest is
 //! handed to the Rust compiler as constant assertions that carry the same message.
 
+mod geometry;
 mod kernel;
+mod members;
 mod primitives;
 mod suggest;
 mod types;
@@ -16,7 +18,7 @@ use syn::spanned::Spanned;
 use self::types::Verdict;
 use crate::errors::Errors;
 use crate::source::Image;
-use crate::syntax::{Block, Item};
+use crate::syntax::{Block, Item, imports};
 
 /// Checks the block, fills in what the image knows, and returns the assertions.
 pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Errors) -> TokenStream {
@@ -65,14 +67,37 @@ impl Report<'_> {
             Verdict::RightIf(condition) => {
                 let message = message();
                 let failure = quote_spanned!(place.span()=> ::core::panic!("{}", #message));
-                self.assertions.extend(quote! {
-                    #(#[cfg(#cfgs)])*
-                    const _: () = {
-                        use ::cuda_driver::__private::{self as __cuda, Opaque as _};
-                        if !(#condition) { #failure }
-                    };
-                });
+                self.assert(cfgs, &quote!(if !(#condition) { #failure }));
             }
         }
+    }
+
+    /// Shows on `place` any message that the constant expression `problem` gives, unless `verdict` has shown one.
+    fn problem_if(
+        &mut self,
+        cfgs: &[TokenStream],
+        place: impl ToTokens,
+        verdict: &Verdict,
+        problem: Option<TokenStream>,
+    ) {
+        let problem = match (verdict, problem) {
+            (Verdict::Wrong, _) | (_, None) => return,
+            (Verdict::Right, Some(problem)) => problem,
+            (Verdict::RightIf(right), Some(problem)) => {
+                quote!(if #right { #problem } else { ::core::option::Option::None })
+            }
+        };
+        let failure = quote_spanned!(place.span()=> ::core::panic!("{}", __message.text()));
+        let message = quote_spanned!(place.span()=> __message);
+        self.assert(
+            cfgs,
+            &quote!(if let ::core::option::Option::Some(#message) = (#problem) { #failure }),
+        );
+    }
+
+    fn assert(&mut self, cfgs: &[TokenStream], check: &TokenStream) {
+        let imports = imports();
+        self.assertions
+            .extend(quote!(#(#[cfg(#cfgs)])* const _: () = { #imports #check };));
     }
 }

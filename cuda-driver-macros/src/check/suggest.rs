@@ -1,8 +1,8 @@
 //! Words the way out of an error: the declaration that would match, or the name that was meant.
 
-use cuda_driver_image::{self as cpp, Class, Kind};
+use cuda_driver_image::{self as cpp, Answer, Class, Kind};
 
-use crate::syntax::{Kernel, Passing, spelling};
+use crate::syntax::{Kernel, Param, Passing, spelling};
 
 /// A declaration of `actual`, with the names of `declared` and those of its types that are kept.
 pub(super) fn declaration(
@@ -10,6 +10,12 @@ pub(super) fn declaration(
     actual: &cpp::Kernel,
     keep: impl Fn(usize) -> bool,
 ) -> String {
+    let is_stored = |index| {
+        actual
+            .behaviours
+            .iter()
+            .any(|it| it.stores(index, 0) == Answer::Yes)
+    };
     let params =
         actual
             .params
@@ -18,6 +24,29 @@ pub(super) fn declaration(
             .map(|(index, actual)| match declared.params.get(index) {
                 Some(declared) if keep(index) => {
                     format!("{}: {}", declared.name, spelling(&declared.ty))
+                }
+                // The PTX shows what its C++ type, if there is one, does not: that it is stored through.
+                Some(Param {
+                    name,
+                    passing:
+                        Passing::Slice {
+                            element, nullable, ..
+                        },
+                    ..
+                }) if is_stored(index)
+                    && actual.ty.as_ref().is_none_or(
+                        |ty| matches!(&ty.kind, Kind::Pointer(it) if it.is_const()),
+                    ) =>
+                {
+                    let ty = format!("&mut [{}]", spelling(element));
+                    format!(
+                        "{name}: {}",
+                        if *nullable {
+                            format!("Option<{ty}>")
+                        } else {
+                            ty
+                        }
+                    )
                 }
                 Some(declared) => match (&declared.passing, param(actual)) {
                     (Passing::Slice { nullable: true, .. }, ty) if ty.starts_with('&') => {
@@ -39,7 +68,7 @@ fn param(param: &cpp::Param) -> String {
         return from_ptx(param.size, param.class);
     };
     match &ty.kind {
-        Kind::Pointer(pointee) if is_const(pointee) => format!("&[{}]", element(pointee)),
+        Kind::Pointer(pointee) if pointee.is_const() => format!("&[{}]", element(pointee)),
         Kind::Pointer(pointee) => format!("&mut [{}]", element(pointee)),
         Kind::Bool => "bool".into(),
         _ => element(ty),
@@ -72,18 +101,6 @@ pub(super) fn element(ty: &cpp::Type) -> String {
             format!("/* repr(C), size {}, align {} */ _", ty.size, ty.align)
         }
     }
-}
-
-/// The type inside all array brackets.
-pub(super) fn innermost(ty: &cpp::Type) -> &cpp::Type {
-    match &ty.kind {
-        Kind::Array(inner) => innermost(inner),
-        _ => ty,
-    }
-}
-
-pub(super) fn is_const(ty: &cpp::Type) -> bool {
-    ty.is_const || innermost(ty).is_const
 }
 
 /// The end of a sentence that says `wanted` is missing.

@@ -5,7 +5,7 @@ use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 use syn::Type;
 
-use crate::syntax::{Scalar, bare};
+use crate::syntax::{Scalar, bare, value_layout};
 
 pub(super) enum Verdict {
     Right,
@@ -25,7 +25,7 @@ pub(super) struct Wanted {
     size: u64,
     align: u64,
     /// The built-in types that will do. Any other type is judged by its layout alone.
-    scalars: &'static [Scalar],
+    pub(super) scalars: &'static [Scalar],
 }
 
 impl Wanted {
@@ -66,10 +66,8 @@ impl Wanted {
     /// For a type that is passed by value.
     pub(super) fn value(&self, ty: &Type) -> Verdict {
         let (size, align) = (number(self.size), number(self.align));
-        self.judge(
-            ty,
-            || quote!(__cuda::Layout::of::<#ty, _>().is(#size, #align)),
-        )
+        let layout = value_layout(ty);
+        self.judge(ty, || quote!(#layout.is(#size, #align)))
     }
 
     /// For a type that is pointed at, where more alignment does no harm.

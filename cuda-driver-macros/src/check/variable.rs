@@ -4,9 +4,9 @@ use cuda_driver_image::{Class, Space};
 use quote::quote;
 
 use super::types::{Verdict, Wanted, number};
-use super::{Report, suggest};
+use super::{Report, members, suggest};
 use crate::source::Image;
-use crate::syntax::{Variable, spelling};
+use crate::syntax::{Variable, element_layout, spelling};
 
 pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<'_>) {
     let item = &mut variable.item;
@@ -22,7 +22,7 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
     };
     item.symbol.clone_from(&actual.symbol);
     let (name, ty) = (&item.name, &variable.ty);
-    if actual.space == Space::Constant || actual.ty.as_ref().is_some_and(suggest::is_const) {
+    if actual.space == Space::Constant || actual.ty.as_ref().is_some_and(|ty| ty.is_const()) {
         variable.written = false;
         if variable.mutable {
             let message = format!(
@@ -33,10 +33,20 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
     }
 
     let element = match (&actual.ty, actual.class) {
-        (Some(ty), _) => Wanted::from_cpp(suggest::innermost(ty)).element(&variable.element),
+        (Some(ty), _) => Wanted::from_cpp(ty.innermost()).element(&variable.element),
         (None, Class::Bytes) => Verdict::Right,
         (None, class) => Wanted::from_ptx(actual.size, 1, class).element(&variable.element),
     };
+    if let Some(cpp) = actual.ty.as_ref().filter(|_| !variable.is_unchecked) {
+        let (layout, name) = (element_layout(&variable.element), name.to_string());
+        let problem = members::problem(
+            &quote!(#layout.named(#name)),
+            cpp.innermost(),
+            true,
+            &image.signatures,
+        );
+        report.problem_if(&item.cfgs, ty, &element, problem);
+    }
     let size = number(actual.size);
     let same_size = quote!(::core::mem::size_of::<#ty>() == #size);
     let verdict = match element {

@@ -176,6 +176,7 @@ fn geometry(launch: &Launch) -> TokenStream {
             .map(|bytes| method("shared_bytes", &size(bytes))),
         launch.cooperative.then(|| quote!(cooperative())),
         launch.programmatic.then(|| quote!(programmatic())),
+        launch.wide_index.then(|| quote!(wide_index())),
     ];
     built.extend(options.iter().flatten().map(|option| quote!(.#option)));
 
@@ -256,27 +257,29 @@ fn submit(params: &[Param], is_checked: bool) -> TokenStream {
             .iter()
             .filter(|param| is_slice(param))
             .map(|param| &param.name);
-        let values = params
+        let puts = params
             .iter()
             .map(|param @ Param { name, .. }| match is_slice(param) {
-                true => quote!(__cuda::Call::address(#name)),
-                false => quote!(#name),
+                true => quote!(#packer.put_address(#name);),
+                false => quote!(#packer.put(#name);),
             });
         let words = params.len();
         return quote! {
             let #packer = &mut [0; #words];
             let #packer = &mut __cuda::Flat::new(#packer);
-            #(#packer.put(#values);)*
+            #(#puts)*
             // SAFETY: the arguments are the declared ones, and the declaration or the caller
             // vouches for the kernel.
             unsafe { #call.launch(#stream, &[#(__cuda::Call::track(#slices)),*], #packer) }
         };
     }
-    let arguments = params.iter().map(|param @ Param { name, .. }| match param {
-        _ if is_slice(param) => quote!(#packer.slice(#name);),
-        _ if is_number(param) => quote!(#packer.value(#name);),
-        _ => quote!(#packer.field(&#name);),
-    });
+    let arguments = params
+        .iter()
+        .map(|param @ Param { name, ty, .. }| match param {
+            _ if is_slice(param) => quote!(#packer.slice(#name);),
+            _ if is_number(param) => quote!(#packer.value(#name);),
+            _ => quote!(#packer.field(&#name, __cuda::Probe::<#ty>::ROUTE);),
+        });
     quote! {
         let #packer = &mut <__cuda::Packer<'_> as ::core::default::Default>::default();
         #(#arguments)*

@@ -8,7 +8,7 @@ use syn::Attribute;
 use syn::ext::IdentExt;
 
 use crate::source::Image;
-use crate::syntax::{Block, Item, Kernel, Param, Passing, Scalar, Variable};
+use crate::syntax::{Block, Item, Kernel, Param, Variable, imports};
 
 pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
     let Block {
@@ -35,6 +35,7 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
         .iter()
         .enumerate()
         .map(|kernel| launcher::expand(kernel, block.source.is_some()));
+    let imports = imports();
     let accessors = block.variables.iter().enumerate().map(accessor);
 
     quote! {
@@ -50,7 +51,7 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
 
         #(#lints)*
         const _: () = {
-            use ::cuda_driver::__private as __cuda;
+            #imports
 
             static __DECLARED: __cuda::Declarations = __cuda::Declarations {
                 name: #label,
@@ -139,25 +140,18 @@ fn entry(item: &Item, kind: &TokenStream, fields: &TokenStream) -> TokenStream {
     quote!(#[cfg(all(#(#cfgs),*))] #present #[cfg(not(all(#(#cfgs),*)))] ::core::option::Option::None,)
 }
 
-fn kernel_entry(Kernel { item, params, .. }: &Kernel) -> TokenStream {
-    let names: Vec<_> = params
-        .iter()
-        .map(|param| param.name.unraw().to_string())
-        .collect();
-    let (names, layouts) = (names.join(" "), params.iter().map(layout));
-    entry(
+fn kernel_entry(
+    Kernel {
         item,
-        &quote!(__cuda::DeclaredKernel),
-        &quote!(param_names: #names, params: &[#(#layouts),*]),
-    )
-}
-
-fn layout(Param { ty, passing, .. }: &Param) -> TokenStream {
-    match (passing, Scalar::of(ty)) {
-        (Passing::Value, Some(_)) => quote!(<#ty as __cuda::Primitive>::LAYOUT),
-        (Passing::Value, None) => quote!(__cuda::Layout::of::<#ty, _>()),
-        _ => quote!(__cuda::Layout::POINTER),
-    }
+        params,
+        launch,
+        ..
+    }: &Kernel,
+) -> TokenStream {
+    let params = params.iter().map(Param::named);
+    let needs_required_block = launch.grid.is_some() && launch.block.is_none();
+    let fields = quote!(params: &[#(#params),*], needs_required_block: #needs_required_block);
+    entry(item, &quote!(__cuda::DeclaredKernel), &fields)
 }
 
 fn variable_entry(

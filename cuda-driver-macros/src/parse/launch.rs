@@ -1,5 +1,6 @@
 //! Parses `#[launch(...)]`.
 
+use quote::ToTokens;
 use syn::meta::ParseNestedMeta;
 use syn::{Attribute, Expr};
 
@@ -9,7 +10,10 @@ use crate::syntax::{Expression, Launch, Param};
 
 pub(super) fn parse(attr: &Attribute, params: &[Param]) -> syn::Result<Launch> {
     let scope = Scope::before_geometry(params);
-    let mut launch = Launch::default();
+    let mut launch = Launch {
+        tokens: attr.to_token_stream(),
+        ..Launch::default()
+    };
     attr.parse_nested_meta(|meta| {
         let repeated = match meta.path.require_ident()?.to_string().as_str() {
             "threads" => launch.threads.replace(axes(&meta, &scope)?).is_some(),
@@ -22,10 +26,11 @@ pub(super) fn parse(attr: &Attribute, params: &[Param]) -> syn::Result<Launch> {
             }
             "cooperative" => std::mem::replace(&mut launch.cooperative, true),
             "programmatic" => std::mem::replace(&mut launch.programmatic, true),
+            "wide_index" => std::mem::replace(&mut launch.wide_index, true),
             key => bail!(
                 &meta.path,
                 "unknown key `{key}`; expected `threads`, `grid`, `block`, `cluster`, \
-                 `shared_bytes`, `cooperative` or `programmatic`"
+                 `shared_bytes`, `cooperative`, `programmatic` or `wide_index`"
             ),
         };
         if repeated {
@@ -38,12 +43,6 @@ pub(super) fn parse(attr: &Attribute, params: &[Param]) -> syn::Result<Launch> {
         bail!(
             attr,
             "`threads` and `grid` both set the size of the grid; keep one"
-        );
-    }
-    if launch.grid.is_some() && launch.block.is_none() {
-        bail!(
-            attr,
-            "`grid` counts blocks, so give their size too: `block = 256`"
         );
     }
     Ok(launch)

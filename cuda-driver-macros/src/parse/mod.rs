@@ -1,8 +1,10 @@
 //! Turns tokens into a [`Block`], refusing what no kernel could mean.
 
+mod attributes;
 mod expression;
 mod launch;
 mod param;
+pub(crate) mod pointer;
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
@@ -14,6 +16,7 @@ use syn::{
     Lit, LitStr, Meta, ReturnType, Safety, StaticMutability, Token, Type, Visibility, parse_quote,
 };
 
+use self::attributes::{comma_separated, take, take_flag, take_one};
 use self::expression::Scope;
 pub(crate) use self::expression::constant;
 use crate::errors::{Errors, bail};
@@ -23,7 +26,14 @@ use crate::syntax::{Block, Item, Kernel, Passing, Source, Variable, bare};
 const RESERVED: [&str; 3] = ["load", "load_image", "module"];
 
 /// The attributes of an item that the macro acts on.
-const ITEM_ATTRIBUTES: [&str; 5] = ["cfg", "launch", "link_name", "read_only", "requires"];
+const ITEM_ATTRIBUTES: [&str; 6] = [
+    "cfg",
+    "launch",
+    "link_name",
+    "read_only",
+    "requires",
+    "unchecked_fields",
+];
 
 pub(crate) fn block(
     options: TokenStream,
@@ -125,26 +135,6 @@ fn cfgs(attrs: &[Attribute]) -> Vec<TokenStream> {
     let lists = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
     let lists = lists.filter_map(|attr| attr.meta.require_list().ok());
     lists.map(|list| list.tokens.clone()).collect()
-}
-
-/// Removes the attributes with this name.
-fn take(attrs: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
-    attrs
-        .extract_if(.., |attr| attr.path().is_ident(name))
-        .collect()
-}
-
-/// Removes the attribute with this name, which may not be repeated.
-fn take_one(attrs: &mut Vec<Attribute>, name: &str) -> syn::Result<Option<Attribute>> {
-    let mut found = take(attrs, name).into_iter();
-    match (found.next(), found.next()) {
-        (_, Some(second)) => bail!(second, "`#[{name}]` is given twice"),
-        (first, None) => Ok(first),
-    }
-}
-
-fn comma_separated(attr: &Attribute) -> syn::Result<Punctuated<Expr, Token![,]>> {
-    attr.parse_args_with(Punctuated::parse_terminated)
 }
 
 fn item(
@@ -285,7 +275,8 @@ fn variable(input: ForeignItemStatic) -> syn::Result<Variable> {
         ..
     } = input;
     let mutable = matches!(mutability, StaticMutability::Mut(_));
-    let read_only = take_one(&mut attrs, "read_only")?;
+    let read_only = take_flag(&mut attrs, "read_only")?;
+    let is_unchecked = take_flag(&mut attrs, "unchecked_fields")?.is_some();
     if let Some(attr) = read_only.as_ref().filter(|_| mutable) {
         bail!(
             attr,
@@ -308,6 +299,7 @@ fn variable(input: ForeignItemStatic) -> syn::Result<Variable> {
         ty: *ty,
         mutable,
         written: read_only.is_none(),
+        is_unchecked,
     };
     check_method_name(&variable.accessor())?;
     Ok(variable)

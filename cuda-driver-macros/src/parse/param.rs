@@ -3,8 +3,9 @@
 use syn::punctuated::Punctuated;
 use syn::{Attribute, FnArg, GenericArgument, Pat, PathArguments, PointerMutability, Token, Type};
 
+use super::attributes::{comma_separated, take_flag, take_one};
 use super::expression::Scope;
-use super::{comma_separated, take_one};
+use super::pointer;
 use crate::errors::bail;
 use crate::syntax::{Param, Passing, bare, spelling};
 
@@ -39,11 +40,12 @@ fn param(input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         bail!(input.pat, "give this parameter a name");
     };
     let len = take_one(&mut input.attrs, "len")?;
-    let read_only = take_one(&mut input.attrs, "read_only")?;
+    let pointer = pointer::take(&mut input.attrs)?;
+    let is_unchecked = take_flag(&mut input.attrs, "unchecked_fields")?.is_some();
     if let Some(other) = input.attrs.first() {
         bail!(
             other,
-            "a parameter can only have `#[len(...)]` or `#[read_only]`"
+            "a parameter can only have `#[len(...)]`, `#[read_only]`, `#[aligned(...)]` or `#[unchecked_fields]`"
         );
     }
 
@@ -58,10 +60,16 @@ fn param(input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         passing,
         Passing::Slice { mutable: false, .. } | Passing::Pointer { mutable: false, .. }
     );
-    if let Some(read_only) = read_only.as_ref().filter(|_| !shared) {
+    if let Some(read_only) = pointer.read_only.as_ref().filter(|_| !shared) {
         bail!(
             read_only,
-            "`#[read_only]` goes on a `&[T]` whose C++ pointer lacks `const`"
+            "`#[read_only]` goes on a `&[T]` whose C++ pointer lacks `const`, or on such a field of a struct"
+        );
+    }
+    if let (Some((aligned, _)), Passing::Value) = (&pointer.aligned, &passing) {
+        bail!(
+            aligned,
+            "`#[aligned]` goes on a slice or a pointer, or on such a field of a struct"
         );
     }
     let param = Param {
@@ -69,7 +77,8 @@ fn param(input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         ty: *input.ty,
         passing,
         len_of: Vec::new(),
-        read_only: read_only.is_some(),
+        pointer,
+        is_unchecked,
     };
     Ok((param, len))
 }

@@ -8,8 +8,7 @@ use std::marker::PhantomData;
 use bytemuck::{NoUninit, Pod};
 use smallvec::SmallVec;
 
-use super::field::{Field, Param, Record, Slice};
-use crate::module::layout::{Layout, Sort};
+use super::field::{Derived, Field, Param, Slice};
 use crate::order::Access;
 use crate::{AsView, AsViewMut};
 
@@ -33,6 +32,8 @@ pub struct Args<'a> {
     sizes: SmallVec<[usize; INLINE_ARGS]>,
     accesses: Accesses<'a>,
     has_raw_pointer: bool,
+    /// Each bit that is set in any address.
+    address_bits: u64,
     /// It stands for `&mut` borrows, so two threads must not launch it at once.
     not_sync: PhantomData<Cell<()>>,
 }
@@ -47,6 +48,7 @@ impl<'a> Args<'a> {
             sizes: SmallVec::new(),
             accesses: SmallVec::new(),
             has_raw_pointer: false,
+            address_bits: 0,
             not_sync: PhantomData,
         }
     }
@@ -73,7 +75,7 @@ impl<'a> Args<'a> {
     /// and it is borrowed mutably because the kernel may write some of them.
     #[inline]
     pub fn param<P: Param>(&mut self, value: &'a mut P) -> &mut Self {
-        self.field(value)
+        self.field::<P, Derived>(value)
     }
 
     /// Adds a pointer to a buffer that the kernel only reads.
@@ -104,7 +106,7 @@ impl<'a> Args<'a> {
     #[inline]
     pub(super) fn field<F: Field<M>, M>(&mut self, value: &'a F) -> &mut Self {
         let start = self.reserve(F::LAYOUT.size);
-        Record::new(self, start).put(value);
+        value.write(self, start);
         self
     }
 
@@ -112,6 +114,7 @@ impl<'a> Args<'a> {
     #[inline]
     pub(super) fn tracked(&mut self, slice: Slice<'a>) -> u64 {
         self.accesses.push(slice.access);
+        self.address_bits |= slice.address;
         slice.address
     }
 
@@ -119,6 +122,7 @@ impl<'a> Args<'a> {
     #[inline]
     pub(super) fn untracked<T>(&mut self, pointer: *const T) -> u64 {
         self.has_raw_pointer |= !pointer.is_null();
+        self.address_bits |= pointer.addr() as u64;
         pointer.expose_provenance() as u64
     }
 
@@ -147,11 +151,22 @@ impl<'a> Args<'a> {
     }
 
     #[inline]
-    pub(super) fn layouts(&self) -> impl ExactSizeIterator<Item = Layout> {
-        self.sizes.iter().map(|&size| Layout {
-            size,
-            ..Layout::new::<u8>(Sort::Bytes)
-        })
+    pub(super) fn sizes(&self) -> &[usize] {
+        &self.sizes
+    }
+
+    #[inline]
+    pub(super) fn address_bits(&self) -> u64 {
+        self.address_bits
+    }
+
+    /// The eight bytes at `offset` in an argument.
+    pub(super) fn word(&self, index: usize, offset: usize) -> Option<u64> {
+        let (before, [size, ..]) = self.sizes.split_at_checked(index)? else {
+            return None;
+        };
+        let start: usize = before.iter().map(|size| size.div_ceil(WORD)).sum();
+        (offset + WORD <= *size).then(|| self.words[start + offset / WORD])
     }
 
     /// Adds the address of each argument. The driver only reads through them.

@@ -6,10 +6,12 @@ use bytemuck::NoUninit;
 
 use super::field::{Field, Slice};
 use super::geometry::{AXES, Geometry, refusal, refuse};
+use super::scalar::Route;
 use super::wide::{Integer, Wide};
-use super::{Args, LaunchConfig, Values, enqueue, enqueue_values, failed};
+use super::{Args, LaunchConfig, Values, check_alignment, enqueue, enqueue_values, failed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::declared::{Bound, Table};
+use crate::module::layout::{Named, Sort};
 use crate::order::Access;
 use crate::{Dim, Kernel, Stream};
 
@@ -45,6 +47,8 @@ pub struct Tracked<'a>(Access<'a>);
 pub struct Flat<'a> {
     bytes: &'a mut [u8],
     len: usize,
+    /// Each bit that is set in any address.
+    address_bits: u64,
 }
 
 #[doc(hidden)]
@@ -55,6 +59,7 @@ impl<'a> Flat<'a> {
         Self {
             bytes: bytemuck::cast_slice_mut(room),
             len: 0,
+            address_bits: 0,
         }
     }
 
@@ -63,6 +68,20 @@ impl<'a> Flat<'a> {
         let start = self.len.next_multiple_of(size_of::<T>());
         self.len = start + size_of::<T>();
         self.bytes[start..self.len].copy_from_slice(bytemuck::bytes_of(&value));
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn put_address(&mut self, slice: Slice<'_>) {
+        self.address_bits |= slice.address;
+        self.put(slice.address);
+    }
+
+    /// The argument with this index, if it is an address. `params` are all of them.
+    fn address(&self, params: &[Named], index: usize) -> Option<u64> {
+        let sizes = params.get(..=index)?.iter().map(|param| param.layout.size);
+        let end = sizes.fold(0_usize, |end, size| end.next_multiple_of(size) + size);
+        let is_address = matches!(params[index].layout.sort, Sort::Pointer { .. });
+        is_address.then(|| bytemuck::pod_read_unaligned(&self.bytes[end - 8..end]))
     }
 }
 
@@ -153,7 +172,16 @@ impl<'a> Call<'a> {
             self.geometry = line;
             return;
         }
-        match Geometry::new(config, kernel.limits()) {
+        self.configure_any(config, kernel);
+    }
+
+    fn configure_any(&mut self, config: &LaunchConfig, kernel: &Kernel) {
+        let geometry =
+            Geometry::new(config, kernel.limits()).and_then(|geometry| match self.is_safe {
+                true => geometry.check_axes(kernel.limits()).map(|()| geometry),
+                false => Ok(geometry),
+            });
+        match geometry {
             Ok(geometry) => self.geometry = geometry,
             Err(error) => self.fail(error),
         }
@@ -232,11 +260,6 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub fn address(slice: Slice<'_>) -> u64 {
-        slice.address
-    }
-
-    #[inline]
     pub fn track(slice: Slice<'_>) -> Tracked<'_> {
         Tracked(slice.access)
     }
@@ -254,6 +277,13 @@ impl<'a> Call<'a> {
     ) -> Result<()> {
         // SAFETY: `Tracked` is transparent.
         let accesses = unsafe { &*(ptr::from_ref(slices) as *const [Access<'_>]) };
+        if self
+            .kernel
+            .as_ref()
+            .is_ok_and(|kernel| !kernel.alignments().allows_all(flat.address_bits))
+        {
+            self.check_flat(flat);
+        }
         let values = Values::Flat(&flat.bytes[..flat.len]);
         let launched = match self.checked(accesses) {
             // SAFETY: the caller vouches for the launch.
@@ -275,17 +305,35 @@ impl<'a> Call<'a> {
         Packer(args): &Packer<'_>,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the launch.
-        let launch = |kernel| unsafe { enqueue(kernel, stream, &self.geometry, args) };
+        let launch =
+            |kernel| unsafe { enqueue(kernel, stream, &self.geometry, args, self.params()) };
         self.checked(args.accesses())
             .and_then(launch)
             .map_err(|error| self.named(error))
+    }
+
+    fn params(&self) -> &'static [Named] {
+        self.table
+            .declared(self.index)
+            .map_or(&[], |declared| declared.params)
+    }
+
+    #[inline(never)]
+    fn check_flat(&mut self, flat: &Flat<'_>) {
+        if let (Ok(kernel), false) = (&self.kernel, self.geometry.is_empty())
+            && let Err(error) = check_alignment(kernel, self.params(), &|index, _| {
+                flat.address(self.params(), index)
+            })
+        {
+            self.fail(error);
+        }
     }
 
     /// The kernel, if no step has failed.
     #[inline(always)]
     fn checked(&self, accesses: &[Access<'_>]) -> Result<&'a Kernel> {
         let kernel = self.kernel.clone()?;
-        if kernel.code().has_variables() {
+        if kernel.has_variables() {
             self.check_aliases(kernel, accesses)?;
         }
         Ok(kernel)
@@ -304,7 +352,7 @@ impl<'a> Call<'a> {
     /// The borrow checker keeps arguments apart, but does not see that a kernel also reaches its
     /// module's variables by name.
     fn check_aliases(&self, kernel: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
-        for (name, variable) in kernel.code().variable_accesses() {
+        for (name, variable) in kernel.variable_accesses() {
             if self.is_safe && accesses.iter().any(|it| it.conflicts_with(&variable)) {
                 refuse!(
                     InvalidArgument,
@@ -330,8 +378,8 @@ impl<'a> Packer<'a> {
     }
 
     #[inline]
-    pub fn field<F: Field<M>, M>(&mut self, value: &'a F) {
-        self.0.field(value);
+    pub fn field<F: Field<M>, M>(&mut self, value: &'a F, _: Route<M>) {
+        self.0.field::<F, M>(value);
     }
 }
 
@@ -342,6 +390,12 @@ fn merge(given: LaunchConfig, declared: &LaunchConfig, is_safe: bool) -> Result<
             InvalidArgument,
             "a programmatic launch can start before earlier kernels have ended; if this one waits \
              for them, vouch for that with `#[launch(programmatic)]` on its declaration"
+        );
+    }
+    if given.wide_index && is_safe && !declared.wide_index {
+        refuse!(
+            InvalidArgument,
+            "only its declaration can vouch for the kernel's indices, with `#[launch(wide_index)]`"
         );
     }
     if let Some((given, least)) = given.shared_bytes.zip(declared.shared_bytes)
@@ -358,6 +412,7 @@ fn merge(given: LaunchConfig, declared: &LaunchConfig, is_safe: bool) -> Result<
         shared_bytes: given.shared_bytes.or(declared.shared_bytes),
         cooperative: given.cooperative || declared.cooperative,
         programmatic: given.programmatic || declared.programmatic,
+        wide_index: given.wide_index || declared.wide_index,
         ..given
     })
 }

@@ -25,6 +25,7 @@ pub struct LaunchConfig {
     pub(super) shared_bytes: Option<usize>,
     pub(super) cooperative: bool,
     pub(super) programmatic: bool,
+    pub(super) wide_index: bool,
 }
 
 impl LaunchConfig {
@@ -39,6 +40,7 @@ impl LaunchConfig {
             shared_bytes: None,
             cooperative: false,
             programmatic: false,
+            wide_index: false,
         }
     }
 
@@ -53,8 +55,8 @@ impl LaunchConfig {
 
     /// Sets the threads in each block.
     ///
-    /// The default is 256, or the most that the kernel allows if that is fewer. They are laid out
-    /// as 32 x 8 when [`threads`](Self::threads) was given a height.
+    /// The default is the block that the kernel requires, if it does. Otherwise it is 256, or the most that the
+    /// kernel allows if that is fewer, laid out as 32 x 8 when [`threads`](Self::threads) was given a height.
     #[inline]
     pub fn block(self, threads: impl Into<Dim>) -> Self {
         Self {
@@ -65,7 +67,8 @@ impl LaunchConfig {
 
     /// Sets the dynamic (`extern __shared__`) memory of each block.
     ///
-    /// The launch opts in to more than the default 48 KiB when it has to.
+    /// The launch opts in to more than the default 48 KiB when it has to. A kernel that uses such memory
+    /// is refused without this; give 0 if it does without in this launch.
     #[inline]
     pub fn shared_bytes(self, bytes: usize) -> Self {
         Self {
@@ -95,7 +98,8 @@ impl LaunchConfig {
     }
 
     /// Lets the kernel start before the previous one on its stream has ended (programmatic
-    /// dependent launch). Before compute capability 9.0 it simply starts afterwards.
+    /// dependent launch). Code that has no wait, as when it was built for an architecture
+    /// before 9.0, simply starts afterwards.
     ///
     /// Ordering is then the kernel's duty: every thread must call
     /// `cudaGridDependencySynchronize()` before it touches global memory or returns. A safe
@@ -104,6 +108,18 @@ impl LaunchConfig {
     pub fn programmatic(self) -> Self {
         Self {
             programmatic: true,
+            ..self
+        }
+    }
+
+    /// Says that the kernel's indices do not overflow in this grid, although its PTX multiplies the block's index
+    /// in 32 bits or does not show how it is used. Without this, a grid too large for such an index is refused.
+    ///
+    /// A safe launcher refuses this option unless its declaration says `#[launch(wide_index)]`.
+    #[inline]
+    pub fn wide_index(self) -> Self {
+        Self {
+            wide_index: true,
             ..self
         }
     }

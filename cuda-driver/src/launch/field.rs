@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use bytemuck::{NoUninit, Pod};
 
 use super::Args;
+use super::scalar::Route;
 use crate::memory::Seal;
 use crate::module::layout::{Layout, Sort};
 use crate::order::Access;
@@ -18,7 +19,8 @@ use crate::{AsView, AsViewMut, View, ViewMut};
 /// A `repr(C)` struct that a kernel takes by value, even with padding or device memory in it.
 ///
 /// Derive it with [`#[derive(Param)]`](macro@crate::Param). Numbers, `bool` and types that are
-/// [`bytemuck::Pod`] or [`bytemuck::NoUninit`] are passed as they are, and do not need it.
+/// [`bytemuck::Pod`] or [`bytemuck::NoUninit`] are passed as they are, and need it only to have their
+/// fields checked against a C++ struct.
 ///
 /// # Safety
 /// Only the derive implements this trait.
@@ -110,10 +112,14 @@ impl fmt::Debug for Slice<'_> {
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a view of device memory")]
 #[doc(hidden)]
 pub trait Buffer<M> {
+    const LAYOUT: Layout;
+
     fn slice(&self) -> Slice<'_>;
 }
 
 impl<T: Pod> Buffer<()> for View<'_, T> {
+    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), false);
+
     #[inline]
     fn slice(&self) -> Slice<'_> {
         Slice::read(self)
@@ -121,6 +127,8 @@ impl<T: Pod> Buffer<()> for View<'_, T> {
 }
 
 impl<T: Pod> Buffer<()> for ViewMut<'_, T> {
+    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), true);
+
     #[inline]
     fn slice(&self) -> Slice<'_> {
         Slice::written(self)
@@ -128,6 +136,8 @@ impl<T: Pod> Buffer<()> for ViewMut<'_, T> {
 }
 
 impl<T: Pod, V: AsView<T> + ?Sized> Buffer<T> for &V {
+    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), false);
+
     #[inline]
     fn slice(&self) -> Slice<'_> {
         Slice::read(*self)
@@ -135,6 +145,8 @@ impl<T: Pod, V: AsView<T> + ?Sized> Buffer<T> for &V {
 }
 
 impl<T: Pod, V: AsViewMut<T> + ?Sized> Buffer<T> for &mut V {
+    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), true);
+
     #[inline]
     fn slice(&self) -> Slice<'_> {
         Slice::written(&**self)
@@ -142,6 +154,8 @@ impl<T: Pod, V: AsViewMut<T> + ?Sized> Buffer<T> for &mut V {
 }
 
 impl<B: Buffer<M>, M> Buffer<M> for Option<B> {
+    const LAYOUT: Layout = <B as Buffer<M>>::LAYOUT;
+
     #[inline]
     fn slice(&self) -> Slice<'_> {
         self.as_ref().map_or(Slice::NULL, B::slice)
@@ -192,7 +206,7 @@ impl<P: Param> Field<Derived> for P {
 }
 
 impl<B: Buffer<M>, M> Field<Tracked<M>> for B {
-    const LAYOUT: Layout = Layout::POINTER;
+    const LAYOUT: Layout = <B as Buffer<M>>::LAYOUT;
 
     #[inline]
     fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
@@ -202,9 +216,9 @@ impl<B: Buffer<M>, M> Field<Tracked<M>> for B {
 }
 
 macro_rules! raw_pointers {
-    ($($pointer:ty),*) => {$(
+    ($($pointer:ty: $mutable:literal),*) => {$(
         impl<T> Field<Raw> for $pointer {
-            const LAYOUT: Layout = Layout { raw: true, ..Layout::POINTER };
+            const LAYOUT: Layout = Layout { raw: true, ..Layout::pointer(0, $mutable) };
 
             #[inline]
             fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
@@ -214,18 +228,18 @@ macro_rules! raw_pointers {
         }
     )*};
 }
-raw_pointers!(*const T, *mut T);
+raw_pointers!(*const T: false, *mut T: true);
 
 /// Arrays of what is not plain; a plain array is plain itself.
 macro_rules! arrays {
     ($([$($generics:tt)*] $element:ty, $marker:ty;)*) => {$(
         impl<$($generics)* const N: usize> Field<[$marker; 1]> for [$element; N] {
-            const LAYOUT: Layout = Layout::record(&[<$element as Field<$marker>>::LAYOUT; N], 1);
+            const LAYOUT: Layout = Layout::array(&<$element as Field<$marker>>::LAYOUT, N);
 
             #[inline]
             fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
                 let mut record = Record::new(args, start);
-                self.iter().for_each(|element| record.put::<_, $marker>(element));
+                self.iter().for_each(|element| record.put::<_, $marker>(element, Route::NEW));
             }
         }
     )*};
@@ -240,8 +254,12 @@ arrays! {
 
 #[doc(hidden)]
 impl Layout {
-    pub const fn of<F: Field<M>, M>() -> Self {
-        F::LAYOUT
+    /// A parameter or a field, which is `described` if it is built in or derives `Param`.
+    pub const fn of<F: Field<M>, M>(_: Route<M>, described: Option<Self>) -> Self {
+        match described {
+            Some(layout) => layout,
+            None => F::LAYOUT,
+        }
     }
 }
 
@@ -266,7 +284,7 @@ impl<'args, 'a> Record<'args, 'a> {
     }
 
     #[inline]
-    pub fn put<F: Field<M>, M>(&mut self, field: &'a F) {
+    pub fn put<F: Field<M>, M>(&mut self, field: &'a F, _: Route<M>) {
         let offset = self.filled.next_multiple_of(F::LAYOUT.align);
         field.write(self.args, self.start + offset);
         self.filled = offset + F::LAYOUT.size;

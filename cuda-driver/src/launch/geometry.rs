@@ -21,6 +21,8 @@ pub(super) struct Geometry {
     pub(super) shared_bytes: u32,
     pub(super) cooperative: bool,
     pub(super) programmatic: bool,
+    /// Whether the driver is given the grid in clusters.
+    pub(super) grid_counts_clusters: bool,
 }
 
 /// Returns an error from a path that is marked as unlikely.
@@ -55,10 +57,14 @@ impl Geometry {
         };
         let is_plain = config.cluster.is_none()
             && limits.required_cluster.is_none()
+            && limits.required_block.is_none()
+            && !limits.needs_dynamic_shared
             && config.shared_bytes.is_none()
             && !config.cooperative
             && !config.programmatic;
-        let fits = grid <= limits.grid[0] && block <= limits.block[0].min(limits.threads_per_block);
+        let fits = grid <= limits.grid[0].min(limits.index.blocks_x as usize)
+            && block <= limits.block[0].min(limits.threads_per_block)
+            && (grid * block) as u64 <= limits.index.threads_x.min(limits.index.threads);
         (is_plain && fits).then_some(Self {
             grid: [grid as u32, 1, 1],
             block: [block as u32, 1, 1],
@@ -66,6 +72,7 @@ impl Geometry {
             shared_bytes: 0,
             cooperative: false,
             programmatic: false,
+            grid_counts_clusters: false,
         })
     }
 
@@ -86,6 +93,9 @@ impl Geometry {
             refuse!(Unsupported, "this device has no cooperative launches");
         }
         let grid = grid(config, block, cluster, limits)?;
+        if grid[0] > 0 {
+            check_code(config, grid, block, limits)?;
+        }
 
         // Every number is now within a limit that the driver gave as an `int`.
         let narrow = |axes: [usize; 3]| axes.map(|n| n as u32);
@@ -95,8 +105,34 @@ impl Geometry {
             cluster: cluster.map(narrow),
             shared_bytes: shared_bytes as u32,
             cooperative: config.cooperative,
-            programmatic: config.programmatic && limits.has_clusters,
+            programmatic: config.programmatic && limits.waits,
+            grid_counts_clusters: limits.grid_counts_clusters,
         })
+    }
+
+    /// Refuses a height or depth whose threads the kernel cannot tell apart, and which would so do the same work.
+    pub(super) fn check_axes(&self, limits: &Limits) -> Result<()> {
+        for (what, sizes, register, ignored) in [
+            (
+                "block",
+                self.block,
+                "threadIdx",
+                limits.ignores_thread_index,
+            ),
+            ("grid", self.grid, "blockIdx", limits.ignores_block_index),
+        ] {
+            if let Some(axis) =
+                (1..3).find(|&axis| sizes[axis] > 1 && ignored[axis - 1] && !self.is_empty())
+            {
+                let (name, size) = (AXES[axis], sizes[axis]);
+                refuse!(
+                    InvalidArgument,
+                    "{what} {name} is {size}, but the kernel never reads `{register}.{name}`, so its threads \
+                     would repeat each other's work; make it 1"
+                );
+            }
+        }
+        Ok(())
     }
 
     #[inline]
@@ -104,7 +140,7 @@ impl Geometry {
         self.grid[0] == 0
     }
 
-    /// Whether the launch needs `cuLaunchKernelEx`.
+    /// Whether the launch has any attribute beside its sizes.
     #[inline]
     pub(super) fn has_attributes(&self) -> bool {
         self.cluster.is_some() || self.cooperative || self.programmatic
@@ -142,7 +178,14 @@ impl Geometry {
                 },
             );
         }
+        let unit = self
+            .cluster
+            .filter(|_| self.grid_counts_clusters)
+            .unwrap_or([1; 3]);
         use_config(&sys::CUlaunchConfig {
+            gridDimX: self.grid[0] / unit[0],
+            gridDimY: self.grid[1] / unit[1],
+            gridDimZ: self.grid[2] / unit[2],
             attrs: attributes.as_mut_ptr(),
             numAttrs: count as u32,
             ..self.plain_config(stream)
@@ -169,7 +212,8 @@ impl Geometry {
 
 #[inline]
 fn block(config: &LaunchConfig, limits: &Limits) -> Result<[usize; 3]> {
-    let Some(block) = config.block else {
+    let required = limits.required_block.map(Dim::from);
+    let Some(block) = config.block.or(required) else {
         let threads = DEFAULT_THREADS.min(limits.threads_per_block);
         let is_tall = config.in_threads && config.extent.y > 1 && threads >= WARP;
         return Ok(if is_tall {
@@ -178,6 +222,12 @@ fn block(config: &LaunchConfig, limits: &Limits) -> Result<[usize; 3]> {
             [threads, 1, 1]
         });
     };
+    if let Some(required) = required.filter(|&required| required != block) {
+        refuse!(
+            InvalidArgument,
+            "the block is {block}, but the kernel requires {required}"
+        );
+    }
     let axes = block.axes();
     if axes.contains(&0) {
         refuse!(InvalidArgument, "a block of {block} has no threads");
@@ -248,6 +298,38 @@ fn grid(
     }
     within("grid", grid, limits.grid)?;
     Ok(grid)
+}
+
+/// Refuses a launch that the kernel's PTX shows to go wrong.
+#[inline]
+fn check_code(
+    config: &LaunchConfig,
+    grid: [usize; 3],
+    block: [usize; 3],
+    limits: &Limits,
+) -> Result<()> {
+    if limits.needs_dynamic_shared && config.shared_bytes.is_none() {
+        refuse!(
+            InvalidArgument,
+            "it uses `extern __shared__` memory, but is given none; set `shared_bytes`, to 0 if this launch needs none"
+        );
+    }
+    let [x, y, z] = grid.map(|blocks| blocks as u128);
+    let (width, index) = (block[0] as u128, limits.index);
+    for (count, what, most) in [
+        (x, "blocks along x", index.blocks_x),
+        (x * width, "threads along x", index.threads_x),
+        (x * y * z * width, "threads", index.threads),
+    ] {
+        if count > u128::from(most) && most != u64::MAX && !config.wide_index {
+            refuse!(
+                InvalidArgument,
+                "it has {count} {what}, but an index that the kernel may compute in 32 bits overflows beyond {most}; \
+                 widen it first, as in `size_t(blockIdx.x) * blockDim.x`, or if it is wide, say so with `wide_index`"
+            );
+        }
+    }
+    Ok(())
 }
 
 #[inline]

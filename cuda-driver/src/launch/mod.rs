@@ -1,7 +1,7 @@
 //! Launching kernels.
 //!
 //! Generated launchers (`call`), typed kernels (`typed`) and [`Kernel::launch`] all resolve a
-//! [`LaunchConfig`] into a `Geometry`, and end in `enqueue_packed`. Launchers that take only numbers
+//! [`LaunchConfig`] into a `Geometry`, and end in `enqueue_values`. Launchers that take only numbers
 //! and slices point the driver at their own variables; the others pack an [`Args`].
 //! On that path nothing allocates, locks or asks the driver, and errors are built in cold functions.
 
@@ -27,7 +27,8 @@ pub use self::occupancy::Occupancy;
 pub use self::typed::{ByValue, Signature, SignatureItem, TypedKernel};
 use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
-use crate::module::layout::compare;
+use crate::module::expected::compare_sizes;
+use crate::module::layout::Named;
 use crate::order::{Access, Operation};
 use crate::sys::{self, CUresult, CUstream};
 use crate::{Dim, Kernel, Stream};
@@ -36,10 +37,11 @@ use crate::{Dim, Kernel, Stream};
 pub mod private {
     pub use super::call::{Call, Flat, Packer};
     pub use super::field::{Record, Slice};
-    pub use super::scalar::{Opaque, Primitive, Probe, Scalar, can_point_at};
+    pub use super::scalar::{AnyRoute, Opaque, Primitive, Probe, can_point_at};
     pub use super::wide::{Integer, Wide};
     pub use crate::module::declared::{Bound, Declarations, DeclaredKernel, DeclaredVariable};
-    pub use crate::module::layout::Layout;
+    pub use crate::module::layout::{Layout, Named, Scalar};
+    pub use crate::module::members::{CppKind, CppType, compare_members, compare_stores};
 }
 
 impl Kernel {
@@ -76,10 +78,18 @@ impl Kernel {
     ) -> Result<()> {
         let launch = || {
             if let Some(expected) = self.params()? {
-                compare(args.layouts(), expected, "")?;
+                compare_sizes(args.sizes(), expected)?;
             }
             // SAFETY: the caller vouches for the launch.
-            unsafe { enqueue(self, stream, &Geometry::new(&config, self.limits())?, args) }
+            unsafe {
+                enqueue(
+                    self,
+                    stream,
+                    &Geometry::new(&config, self.limits())?,
+                    args,
+                    &[],
+                )
+            }
         };
         launch().map_err(|error| failed(error, self.symbol()))
     }
@@ -90,6 +100,26 @@ fn failed(error: Error, name: &str) -> Error {
     error.doing(format_args!("launch `{name}`"))
 }
 
+/// Checks the alignment of the address that `word` finds at each offset in each argument. `declared` names them.
+#[inline(never)]
+fn check_alignment(
+    kernel: &Kernel,
+    declared: &[Named],
+    word: &dyn Fn(usize, usize) -> Option<u64>,
+) -> Result<()> {
+    let name = |index: usize, offset| match declared.get(index) {
+        Some(param) => (
+            format!("`{}`", param.innermost(offset, 8).0.name),
+            "`#[aligned(n)]`",
+        ),
+        None => (
+            format!("the address at byte {offset} of argument {}", index + 1),
+            "`Kernel::with_alignment`",
+        ),
+    };
+    kernel.alignments().check(word, name)
+}
+
 /// # Safety
 /// As for [`Kernel::launch`].
 #[inline]
@@ -98,7 +128,11 @@ unsafe fn enqueue(
     stream: &Stream,
     geometry: &Geometry,
     args: &Args<'_>,
+    declared: &[Named],
 ) -> Result<()> {
+    if !kernel.alignments().allows_all(args.address_bits()) && !geometry.is_empty() {
+        check_alignment(kernel, declared, &|index, offset| args.word(index, offset))?;
+    }
     let mut pointers = args::Pointers::new();
     args.point_at(&mut pointers);
     let values = Values::Each(pointers.as_mut_ptr());
@@ -147,7 +181,7 @@ unsafe fn enqueue_values(
     // caller vouches for the kernel and its arguments.
     let launch = move |stream| unsafe { launch_on(stream, kernel, geometry, values) };
 
-    let launched = if kernel.code().has_variables() {
+    let launched = if kernel.has_variables() {
         submit_with_variables(kernel, stream, accesses, has_raw_pointer, &launch)
     } else {
         stream.submit(
@@ -166,7 +200,7 @@ fn submit_with_variables(
     has_raw_pointer: bool,
     launch: &dyn Fn(CUstream) -> Result<()>,
 ) -> Result<()> {
-    let variables = kernel.code().variable_accesses().map(|(_, access)| access);
+    let variables = kernel.variable_accesses().map(|(_, access)| access);
     let accesses = args::Accesses::from_iter(accesses.iter().copied().chain(variables));
     stream.submit(
         Operation::launch(&accesses, kernel.code()).barrier(has_raw_pointer),
@@ -244,6 +278,15 @@ fn explain(error: Error, kernel: &Kernel, geometry: &Geometry) -> Error {
              `Kernel::allow_large_clusters`",
             Dim::from(cluster.map(|n| n as usize))
         ),
+        (Some(CUresult::CUDA_ERROR_INVALID_VALUE), _)
+            if kernel.limits().required_block.is_none() =>
+        {
+            format!(
+                "the driver refuses its block of {} or its arguments (CUDA_ERROR_INVALID_VALUE); a kernel in a compressed \
+             fatbin may require another block, which then has to be given",
+                Dim::from(geometry.block.map(|n| n as usize))
+            )
+        }
         _ => return error,
     };
     error.explained(ErrorKind::InvalidArgument, |_| problem)

@@ -100,6 +100,7 @@ impl Kernel {
             grid: cluster,
             cooperative: false,
             programmatic: false,
+            grid_counts_clusters: false,
             ..*geometry
         };
         let mut clusters = 0;

@@ -2,36 +2,39 @@
 
 use std::marker::PhantomData;
 
-use crate::module::layout::{Layout, Sort};
+use bytemuck::NoUninit;
 
-/// The sorts of built-in type. The macro has an enum with the same variants.
-#[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
-pub enum Scalar {
-    Signed,
-    Unsigned,
-    Bool,
-    Float,
-    Half,
-    BFloat16,
-}
+use super::field::{Param, Plain};
+use crate::module::layout::{Layout, Scalar, Sort};
 
 /// A type that C++ has its own name for.
 #[doc(hidden)]
-pub trait Primitive: bytemuck::NoUninit {
+pub trait Primitive: NoUninit {
     const SCALAR: Scalar;
-    const LAYOUT: Layout = Layout::new::<Self>(match Self::SCALAR {
-        Scalar::Signed | Scalar::Unsigned | Scalar::Bool => Sort::Integer,
-        Scalar::Float => Sort::Float,
-        // CUDA's headers define these as structs.
-        Scalar::Half | Scalar::BFloat16 => Sort::Bytes,
-    });
+    const LAYOUT: Layout = Layout::new::<Self>(Sort::Scalar(Self::SCALAR));
+}
+
+/// A type whose every part is known: a built-in one, a struct that derives `Param`, or an array of those.
+#[doc(hidden)]
+pub trait Described {
+    const DESCRIPTION: Layout;
+}
+
+impl<P: Param> Described for P {
+    const DESCRIPTION: Layout = <P as Param>::LAYOUT;
+}
+
+impl<T: Described, const N: usize> Described for [T; N] {
+    const DESCRIPTION: Layout = Layout::array(&T::DESCRIPTION, N);
 }
 
 macro_rules! primitives {
     ($($scalar:ident: $($type:ty),*;)*) => {$($(
         impl Primitive for $type {
             const SCALAR: Scalar = Scalar::$scalar;
+        }
+        impl Described for $type {
+            const DESCRIPTION: Layout = <$type as Primitive>::LAYOUT;
         }
         super::typed::by_value!($type);
     )*)*};
@@ -50,22 +53,52 @@ primitives! {
     BFloat16: half::bf16;
 }
 
-/// `Probe::<T>::SCALAR` is the inherent constant if `T` is primitive, and else [`Opaque`]'s.
+/// Each constant of `Probe::<T>` is the inherent one if `T` meets its bound, and else that of a trait below.
 #[derive(Debug)]
 #[doc(hidden)]
 pub struct Probe<T>(PhantomData<T>);
 
+/// Names the family of `Field` that a value is passed as.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct Route<M>(PhantomData<M>);
+
+impl<M> Route<M> {
+    pub(super) const NEW: Self = Self(PhantomData);
+}
+
 #[doc(hidden)]
 impl<T: Primitive> Probe<T> {
     pub const SCALAR: Option<Scalar> = Some(T::SCALAR);
+    pub const SCALAR_LAYOUT: Option<Layout> = Some(T::LAYOUT);
+}
+
+#[doc(hidden)]
+impl<T: Described> Probe<T> {
+    pub const DESCRIBED: Option<Layout> = Some(T::DESCRIPTION);
+}
+
+/// A type can be `Pod` and derive `Param` too, which would leave the compiler two families to choose from.
+#[doc(hidden)]
+impl<T: NoUninit> Probe<T> {
+    pub const ROUTE: Route<Plain> = Route::NEW;
 }
 
 #[doc(hidden)]
 pub trait Opaque {
     const SCALAR: Option<Scalar> = None;
+    const SCALAR_LAYOUT: Option<Layout> = None;
+    const DESCRIBED: Option<Layout> = None;
 }
 
 impl<T> Opaque for Probe<T> {}
+
+#[doc(hidden)]
+pub trait AnyRoute<M> {
+    const ROUTE: Route<M> = Route::NEW;
+}
+
+impl<T, M> AnyRoute<M> for Probe<T> {}
 
 /// Whether memory that holds `T`s can be read as a C++ type with this layout.
 pub const fn can_point_at<T>(size: usize, align: usize) -> bool {

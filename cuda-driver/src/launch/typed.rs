@@ -9,7 +9,8 @@ use super::field::Slice;
 use super::geometry::Geometry;
 use super::{Args, LaunchConfig, Param, enqueue, failed};
 use crate::error::Result;
-use crate::module::layout::{Layout, Sort, compare};
+use crate::module::expected::compare;
+use crate::module::layout::{Layout, Sort};
 use crate::{AsView, AsViewMut, Kernel, Module, Stream};
 
 pub(super) mod sealed {
@@ -82,10 +83,7 @@ macro_rules! by_value {
 pub(super) use by_value;
 
 const fn slice_of<T>(mutable: bool) -> Layout {
-    Layout::new::<u64>(Sort::Pointer {
-        element: size_of::<T>(),
-        mutable,
-    })
+    Layout::pointer(size_of::<T>(), mutable)
 }
 
 parameter!([T: NoUninit] ByValue<T>, Layout::new::<T>(Sort::Bytes), <'a> |value: T, args| args.value(value));
@@ -173,7 +171,7 @@ impl Kernel {
     ///
     /// For a module that a build script made, that covers the number and sizes of the parameters,
     /// which are floats, integers or pointers, and the size and constness of what is pointed at.
-    /// Other PTX tells the number, the sizes and usually which are floats. Other binary images
+    /// Other PTX tells the number, the sizes, usually which are floats, and which pointers it stores through. Other binary images
     /// tell the number and sizes, on drivers from 12.4.
     ///
     /// # Errors
@@ -187,11 +185,9 @@ impl Kernel {
     }
 
     fn check(&self, layouts: &[Layout]) -> Result<()> {
-        let checked = self.params().and_then(|expected| {
-            expected.map_or(Ok(()), |expected| {
-                compare(layouts.iter().copied(), expected, "")
-            })
-        });
+        let given = Vec::from_iter(layouts.iter().map(|layout| layout.named("")));
+        let checked =
+            (self.params()).and_then(|expected| expected.map_or(Ok(()), |it| compare(&given, it)));
         checked.map_err(|error| {
             error.doing(format_args!("use `{}` with this signature", self.symbol()))
         })
@@ -221,7 +217,7 @@ impl<S: Signature> TypedKernel<S> {
         S::add(arguments, &mut args);
         let launched = Geometry::new(&config, self.kernel.limits()).and_then(|geometry| {
             // SAFETY: the caller vouches for the launch.
-            unsafe { enqueue(&self.kernel, stream, &geometry, &args) }
+            unsafe { enqueue(&self.kernel, stream, &geometry, &args, &[]) }
         });
         launched.map_err(|error| failed(error, self.kernel.symbol()))
     }

@@ -10,7 +10,7 @@ use super::foreign::Returned;
 use super::place::{Memory, Place};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Access, Kind};
+use crate::order::{Access, Kind, Mode};
 use crate::ownership::Release;
 use crate::sys::CUdeviceptr;
 
@@ -64,14 +64,10 @@ impl Variable {
         DeviceBuffer::<u8>::new(memory, self.bytes).into_cast()
     }
 
+    /// What a launch that uses it declares.
     #[inline]
-    pub(crate) fn read(&self) -> Access<'_> {
-        self.place.region(self.bytes).read().unborrowed()
-    }
-
-    #[inline]
-    pub(crate) fn write(&self) -> Access<'_> {
-        self.place.region(self.bytes).write().unborrowed()
+    pub(crate) fn access(&self, mode: Mode) -> Access<'_> {
+        self.place.region(self.bytes).access(mode).unborrowed()
     }
 }
 

@@ -3,6 +3,8 @@
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 
+use cuda_driver_image::{Answer, Behaviour, IndexLimits, RequiredShape};
+
 use super::{Dim, Kernel};
 use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
@@ -43,8 +45,18 @@ pub(crate) struct Limits {
     pub(crate) dynamic_shared_bytes: usize,
     pub(crate) required_cluster: Option<[usize; 3]>,
     pub(crate) has_cooperative: bool,
-    /// Clusters and programmatic dependent launch, which both came with compute capability 9.0.
     pub(crate) has_clusters: bool,
+    pub(crate) required_block: Option<[usize; 3]>,
+    /// Whether the driver reads the grid as a number of clusters.
+    pub(crate) grid_counts_clusters: bool,
+    /// Whether its code waits for its predecessor, and so may be started before that has ended.
+    pub(crate) waits: bool,
+    pub(crate) needs_dynamic_shared: bool,
+    /// Whether it is certain not to read `threadIdx.y` and `.z`, in a block that is not its own choice.
+    pub(crate) ignores_thread_index: [bool; 2],
+    /// The same for `blockIdx`.
+    pub(crate) ignores_block_index: [bool; 2],
+    pub(crate) index: IndexLimits,
 }
 
 impl Limits {
@@ -52,7 +64,12 @@ impl Limits {
     ///
     /// # Safety
     /// The function is loaded in `context`, which is current.
-    pub(super) unsafe fn query(context: &Context, raw: sys::CUfunction) -> Result<(Self, u32)> {
+    pub(super) unsafe fn query(
+        context: &Context,
+        raw: sys::CUfunction,
+        behaviour: Option<&Behaviour>,
+        shape: RequiredShape,
+    ) -> Result<(Self, u32)> {
         let device = |attribute| Ok(non_negative(context.device().attribute(attribute)?));
         // SAFETY: the caller keeps the function loaded.
         let function = |attribute| unsafe { get(raw, attribute) };
@@ -70,6 +87,9 @@ impl Limits {
         let allowance = function(OfFunction::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         let opted_in: Result<usize> =
             device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+        let ignores = |reads: Option<[Answer; 2]>| {
+            reads.map_or([false; 2], |it| it.map(|it| it == Answer::No))
+        };
         let limits = Self {
             grid: [
                 device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
@@ -89,9 +109,31 @@ impl Limits {
                 .then(|| required_cluster.map(|n| n.max(1))),
             has_cooperative: device(OfDevice::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
             has_clusters,
+            required_block: shape.block.map(|block| block.map(|n| n as usize)),
+            grid_counts_clusters: shape.grid_counts_clusters,
+            // The instruction came with compute capability 9.0, so older machine code cannot have it.
+            waits: function(OfFunction::CU_FUNC_ATTRIBUTE_PTX_VERSION)? >= 90
+                && behaviour.is_none_or(|it| it.waits == Answer::Yes),
+            needs_dynamic_shared: behaviour.is_some_and(|it| it.dynamic_shared == Answer::Yes),
+            ignores_thread_index: ignores(
+                behaviour
+                    .filter(|_| shape.block.is_none())
+                    .map(|it| it.reads_thread_index),
+            ),
+            ignores_block_index: ignores(behaviour.map(|it| it.reads_block_index)),
+            index: behaviour.map_or(IndexLimits::UNKNOWN, |it| it.index_limits),
         };
         Ok((limits, allowance as u32))
     }
+}
+
+/// The architecture of the PTX that the function's code was made from, such as 90.
+///
+/// # Safety
+/// The function is loaded.
+pub(super) unsafe fn ptx_architecture(raw: sys::CUfunction) -> Result<u32> {
+    // SAFETY: passed on from the caller.
+    unsafe { get(raw, OfFunction::CU_FUNC_ATTRIBUTE_PTX_VERSION) }.map(|number| number as u32)
 }
 
 fn non_negative(value: i32) -> usize {

@@ -1,40 +1,49 @@
-//! What the compiler recorded of a module's kernels, for look-ups by name.
+//! What the image and the compiler's record tell of a module's kernels.
 
-use std::sync::OnceLock;
+use std::collections::HashMap;
 
-use cuda_driver_image::{Image, Kernel, Ptx, Record, Signatures};
+use cuda_driver_image::{Behaviour, Image, Kernel, Ptx, Record, RequiredShape, Signatures};
 
-/// The names and parameters of the kernels, where the image or its build tells them.
 pub(super) struct Catalog {
-    /// An embedded image and its signature file. They are read on first use, since declared
-    /// kernels were checked at compile time and have no need of them.
-    embedded: (&'static [u8], Option<&'static str>),
-    signatures: OnceLock<Option<Signatures>>,
+    /// `None` for machine code with no record, and for PTX that only the driver understands.
+    signatures: Option<Signatures>,
+    /// What machine code tells by itself.
+    shapes: HashMap<String, RequiredShape>,
 }
 
 impl Catalog {
-    pub(super) fn embedded(image: &'static [u8], record: Option<&'static str>) -> Self {
-        Self {
-            embedded: (image, record),
-            signatures: OnceLock::new(),
-        }
-    }
-
-    /// Empty for a binary image, and for PTX that only the driver understands.
-    pub(super) fn read(image: &Image) -> Self {
-        let signatures = image.ptx().and_then(|text| from_ptx(text.as_bytes()));
-        Self {
-            embedded: (&[], None),
-            signatures: signatures.into(),
-        }
-    }
-
-    fn signatures(&self) -> Option<&Signatures> {
-        let read = || match self.embedded {
-            (_, Some(record)) => Some(Record::parse(record.as_bytes()).ok()?.signatures),
-            (image, None) => from_ptx(image),
+    /// `record` is the signature file of an image that a build script made.
+    pub(super) fn new(image: &Image, record: Option<&str>) -> Self {
+        let signatures = match (record, image.ptx()) {
+            (Some(record), _) => Record::parse(record.as_bytes())
+                .ok()
+                .map(|it| it.signatures),
+            (None, text) => {
+                text.and_then(|text| Some(Ptx::parse(text.as_bytes()).ok()?.signatures))
+            }
         };
-        self.signatures.get_or_init(read).as_ref()
+        let shapes = match image {
+            Image::Binary { shapes, .. } => shapes.clone(),
+            Image::Ptx(_) => HashMap::new(),
+        };
+        Self { signatures, shapes }
+    }
+
+    pub(super) fn signatures(&self) -> Option<&Signatures> {
+        self.signatures.as_ref()
+    }
+
+    /// What a kernel's launches must look like, given its behaviour if that is known.
+    pub(super) fn shape(&self, symbol: &str, behaviour: Option<&Behaviour>) -> RequiredShape {
+        let known = behaviour
+            .map(|it| it.shape)
+            .or_else(|| self.shapes.get(symbol).copied());
+        known.unwrap_or_else(|| RequiredShape {
+            block: self
+                .kernel(symbol)
+                .and_then(|kernel| kernel.required_threads),
+            grid_counts_clusters: false,
+        })
     }
 
     pub(super) fn kernel(&self, symbol: &str) -> Option<&Kernel> {
@@ -64,8 +73,4 @@ impl Catalog {
             });
         Some(names.collect())
     }
-}
-
-fn from_ptx(text: &[u8]) -> Option<Signatures> {
-    Some(Ptx::parse(text).ok()?.signatures)
 }

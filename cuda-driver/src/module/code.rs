@@ -1,6 +1,5 @@
 //! The driver's module: loading, unloading, and asking it for names.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
@@ -9,10 +8,11 @@ use cuda_driver_image::{Image, near_matches};
 
 use super::catalog::Catalog;
 use super::declared::DeclaredVariable;
+use super::variables::Variables;
 use crate::driver::{call, log_failure};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Variable;
-use crate::order::{Access, after_all_work};
+use crate::order::after_all_work;
 use crate::sys::{self, CUjit_option, CUresult};
 use crate::{Context, Driver, Version};
 
@@ -25,8 +25,7 @@ pub(crate) struct Code {
     /// How messages refer to the module.
     label: String,
     pub(super) catalog: Catalog,
-    /// In the order declared, with `None` for those that this GPU's code lacks.
-    variables: Vec<Option<(Variable, &'static DeclaredVariable)>>,
+    pub(super) variables: Variables,
 }
 
 /// Apart from `Code`, because the variables in there hold it too.
@@ -45,7 +44,6 @@ impl Code {
         catalog: Catalog,
         variables: &'static [Option<DeclaredVariable>],
     ) -> Result<Self> {
-        check_distinct(variables)?;
         let _current = context.enter()?;
         let mut log = vec![0_u8; LOG_BYTES];
         let mut options = [
@@ -75,11 +73,9 @@ impl Code {
             raw,
             context: context.clone(),
         });
-        let find = |declared: &'static Option<_>| match declared {
-            Some(declared) => Ok(find_variable(&handle, declared)?.zip(Some(declared))),
-            None => Ok(None),
-        };
-        let variables = variables.iter().map(find).collect::<Result<_>>()?;
+        let find = |declared: &_| find_variable(&handle, declared);
+        let stand_in = || Variable::new(context, 0, 1, handle.clone());
+        let variables = Variables::new(variables, catalog.signatures(), find, stand_in)?;
         Ok(Self {
             handle,
             label: label.into(),
@@ -95,30 +91,6 @@ impl Code {
 
     pub(super) fn raw(&self) -> sys::CUmodule {
         self.handle.raw
-    }
-
-    pub(super) fn variable(&self, index: usize) -> Option<&Variable> {
-        self.variables[index].as_ref().map(|(variable, _)| variable)
-    }
-
-    #[inline]
-    pub(crate) fn has_variables(&self) -> bool {
-        !self.variables.is_empty()
-    }
-
-    /// What every launch does to each variable, with the variable's name.
-    #[inline]
-    pub(crate) fn variable_accesses(&self) -> impl Iterator<Item = (&'static str, Access<'_>)> {
-        self.variables.iter().flatten().map(|(variable, declared)| {
-            (
-                declared.name,
-                if declared.written {
-                    variable.write()
-                } else {
-                    variable.read()
-                },
-            )
-        })
     }
 
     /// The error for a kernel that the driver does not have. `symbol` is what `name` is known to
@@ -200,21 +172,6 @@ pub(super) fn exists(symbol: &str, look_up: impl FnOnce(&CStr) -> Result<()>) ->
         Err(error) if error.code() == Some(CUresult::CUDA_ERROR_NOT_FOUND) => Ok(false),
         result => result.map(|()| true),
     }
-}
-
-/// Each declaration gets a buffer and an order of its own, so two of one variable would race.
-fn check_distinct(variables: &[Option<DeclaredVariable>]) -> Result<()> {
-    let mut names = HashMap::new();
-    for DeclaredVariable { name, symbol, .. } in variables.iter().flatten() {
-        if let Some(first) = names.insert(symbol, name) {
-            let problem = format!(
-                "`{first}` and `{name}` both declare the variable `{symbol}`; declare it once, \
-                 and cast its buffer"
-            );
-            return Err(Error::new(ErrorKind::InvalidImage, problem));
-        }
-    }
-    Ok(())
 }
 
 fn find_variable(handle: &Arc<Handle>, declared: &DeclaredVariable) -> Result<Option<Variable>> {

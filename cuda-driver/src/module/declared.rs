@@ -7,8 +7,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use once_cell::sync::OnceCell;
 
-use super::catalog::Catalog;
-use super::layout::{Layout, compare};
+use super::expected::compare;
+use super::layout::Named;
 use super::{Kernel, Module};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Context, DeviceBuffer};
@@ -35,9 +35,9 @@ impl Declarations {
 pub struct DeclaredKernel {
     pub name: &'static str,
     pub symbol: &'static str,
-    /// Separated by spaces.
-    pub param_names: &'static str,
-    pub params: &'static [Layout],
+    pub params: &'static [Named],
+    /// Whether it gives a grid and leaves the block to the image.
+    pub needs_required_block: bool,
 }
 
 #[derive(Debug)]
@@ -46,6 +46,7 @@ pub struct DeclaredVariable {
     pub name: &'static str,
     pub symbol: &'static str,
     pub bytes: usize,
+    /// False if kernels are known or declared not to write it.
     pub written: bool,
 }
 
@@ -80,14 +81,7 @@ impl<T> Bound<T> {
         record: Option<&'static str>,
     ) -> Result<Self> {
         // SAFETY: the caller vouches for the image.
-        let table = unsafe {
-            Table::new(
-                context,
-                declared,
-                image,
-                Some(Catalog::embedded(image, record)),
-            )
-        }?;
+        let table = unsafe { Table::new(context, declared, image, record) }?;
         Ok(Self {
             table,
             owner: PhantomData,
@@ -123,7 +117,7 @@ impl<T> Bound<T> {
         let name = module.declared.variables[index]
             .as_ref()
             .map_or("", |declared| declared.name);
-        let buffer = match module.code.variable(index) {
+        let buffer = match module.code.variables.declared(index) {
             Some(variable) => variable.buffer(),
             None => Err(Error::new(
                 ErrorKind::NotFound,
@@ -143,11 +137,11 @@ impl Table {
         context: &Context,
         declared: &'static Declarations,
         image: &[u8],
-        catalog: Option<Catalog>,
+        record: Option<&str>,
     ) -> Result<Self> {
         let label = format!("`{}`", declared.name);
         // SAFETY: the caller vouches for the image.
-        let module = unsafe { Module::new(context, label, image, catalog, declared) }?;
+        let module = unsafe { Module::new(context, label, image, record, declared) }?;
         Ok(Self {
             module,
             kernels: declared.kernels.iter().map(|_| OnceCell::new()).collect(),
@@ -160,23 +154,25 @@ impl Table {
             kernels,
             ..
         } = self.module.0.declared;
-        for DeclaredKernel {
-            name,
-            symbol,
-            param_names,
-            params,
-        } in kernels.iter().flatten()
-        {
+        for declared in kernels.iter().flatten() {
             // One that is missing fails alone, when it is launched.
-            let Some(kernel) = self.module.by_symbol(symbol)? else {
+            let Some(kernel) = self.module.by_symbol(declared.symbol)? else {
                 continue;
             };
-            let Some(expected) = kernel.params()? else {
-                continue;
+            let checked = match kernel.params()? {
+                _ if declared.needs_required_block && kernel.limits().required_block.is_none() => {
+                    Err(Error::invalid(
+                        "its `grid` counts blocks, and the image does not fix their size; declare that with `block`",
+                    ))
+                }
+                Some(expected) => compare(declared.params, expected),
+                None => Ok(()),
             };
-            compare(params.iter().copied(), expected, param_names)
+            checked
                 .map_err(|error| error.explained(ErrorKind::InvalidImage, str::to_owned))
-                .map_err(|error| error.doing(format_args!("load `{name}` of `{block}`")))?;
+                .map_err(|error| {
+                    error.doing(format_args!("load `{}` of `{block}`", declared.name))
+                })?;
         }
         Ok(())
     }
@@ -189,12 +185,20 @@ impl Table {
     /// Goes by the symbol alone: any other name might lead to a kernel that was not vouched for.
     #[cold]
     fn find(&self, index: usize) -> Result<Kernel> {
-        let symbol = self.declared(index).map_or("", |declared| declared.symbol);
+        let (symbol, params) = self
+            .declared(index)
+            .map_or(("", &[][..]), |it| (it.symbol, it.params));
         let kernel = self
             .module
             .by_symbol(symbol)?
             .filter(|kernel| kernel.symbol() == symbol);
-        kernel.ok_or_else(|| self.module.0.code.missing_kernel(symbol, None))
+        let mut kernel = kernel.ok_or_else(|| self.module.0.code.missing_kernel(symbol, None))?;
+        for (index, param) in params.iter().enumerate() {
+            param.visit_aligned(0, &mut |offset, bytes| {
+                kernel.1 = kernel.1.with(index, offset, bytes)
+            });
+        }
+        Ok(kernel)
     }
 
     pub(crate) fn declared(&self, index: usize) -> Option<&'static DeclaredKernel> {

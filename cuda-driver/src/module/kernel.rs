@@ -6,24 +6,28 @@ use std::sync::{Arc, Mutex};
 
 use once_cell::sync::OnceCell;
 
-use super::attributes::Limits;
+use super::alignment::{self, Alignments};
+use super::attributes::{Limits, ptx_architecture};
 use super::code::{Code, exists};
-use super::layout::Expected;
+use super::expected::Expected;
+use super::variables::Used;
 use crate::driver::call;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::order::Access;
 use crate::{Context, sys};
 
 /// A `__global__` function, from [`Module::kernel`](crate::Module::kernel).
 ///
 /// It keeps its module loaded, is cheap to clone, and can be launched from many threads at once.
 #[derive(Clone)]
-pub struct Kernel(pub(super) Arc<Inner>);
+pub struct Kernel(pub(super) Arc<Inner>, pub(super) Alignments);
 
 pub(super) struct Inner {
     raw: sys::CUfunction,
     code: Arc<Code>,
     symbol: Box<str>,
     limits: Limits,
+    variables: Used,
     params: OnceCell<Option<Vec<Expected>>>,
     /// The dynamic shared memory that the driver allows the function now. It only grows.
     pub(super) shared_allowance: AtomicU32,
@@ -44,16 +48,50 @@ impl Kernel {
             return Ok(None);
         }
         // SAFETY: `code` keeps the function loaded.
-        let (limits, shared_allowance) = unsafe { Limits::query(code.context(), raw) }?;
-        Ok(Some(Self(Arc::new(Inner {
+        let architecture = unsafe { ptx_architecture(raw) }?;
+        let recorded = code.catalog.kernel(symbol);
+        let behaviour = recorded.and_then(|it| it.behaviour_on(architecture));
+        let (behaviour, shape) = (
+            behaviour.as_ref(),
+            code.catalog.shape(symbol, behaviour.as_ref()),
+        );
+        // SAFETY: as above.
+        let (limits, shared_allowance) =
+            unsafe { Limits::query(code.context(), raw, behaviour, shape) }?;
+        let inner = Inner {
             raw,
             code: code.clone(),
             symbol: symbol.into(),
             limits,
-            params: OnceCell::new(),
+            variables: code.variables.used_by(behaviour),
+            params: recorded.map_or_else(OnceCell::new, |it| {
+                Some(Expected::recorded(it, behaviour)).into()
+            }),
             shared_allowance: shared_allowance.into(),
             raising: Mutex::new(()),
-        }))))
+        };
+        Ok(Some(Self(Arc::new(inner), Alignments::of(behaviour))))
+    }
+
+    /// The same kernel, whose launches need the address at byte `offset` of argument `index` aligned to `bytes`.
+    /// Arguments count from 0, and the offset is 0 unless the argument is a struct.
+    ///
+    /// Without this, the widest access that the kernel's PTX makes through the pointer decides. It is what
+    /// `#[aligned(bytes)]` does in a declaration.
+    ///
+    /// # Errors
+    /// If `bytes` is not a power of two up to 256, or the kernel has no address at that place.
+    pub fn with_alignment(&self, index: usize, offset: usize, bytes: usize) -> Result<Self> {
+        let holds_address =
+            |params: &[Expected]| params.get(index).is_some_and(|it| it.has_word_at(offset));
+        let problem = if !bytes.is_power_of_two() || bytes > alignment::MOST {
+            format!("{bytes} is not a power of two up to {}", alignment::MOST)
+        } else if !self.params()?.is_none_or(holds_address) {
+            format!("it has no address at byte {offset} of the argument with index {index}")
+        } else {
+            return Ok(Self(self.0.clone(), self.1.with(index, offset, bytes)));
+        };
+        Err(Error::invalid(problem).doing(format_args!("set an alignment for `{}`", self.symbol())))
     }
 
     /// The name that the driver and profilers know the kernel by.
@@ -86,18 +124,25 @@ impl Kernel {
         &self.0.limits
     }
 
+    #[inline]
+    pub(crate) fn alignments(&self) -> &Alignments {
+        &self.1
+    }
+
+    #[inline]
+    pub(crate) fn has_variables(&self) -> bool {
+        !self.0.variables.is_empty()
+    }
+
+    /// What each launch does to the module's variables, with their names.
+    pub(crate) fn variable_accesses(&self) -> impl Iterator<Item = (&str, Access<'_>)> {
+        self.0.code.variables.accesses(&self.0.variables)
+    }
+
     /// The parameters, unless the image is binary and the driver is older than 12.4.
     #[inline]
     pub(crate) fn params(&self) -> Result<Option<&[Expected]>> {
-        let params =
-            self.0
-                .params
-                .get_or_try_init(|| match self.0.code.catalog.kernel(self.symbol()) {
-                    Some(recorded) => Ok(Some(
-                        recorded.params.iter().map(Expected::recorded).collect(),
-                    )),
-                    None => self.params_from_driver(),
-                });
+        let params = self.0.params.get_or_try_init(|| self.params_from_driver());
         params.map(Option::as_deref)
     }
 

@@ -3,13 +3,17 @@
 //! A [`Module`] caches its kernels, and each [`Kernel`] holds the `Code` that keeps the driver's
 //! module loaded. Launches only read them, so any number of threads can launch at once.
 
+mod alignment;
 mod attributes;
 mod catalog;
 mod code;
 pub(crate) mod declared;
 mod dim;
+pub(crate) mod expected;
 mod kernel;
 pub(crate) mod layout;
+pub(crate) mod members;
+mod variables;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -73,6 +77,12 @@ impl Module {
     /// # Safety
     /// The image is a compiler's output. Its bounds are checked here, but the driver trusts the
     /// machine code and the compressed data inside.
+    ///
+    /// PTX shows what its kernels do, and a cubin or fatbin does not. For one of those you vouch further that
+    /// - launches that use the same `__device__` variable are ordered by other means;
+    /// - each argument is as aligned as its kernel's accesses need;
+    /// - a kernel for compute capability 9.0 or later that is launched as `programmatic` waits for its predecessor;
+    /// - if the fatbin is compressed, no kernel in it has a `__block_size__` with clusters.
     pub unsafe fn load(context: &Context, image: &[u8]) -> Result<Self> {
         // SAFETY: the caller vouches for the image.
         unsafe { Self::new(context, "a module".into(), image, None, &Declarations::NONE) }
@@ -98,7 +108,7 @@ impl Module {
         unsafe { Self::new(context, label, &image, None, &Declarations::NONE) }
     }
 
-    /// Without a `catalog`, one is read from the image.
+    /// `record` is the signature file of an image that a build script made.
     ///
     /// # Safety
     /// As for [`load`](Self::load).
@@ -106,13 +116,13 @@ impl Module {
         context: &Context,
         label: String,
         image: &[u8],
-        catalog: Option<Catalog>,
+        record: Option<&str>,
         declared: &'static Declarations,
     ) -> Result<Self> {
         let image = Image::new(image)
             .map_err(|error| Error::new(ErrorKind::InvalidImage, error.to_string()));
         let code = image.and_then(|image| {
-            let catalog = catalog.unwrap_or_else(|| Catalog::read(&image));
+            let catalog = Catalog::new(&image, record);
             // SAFETY: the caller vouches for the image.
             unsafe { Code::load(context, &label, &image, catalog, declared.variables) }
         });

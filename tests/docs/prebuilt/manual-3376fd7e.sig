@@ -1,4 +1,4 @@
-cuda-driver-signatures 1
+cuda-driver-signatures 2
 source kernels/manual.cu
 format ptx
 image a2aae22b9f1a9d0d189c116b84bd19f7
@@ -9,6 +9,13 @@ kernel run run
     type unsigned 4 4 mut unsigned int
   param 24 8 bytes
     type struct 24 8 mut Job
+  code 70
+    pointer 1 any unknown 1
+    pointer 1 8 no 4
+    pointer 1 16 yes 4
+    uses no COEFFICIENTS
+    uses yes hits
+    most-threads-x 4294967296
 kernel affine_f32 affine_f32
   param 8 8 integer
     type unsigned 8 8 mut unsigned long
@@ -20,9 +27,21 @@ kernel affine_f32 affine_f32
   param 8 8 integer
     type pointer 8 8 mut float*
     type float 4 4 mut float
+  code 70
+    pointer 2 0 no 4
+    pointer 3 0 yes 4
 variable COEFFICIENTS constant 12 4 bytes COEFFICIENTS
     type array 12 4 mut float[3]
     type float 4 4 mut float
 variable hits global 4 4 integer hits
     type unsigned 4 4 mut unsigned int
+struct Job
+  member 0 scale
+    type float 4 4 mut float
+  member 8 from
+    type pointer 8 8 mut const float*
+    type float 4 4 const const float
+  member 16 to
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
 end

@@ -66,3 +66,25 @@ __global__ void first(float4* x, float4 value) { *x = value; }
 __global__ void first(int* x, int value) { *x = value; }
 
 }  // namespace ops
+
+struct Affine { float factor; unsigned offset; };
+struct Batch { Affine steps[2]; const Affine* last; float* x; };
+
+// Applies both steps and then the last to four elements.
+extern "C" __global__ void apply_steps(Batch batch) {
+  float4 v = *(float4*)batch.x;
+  for (int i = 0; i < 3; i++) {
+    Affine step = i < 2 ? batch.steps[i] : *batch.last;
+    v = make_float4(v.x * step.factor + step.offset, v.y * step.factor + step.offset,
+                    v.z * step.factor + step.offset, v.w * step.factor + step.offset);
+  }
+  *(float4*)batch.x = v;
+}
+
+__device__ float sine(float x) { return sinf(x); }
+template <float (*F)(float)> __global__ void map(unsigned n, float* x) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) x[i] = F(x[i]);
+}
+
+extern "C" __global__ void power(double exponent, double* x) { *x = pow(*x, exponent); }

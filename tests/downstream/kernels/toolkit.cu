@@ -49,6 +49,18 @@ extern "C" __global__ void increment(unsigned n, int* x) {
   if (i < n) x[i] += 1;
 }
 
+#if __CUDACC_VER_MAJOR__ >= 13 && (!defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900)
+extern "C" __global__ void __block_size__((32, 1, 1), (2, 1, 1)) count_threads(unsigned* total) { atomicAdd(total, 1); }
+#endif
+
+// Passes a value through a variable that Rust does not declare.
+__device__ volatile unsigned scratch;
+extern "C" __global__ void through_scratch(unsigned cycles, unsigned value, unsigned* out) {
+  scratch = value;
+  for (long long start = clock64(); clock64() - start < cycles;) {}
+  *out = scratch;
+}
+
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ < 900
 extern "C" __global__ void before_hopper() {}
 #endif

@@ -1,4 +1,4 @@
-cuda-driver-signatures 1
+cuda-driver-signatures 2
 source kernels/blas.cu
 format ptx
 image dc839722b28e0dc4fd90aaceecabb94a
@@ -15,4 +15,8 @@ kernel saxpy saxpy
   param 8 8 integer
     type pointer 8 8 mut float*
     type float 4 4 mut float
+  code 70
+    pointer 2 0 no 4
+    pointer 3 0 yes 4
+    most-threads-x 2147483648
 end

@@ -37,6 +37,28 @@ pub struct FoldJob<'a> {
     pub to: ViewMut<'a, f64>,
 }
 
+/// `x * factor + offset`. It is an element of buffers, and derives `Param` to have its fields checked.
+#[derive(Clone, Copy, Debug, Param, Pod, Zeroable)]
+#[repr(C)]
+pub struct Affine {
+    /// Applied first.
+    pub factor: f32,
+    /// Added last.
+    pub offset: u32,
+}
+
+/// The parameters of [`Portable::apply_steps`].
+#[derive(Debug, Param)]
+#[repr(C)]
+pub struct Batch<'a> {
+    /// The first two steps.
+    pub steps: [Affine; 2],
+    /// The third step.
+    pub last: View<'a, Affine>,
+    /// What they are applied to. C++ calls it `x`.
+    pub values: ViewMut<'a, f32>,
+}
+
 /// The same declarations serve for both compilers' builds of `portable.cu`.
 macro_rules! portable {
     ($name:ident, $file:literal) => {
@@ -80,6 +102,21 @@ macro_rules! portable {
             #[link_name = "ops::polynomial"]
             #[launch(threads = n)]
             pub safe fn polynomial(#[len(x)] n: u32, x: &mut [f32]);
+
+            /// Applies three steps to four elements.
+            #[launch(grid = 1, block = 1)]
+            #[requires(batch.last.len() == 1, batch.values.len() == 4)]
+            pub safe fn apply_steps(batch: Batch<'_>);
+
+            /// `x = sin(x)`
+            #[link_name = "map<sine>"]
+            #[launch(threads = n)]
+            pub safe fn sine(#[len(x)] n: u32, x: &mut [f32]);
+
+            /// `x[0] = pow(x[0], exponent)`
+            #[launch(grid = 1, block = 1)]
+            #[requires(x.len() == 1)]
+            pub safe fn power(exponent: f64, x: &mut [f64]);
 
             /// `x[0] = value`
             #[link_name = "ops::first(float4*, float4)"]
@@ -136,8 +173,12 @@ unsafe extern "C" {
 
     /// `x += 1`, for as many elements as there are threads.
     #[launch(block = 128, programmatic)]
-    #[requires(grid.y == 1, grid.z == 1)]
     pub safe fn increment(#[len(x)] n: u32, x: &mut [i32]);
+
+    /// Leaves `value` in a variable of the module for some cycles, and then copies it out.
+    #[launch(grid = 1, block = 1)]
+    #[requires(out.len() == 1)]
+    pub safe fn through_scratch(cycles: u32, value: u32, out: &mut [u32]);
 
     /// Does nothing, and exists only before compute capability 9.0.
     #[launch(grid = 1, block = 1)]

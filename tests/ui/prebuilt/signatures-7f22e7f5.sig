@@ -1,9 +1,9 @@
-cuda-driver-signatures 1
+cuda-driver-signatures 2
 source kernels/signatures.cu
 format ptx
-image 15c69c5d5c9d1d327c5b14c8903f7226
-options e4723ed74e06cb4ff699e50f01636e31
-input 060c24301b51ae2bb8e24282e23f8d98 ./kernels/signatures.cu
+image 6443225a1d0a11609c24938ae5aee5de
+options 6950e865e8bd843923ef8bee643b0e7c
+input 78b8adb0e0cdf5cefb182cb9f7bda46b ./kernels/signatures.cu
 kernel saxpy saxpy
   param 4 4 integer
     type signed 4 4 mut int
@@ -15,38 +15,142 @@ kernel saxpy saxpy
   param 8 8 integer
     type pointer 8 8 mut float*
     type float 4 4 mut float
+  code 70
 kernel pairs pairs
   param 16 16 bytes
     type struct 16 16 mut Pair
   param 8 8 integer
     type pointer 8 8 mut const Pair*
     type struct 16 16 const const Pair
+  code 70
 kernel halves halves
   param 8 8 integer
     type pointer 8 8 mut _Float16*
     type half 2 2 mut _Float16
   param 1 1 integer
     type bool 1 1 mut bool
+  code 70
 kernel run run
   param 16 8 bytes
     type struct 16 8 mut Job
+  code 70
 kernel _Z4fillPi fill
   param 8 8 integer
     type pointer 8 8 mut int*
     type signed 4 4 mut int
+  code 70
 kernel _Z4fillPf fill
   param 8 8 integer
     type pointer 8 8 mut float*
     type float 4 4 mut float
+  code 70
+kernel affine affine
+  param 8 4 bytes
+    type struct 8 4 mut Affine
+  param 8 8 integer
+    type pointer 8 8 mut const Affine*
+    type struct 8 4 const const Affine
+  code 70
+kernel sized sized
+  param 8 4 bytes
+    type struct 8 4 mut Size
+  code 70
+kernel outer outer
+  param 40 8 bytes
+    type struct 40 8 mut Outer
+  code 70
+kernel hidden hidden
+  param 4 4 bytes
+    type struct 4 4 mut Either
+  param 8 8 integer
+    type pointer 8 8 mut const Flags*
+    type struct 4 4 const const Flags
+  code 70
+kernel sneaky sneaky
+  param 8 8 integer
+    type pointer 8 8 mut const float*
+    type float 4 4 const const float
+  param 16 8 bytes
+    type struct 16 8 mut Job
+  code 70
+    pointer 0 0 yes 4
+    pointer 1 0 yes 4
+kernel tiled tiled
+  param 8 8 integer
+    type pointer 8 8 mut int*
+    type signed 4 4 mut int
+  code 70
+    pointer 0 0 yes 4
+    dynamic-shared yes
+kernel twin twin
+  param 8 8 integer
+  code 70
+kernel _Z4twini twin
+  param 4 4 integer
+    type signed 4 4 mut int
+  code 70
 kernel _ZN3ops5scaleIfEEvmPT_ ops::scale<float>
   param 8 8 integer
     type unsigned 8 8 mut unsigned long
   param 8 8 integer
     type pointer 8 8 mut float*
     type float 4 4 mut float
+  code 70
+kernel _Z5applyIXadL_Z6negatefEEEvPKfPf apply<&negate(float)>
+  alias apply<&negate>
+  alias apply<negate>
+  param 8 8 integer
+    type pointer 8 8 mut const float*
+    type float 4 4 const const float
+  param 8 8 integer
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
+  code 70
+    pointer 0 0 no 4
+    pointer 1 0 yes 4
 variable table constant 16 4 bytes table
     type array 16 4 mut float[4]
     type float 4 4 mut float
 variable counter global 4 4 integer counter
     type unsigned 4 4 mut unsigned int
+variable current global 8 4 bytes current
+    type struct 8 4 mut Affine
+struct Affine
+  member 0 factor
+    type float 4 4 mut float
+  member 4 offset
+    type unsigned 4 4 mut unsigned int
+struct Either
+  hidden is a union
+struct Flags
+  hidden has a bit-field or a reference
+struct Job
+  member 0 from
+    type pointer 8 8 mut const float*
+    type float 4 4 const const float
+  member 8 to
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
+struct Outer
+  member 0 tag
+    type char 1 1 mut char
+  member 4 steps
+    type array 16 4 mut Affine[2]
+    type struct 8 4 mut Affine
+  member 24 more
+    type pointer 8 8 mut const Affine*
+    type struct 8 4 const const Affine
+  member 32 to
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
+struct Pair
+  member 0 a
+    type float 4 4 mut float
+  member 4 b
+    type float 4 4 mut float
+struct Size
+  member 0 rows
+    type signed 4 4 mut int
+  member 4 columnCount
+    type signed 4 4 mut int
 end

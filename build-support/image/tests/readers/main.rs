@@ -1,5 +1,6 @@
 //! The readers of PTX and of signature files, on good, odd and damaged input.
 
+mod bodies;
 mod ptx;
 mod record;
 

@@ -1,7 +1,8 @@
 use cuda_driver_image::{Kernel, Record, Signatures};
 use proptest::prelude::*;
 
-const SAMPLE: &str = include_str!("../../../tests/fixtures/version-1/prebuilt/blas-f5969bfe.sig");
+const FORMAT_1: &str = include_str!("../../../tests/fixtures/version-1/prebuilt/blas-f5969bfe.sig");
+const SAMPLE: &str = include_str!("../../../tests/fixtures/version-2/prebuilt/blas-f5969bfe.sig");
 
 fn error(text: &str) -> String {
     Record::parse(text.as_bytes()).unwrap_err().to_string()
@@ -9,20 +10,22 @@ fn error(text: &str) -> String {
 
 #[test]
 fn a_signature_file_is_written_as_it_was_read() {
-    assert!(
-        Record::parse(SAMPLE.as_bytes())
-            .unwrap()
-            .to_string()
-            .lines()
-            .eq(SAMPLE.lines())
-    );
+    for text in [FORMAT_1, SAMPLE] {
+        assert!(
+            Record::parse(text.as_bytes())
+                .unwrap()
+                .to_string()
+                .lines()
+                .eq(text.lines())
+        );
+    }
 }
 
 #[test]
 fn a_newer_version_is_refused_with_the_way_out() {
-    let error = error(&SAMPLE.replacen("signatures 1", "signatures 2", 1));
+    let error = error(&SAMPLE.replacen("signatures 2", "signatures 3", 1));
     assert!(
-        error.contains("version 2") && error.contains("update"),
+        error.contains("version 3") && error.contains("update"),
         "{error}"
     );
 }

@@ -10,7 +10,7 @@ fn numbers(len: usize, seed: usize) -> Vec<f32> {
 macro_rules! tests {
     ($module:ident, $kernels:ident, $($when:tt)*) => {
         mod $module {
-            use cuda_downstream::{Float4, Fold, FoldJob, $kernels};
+            use cuda_downstream::{Affine, Batch, Float4, Fold, FoldJob, $kernels};
             use cuda_driver::LaunchConfig;
             use cuda_harness::{TestResult, cuda_test, skip};
 
@@ -28,6 +28,42 @@ macro_rules! tests {
                 let (a, b, mut c) = (stream.upload(&a)?, stream.upload(&b)?, stream.zeros(m * n)?);
                 kernels.matmul(&stream, m as i32, n as i32, k as i32, &a, &b, &mut c)?;
                 assert_eq!(stream.download(&c)?, expected);
+                Ok(())
+            }
+
+            #[cuda_test($($when)*)]
+            fn nested_structs_and_struct_elements_arrive_field_by_field() -> TestResult {
+                let (stream, kernels) = start($kernels::load)?;
+                let step = |factor, offset| Affine { factor, offset };
+                let last = stream.upload(&[step(0.5, 100)])?;
+                let mut x = stream.upload(&[0.0, 1.0, 2.0, 3.0, 4.0])?;
+                let mut apply = |range| {
+                    let (last, values) = (last.as_view(), x.slice_mut(range));
+                    kernels.apply_steps(&stream, Batch { steps: [step(2.0, 1), step(4.0, 2)], last, values })
+                };
+                let misaligned = apply(1..5).unwrap_err().to_string();
+                assert!(misaligned.contains("`values` starts 4 bytes past"), "{misaligned}");
+                apply(0..4)?;
+                assert_eq!(stream.download(&x)?, [103.0, 107.0, 111.0, 115.0, 4.0]);
+                Ok(())
+            }
+
+            #[cuda_test($($when)*)]
+            fn sines_and_powers_are_right_at_the_ends_of_their_range() -> TestResult {
+                let (stream, kernels) = start($kernels::load)?;
+                let angles = [0.5, 1e5, 1e16, -3e30, f32::MAX];
+                let mut x = stream.upload(&angles)?;
+                kernels.sine(&stream, &mut x)?;
+                for (angle, sine) in angles.into_iter().zip(stream.download(&x)?) {
+                    let exact = f64::from(angle).sin() as f32;
+                    assert!(sine.to_bits().abs_diff(exact.to_bits()) <= 4, "sin({angle}) is {exact}, not {sine}");
+                }
+                for (base, exponent) in [(1.1_f64, 7400.3), (1e300, -1.013), (1.0 + 1e-12, 6e14)] {
+                    let mut x = stream.upload(&[base])?;
+                    kernels.power(&stream, exponent, &mut x)?;
+                    let (power, exact) = (stream.download(&x)?[0], base.powf(exponent));
+                    assert!(power.to_bits().abs_diff(exact.to_bits()) <= 4, "{exact:e} is not {power:e}");
+                }
                 Ok(())
             }
 

@@ -232,3 +232,35 @@ fn a_cubin_loads_on_its_own_architecture_and_no_other() -> TestResult {
     }
     Ok(())
 }
+
+#[cuda_test(when(ampere, "needs compute capability 8.0"))]
+fn a_fatbins_undeclared_variable_is_ordered() -> TestResult {
+    let (stream, kernels) = start(Toolkit::load)?;
+    let other = stream.context().create_stream()?;
+    let (mut first, mut second) = (stream.zeros(1)?, other.zeros(1)?);
+    kernels.through_scratch(&stream, 20_000_000, 1, &mut first)?;
+    kernels.through_scratch(&other, 0, 2, &mut second)?;
+    assert_eq!(
+        [stream.download(&first)?, other.download(&second)?],
+        [[1], [2]]
+    );
+    Ok(())
+}
+
+#[cuda_test(when(hopper, "needs compute capability 9.0"))]
+fn a_block_size_is_followed_with_a_signature_file_and_without() -> TestResult {
+    let (stream, kernels) = start(Toolkit::load)?;
+    // SAFETY: the image is nvcc's, and its cubins are not compressed.
+    for module in [kernels.module(), &unsafe {
+        Module::load(stream.context(), FATBIN)
+    }?] {
+        let Ok(kernel) = module.typed_kernel::<(&mut [u32],)>("count_threads") else {
+            return cuda_harness::skip("needs nvcc 13");
+        };
+        let mut total = stream.zeros(1)?;
+        // SAFETY: the kernel adds atomically to one element.
+        unsafe { kernel.launch(&stream, LaunchConfig::grid(8), (&mut total,)) }?;
+        assert_eq!(stream.download(&total)?, [8 * 32]);
+    }
+    Ok(())
+}

@@ -9,15 +9,18 @@ use super::device::{MAX_BLOCK, MAX_GRID, PROCESSORS};
 use super::function::{Function, function};
 use super::{Out, array, given};
 use crate::call::Call;
+use crate::report::FindingKind;
 use crate::table::{Status, require, valid};
 use crate::work::{Launch, Work};
 
+#[derive(Clone, Copy)]
 struct Shape {
     grid: [u32; 3],
     block: [u32; 3],
     dynamic_shared: u32,
     cluster: Option<[u32; 3]>,
     cooperative: bool,
+    programmatic: bool,
 }
 
 fn volume(dimensions: [u32; 3]) -> u64 {
@@ -35,6 +38,7 @@ impl Shape {
             dynamic_shared,
             cluster: None,
             cooperative: false,
+            programmatic: false,
         }
     }
 
@@ -57,10 +61,13 @@ impl Shape {
                     let cluster = unsafe { attribute.value.clusterDim };
                     shape.cluster = Some([cluster.x, cluster.y, cluster.z]);
                 }
-                // These only allow the driver a schedule that it need not choose.
-                Id::CU_LAUNCH_ATTRIBUTE_IGNORE
-                | Id::CU_LAUNCH_ATTRIBUTE_PRIORITY
-                | Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {}
+                Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
+                    // SAFETY: the id names the union's field.
+                    shape.programmatic =
+                        unsafe { attribute.value.programmaticStreamSerializationAllowed } != 0;
+                }
+                // A priority only allows the driver a schedule that it need not choose.
+                Id::CU_LAUNCH_ATTRIBUTE_IGNORE | Id::CU_LAUNCH_ATTRIBUTE_PRIORITY => {}
                 id => return Err(call.unsupported(format_args!("{id:?}"))),
             }
         }
@@ -97,6 +104,12 @@ impl Shape {
         };
         valid(within(self.grid, MAX_GRID) && within(self.block, MAX_BLOCK))?;
         valid(volume(self.block) <= function.max_threads().into())?;
+        valid(
+            function
+                .kernel()
+                .required_block
+                .is_none_or(|block| block == self.block),
+        )?;
         valid(self.dynamic_shared <= function.max_dynamic_shared)?;
         let fits = !self.cooperative || volume(self.grid) <= self.resident_blocks(function);
         require(fits, CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
@@ -149,8 +162,12 @@ unsafe fn launch(
         function.context == call.streams[stream].context,
         CUresult::CUDA_ERROR_INVALID_HANDLE,
     )?;
+    let (kernel, mut shape) = (function.kernel(), *shape);
+    if let Some(cluster) = kernel.cluster.filter(|_| kernel.grid_counts_clusters) {
+        shape.grid = [0, 1, 2].map(|axis| shape.grid[axis].saturating_mul(cluster[axis]));
+    }
     shape.check(function)?;
-    let kernel = function.kernel();
+    let starts_too_early = shape.programmatic && !function.code.program.has_dependency_wait;
     let mut params = vec![0; kernel.param_bytes];
     // SAFETY: by this function's contract.
     let arguments = unsafe {
@@ -179,6 +196,13 @@ unsafe fn launch(
         cooperative: shape.cooperative,
         params,
     };
+    if starts_too_early {
+        let message = format!(
+            "`{}` may start before its predecessor has ended, and never waits for it",
+            launch.name
+        );
+        call.report(FindingKind::Race, message);
+    }
     call.submit(stream, Work::Kernel(Arc::new(launch)))
 }
 

@@ -28,6 +28,8 @@ use std::fmt;
 pub struct Program {
     version: (u32, u32),
     target: u32,
+    /// Whether any function has `griddepcontrol.wait`.
+    pub(crate) has_dependency_wait: bool,
     kernels: Vec<Kernel>,
     variables: Vec<Variable>,
     functions: Vec<code::Function>,
@@ -39,7 +41,10 @@ impl Program {
     /// # Errors
     /// The first mistake in `text`, with its line.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
-        parse::module(text)
+        Ok(Self {
+            has_dependency_wait: text.contains("griddepcontrol.wait"),
+            ..parse::module(text)?
+        })
     }
 
     /// The major and minor number of the `.version` directive.
@@ -91,8 +96,12 @@ pub struct Kernel {
     pub param_bytes: usize,
     /// The bytes of `.shared` variables that the kernel and the functions it calls use.
     pub static_shared: u32,
-    /// The largest block that `.maxntid` or `.reqntid` allows.
+    /// The largest block that `.maxntid` allows.
     pub max_threads: Option<u32>,
+    /// The only block that `.reqntid` allows. The driver does not count it in the function's largest block.
+    pub required_block: Option<[u32; 3]>,
+    /// Whether `.blocksareclusters` makes the grid count clusters.
+    pub(crate) grid_counts_clusters: bool,
     pub(crate) cluster: Option<[u32; 3]>,
     function: usize,
     /// Pairs of a shared variable and its address, sorted.

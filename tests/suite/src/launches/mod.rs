@@ -1,6 +1,8 @@
 //! Declared launchers: their arguments, conditions, geometry and module variables.
 
+mod alignment;
 mod arguments;
+mod code;
 mod conditions;
 mod geometry;
 mod hygiene;
@@ -9,6 +11,9 @@ mod variables;
 use std::fmt::Debug;
 
 use cuda_driver::{Context, Result, Stream};
+use cuda_harness::TestResult;
+
+use crate::common::HostStream;
 
 #[cuda_driver::kernels(Basics, ptx = "kernels/launches.ptx")]
 unsafe extern "C" {
@@ -25,6 +30,19 @@ unsafe extern "C" {
 pub fn start<K>(load: fn(&Context) -> Result<K>) -> Result<(Stream, K)> {
     let context = Context::primary(0)?;
     Ok((context.create_stream()?, load(&context)?))
+}
+
+/// Runs `test` on a stream of our own, and on one that the host program lends us.
+fn on_both_streams<K>(
+    load: fn(&Context) -> Result<K>,
+    test: impl Fn(&Stream, &K) -> Result<()>,
+) -> TestResult {
+    let (ours, kernels) = start(load)?;
+    test(&ours, &kernels)?;
+    let host = HostStream::new(ours.context())?;
+    let theirs = host.lend()?;
+    test(&theirs, &kernels)?;
+    Ok(theirs.synchronize()?)
 }
 
 /// Asserts that the result is an error whose message has all these parts.

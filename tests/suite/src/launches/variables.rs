@@ -1,9 +1,10 @@
 //! `__constant__` and `__device__` variables.
 
-use cuda_driver::{Args, ErrorKind, LaunchConfig};
+use cuda_driver::{Args, ErrorKind, LaunchConfig, Module, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
-use super::{assert_refused, start};
+use super::{assert_refused, on_both_streams, start};
+use crate::common::{LONG, SLOW, assert_busy};
 
 #[cuda_driver::kernels(Stateful, ptx = "kernels/launches.ptx")]
 unsafe extern "C" {
@@ -95,4 +96,99 @@ unsafe extern "C" {
 #[cuda_test]
 fn a_variable_cannot_be_declared_under_two_names() {
     assert_refused(start(Twice::load), &["`weights` and `weight_bits`", "cast"]);
+}
+
+#[cuda_driver::kernels(Undeclared, ptx = "kernels/checked.ptx")]
+unsafe extern "C" {
+    #[launch(grid = 1, block = 1)]
+    #[requires(out.len() == 1)]
+    safe fn through_scratch(ms: u32, value: u32, out: &mut [u32]);
+
+    #[launch(grid = 1, block = 1)]
+    #[requires(out.len() == 1)]
+    safe fn through_pointer(ms: u32, value: u32, out: &mut [u32]);
+
+    #[launch(grid = 1, block = 1)]
+    #[requires(out.len() == 1)]
+    safe fn look_up(ms: u32, at: u32, out: &mut [u32]);
+}
+
+#[cuda_driver::kernels(Declared, ptx = "kernels/checked.ptx")]
+unsafe extern "C" {
+    #[allow(dead_code)]
+    safe static mut scratch: u32;
+    #[allow(dead_code)]
+    safe static table: [u32; 2];
+}
+
+fn launch(
+    module: &Module,
+    name: &str,
+    stream: &Stream,
+    ms: u32,
+    value: u32,
+) -> Result<cuda_driver::DeviceBuffer<u32>> {
+    let (kernel, mut out) = (
+        module.typed_kernel::<(u32, u32, &mut [u32])>(name)?,
+        stream.zeros(1)?,
+    );
+    // SAFETY: one thread writes one element.
+    unsafe {
+        kernel.launch(
+            stream,
+            LaunchConfig::grid(1).block(1),
+            (ms, value, &mut out),
+        )
+    }?;
+    Ok(out)
+}
+
+#[cuda_test]
+fn a_variable_that_is_not_declared_is_ordered() -> TestResult {
+    on_both_streams(Undeclared::load, |stream, kernels| {
+        let other = stream.context().create_stream()?;
+        for kernel in [Undeclared::through_scratch, Undeclared::through_pointer] {
+            let (mut first, mut second) = (stream.zeros(1)?, other.zeros(1)?);
+            kernel(kernels, stream, SLOW, 1, &mut first)?;
+            kernel(kernels, &other, 0, 2, &mut second)?;
+            assert_eq!(
+                [stream.download(&first)?, other.download(&second)?],
+                [[1], [2]]
+            );
+        }
+        Ok(())
+    })
+}
+
+#[cuda_test]
+fn a_parallel_capture_gives_edges_only_to_the_users_of_a_variable() -> TestResult {
+    let (stream, kernels) = start(Undeclared::load)?;
+    let (mut a, mut b, mut c) = (stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?);
+    let (graph, ()) = stream.capture_parallel(|stream| {
+        kernels.through_scratch(stream, 0, 1, &mut a)?;
+        kernels.look_up(stream, 0, 1, &mut b)?;
+        kernels.through_scratch(stream, 0, 2, &mut c)
+    })?;
+    assert_eq!(graph.edge_count()?, 1);
+    Ok(())
+}
+
+#[cuda_test]
+fn kernels_that_share_no_written_variable_overlap() -> TestResult {
+    let (stream, undeclared) = start(Undeclared::load)?;
+    let (other, declared) = (
+        stream.context().create_stream()?,
+        Declared::load(stream.context())?,
+    );
+    for module in [undeclared.module(), declared.module()] {
+        for (slow, quick) in [("through_scratch", "look_up"), ("look_up", "look_up")] {
+            // The first launch of a kernel may load it, which waits for whatever is running.
+            stream.download(&launch(module, quick, &stream, 0, 0)?)?;
+            let _running = launch(module, slow, &stream, LONG, 0)?;
+            assert_eq!(other.download(&launch(module, quick, &other, 0, 1)?)?, [20]);
+            assert_busy(&stream);
+            stream.synchronize()?;
+        }
+    }
+    Ok(())
 }

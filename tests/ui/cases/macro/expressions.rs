@@ -6,8 +6,6 @@ unsafe extern "C" {
     fn repeated_key();
     #[launch(threads = 1, grid = 1, block = 1)]
     fn threads_and_grid();
-    #[launch(grid = 1)]
-    fn grid_alone();
     #[launch(threads = (1, 2, 3, 4))]
     fn four_axes();
     #[launch(threads = x)]

@@ -143,7 +143,12 @@ impl Parser<'_> {
     fn tuning(&mut self, kernel: &mut Kernel) -> Result<(), ParseError> {
         loop {
             match self.tokens.peek() {
-                ".maxntid" | ".reqntid" => {
+                ".reqntid" => kernel.required_block = Some(self.dimensions()?),
+                ".blocksareclusters" => {
+                    self.tokens.advance();
+                    kernel.grid_counts_clusters = true;
+                }
+                ".maxntid" => {
                     let threads = self.dimensions()?.into_iter().fold(1, u32::saturating_mul);
                     kernel.max_threads = Some(threads);
                 }

@@ -70,7 +70,10 @@ fn text_as_editors_save_it_and_debug_directives_parse() {
     );
     let program = Program::parse(&text.replace('\n', "\r\n")).unwrap();
     let kernel = &program.kernels()[0];
-    assert_eq!((kernel.param_bytes, kernel.max_threads), (9, Some(32)));
+    assert_eq!(
+        (kernel.param_bytes, kernel.required_block),
+        (9, Some([8, 4, 1]))
+    );
 }
 
 #[test]

@@ -1,0 +1,84 @@
+// Kernels whose PTX shows something that their launches have to respect.
+
+__device__ static unsigned index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+__device__ static void wait_ms(unsigned ms) {
+  unsigned long long from, now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(from));
+  do {
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  } while (now - from < ms * 1000000ull);
+}
+
+// Alignment. clang would copy a `float4` in halves.
+
+typedef float Four __attribute__((vector_size(16)));
+
+extern "C" __global__ void copy4(unsigned n, const float* x, float* y) {
+  if (index() < n / 4) ((Four*)y)[index()] = ((const Four*)x)[index()];
+}
+
+extern "C" __global__ void first_four(bool wide, const float* x, float* y) {
+  if (wide) *(Four*)y = *(const Four*)x;
+  else for (int i = 0; i < 4; i++) y[i] = ((const volatile float*)x)[i];
+}
+
+extern "C" __global__ void first_four_anywhere(const float* x, float* y) {
+  if (((size_t)x | (size_t)y) % 16 == 0) *(Four*)y = *(const Four*)x;
+  else for (int i = 0; i < 4; i++) y[i] = ((const volatile float*)x)[i];
+}
+
+struct Copy { const float* from; float* to; };
+
+extern "C" __global__ void first_four_of(Copy job) { *(Four*)job.to = *(const Four*)job.from; }
+
+// Variables.
+
+__device__ unsigned scratch, hidden;
+__device__ unsigned* to_hidden = &hidden;
+__device__ unsigned table[2] = {10, 20};
+
+__device__ __noinline__ void leave(unsigned value) { *(volatile unsigned*)&scratch = value; }
+
+extern "C" __global__ void through_scratch(unsigned ms, unsigned value, unsigned* out) {
+  leave(value);
+  wait_ms(ms);
+  *out = *(volatile unsigned*)&scratch;
+}
+
+extern "C" __global__ void through_pointer(unsigned ms, unsigned value, unsigned* out) {
+  volatile unsigned* place = to_hidden;
+  *place = value;
+  wait_ms(ms);
+  *out = *place;
+}
+
+extern "C" __global__ void look_up(unsigned ms, unsigned at, unsigned* out) {
+  wait_ms(ms);
+  *out = table[at % 2];
+}
+
+// Geometry.
+
+extern "C" __global__ void narrow_increment(size_t n, unsigned char* x) {
+  size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) x[i]++;
+}
+
+extern "C" __global__ void wide_increment(size_t n, unsigned char* x) {
+  size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
+  if (i < n) x[i]++;
+}
+
+extern "C" __global__ void mark_rows(unsigned* rows) {
+  if (index() == 0) rows[blockIdx.y] = 1;
+}
+
+extern "C" __global__ void reverse(int* v) {
+  extern __shared__ int tile[];
+  tile[threadIdx.x] = v[threadIdx.x];
+  __syncthreads();
+  v[threadIdx.x] = tile[blockDim.x - 1 - threadIdx.x];
+}
+
+#include "dependent.h"

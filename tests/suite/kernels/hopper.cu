@@ -1,0 +1,3 @@
+// architecture: sm_90
+
+#include "dependent.h"
