@@ -71,7 +71,9 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
                 ///
                 /// # Safety
                 /// The image is a compiler's output, and every declaration of this type is true
-                /// of it, `safe` included.
+                /// of it, `safe` included. For a cubin or fatbin, which does not show what its kernels do,
+                /// you also vouch for all that `cuda_driver::Module::load` lists. Its launches are
+                /// ordered by the variables that are declared, and by no others.
                 #[allow(dead_code)]
                 pub unsafe fn load_image(
                     context: &::cuda_driver::Context,

@@ -26,8 +26,8 @@
 ///
 /// | Option | Image | Checked |
 /// |---|---|---|
-/// | `file = "kernels/blas.cu"` | built by `cuda-driver-build` | the C++ types, constness included |
-/// | `ptx = "kernels/blas.ptx"` | that file, from the folder of `Cargo.toml` | what PTX tells |
+/// | `file = "kernels/blas.cu"` | built by `cuda-driver-build` | the C++ types and members, and what the PTX does |
+/// | `ptx = "kernels/blas.ptx"` | that file, from the folder of `Cargo.toml` | what the PTX declares and does |
 /// | none | given to `load_image` | at load |
 ///
 /// # Parameters
@@ -45,14 +45,16 @@
 /// | Attribute | On | Meaning |
 /// |---|---|---|
 /// | `#[len(x, y)]` | an integer | Filled in with the length of these slices, which must be equal. |
-/// | `#[read_only]` | `&[T]`, `static` | The kernel does not write it, though C++ would allow it. |
-/// | `#[launch(threads = (w, h))]` | a kernel | The geometry. Other keys: `grid`, `block`, `cluster`, `shared_bytes`, `cooperative`, `programmatic`. |
+/// | `#[read_only]` | `&[T]`, `static`, a field | The kernel does not write it, though C++ or the PTX would allow it. |
+/// | `#[aligned(16)]` | a slice, a pointer, a field | Each launch checks its address. Without this, the widest access that the PTX makes through it decides. |
+/// | `#[unchecked_fields]` | a parameter, `static` | Its struct has the fields of the C++ one, where C++ or Rust does not show them. |
+/// | `#[launch(threads = (w, h))]` | a kernel | The geometry. Other keys: `grid`, `block`, `cluster`, `shared_bytes`, `cooperative`, `programmatic`, `wide_index`. |
 /// | `#[requires(a.len() >= m * k)]` | a kernel | Checked at each launch, in arithmetic that cannot wrap. |
 /// | `#[link_name = "ops::scale<float>"]` | any item | Its C++ name or its symbol. |
 ///
 /// Without `threads` or `grid`, the launcher takes a [`LaunchConfig`](crate::LaunchConfig) after
 /// the stream. A `static` is a `__constant__` or `__device__` variable, and becomes a method that
-/// returns it as a buffer. Doc comments and `cfg` carry over. `docs/kernels.md` has the details.
+/// returns it as a buffer. Doc comments and `cfg` carry over.
 ///
 /// # Safety
 ///
@@ -90,5 +92,7 @@ pub use cuda_driver_macros::kernels;
 /// }
 /// ```
 ///
-/// The struct's size and alignment are checked against C++; the declaration vouches for its fields.
+/// With `file = ...`, the offset, type and constness of each field are checked against C++. A struct that is an element
+/// of buffers derives this beside [`Pod`](bytemuck::Pod) to get that check. A field that is device memory can be
+/// `#[read_only]` or `#[aligned(n)]`, like a parameter.
 pub use cuda_driver_macros::Param;

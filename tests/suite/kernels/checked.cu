@@ -35,7 +35,7 @@ extern "C" __global__ void first_four_of(Copy job) { *(Four*)job.to = *(const Fo
 // Variables.
 
 __device__ unsigned scratch, hidden;
-__device__ unsigned* to_hidden = &hidden;
+__device__ unsigned* to_hidden;
 __device__ unsigned table[2] = {10, 20};
 
 __device__ __noinline__ void leave(unsigned value) { *(volatile unsigned*)&scratch = value; }
@@ -45,6 +45,8 @@ extern "C" __global__ void through_scratch(unsigned ms, unsigned value, unsigned
   wait_ms(ms);
   *out = *(volatile unsigned*)&scratch;
 }
+
+extern "C" __global__ void publish() { to_hidden = &hidden; }
 
 extern "C" __global__ void through_pointer(unsigned ms, unsigned value, unsigned* out) {
   volatile unsigned* place = to_hidden;

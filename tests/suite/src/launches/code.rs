@@ -1,9 +1,11 @@
 //! Launches follow what the kernel's PTX shows: its waits, indices, shared memory, stores and directives.
 
+use cuda_driver::sys::{CUgraphDependencyType, CUstreamCaptureMode};
 use cuda_driver::{Args, Context, Device, Driver, LaunchConfig, Module, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
 use super::{assert_refused, on_both_streams, start};
+use crate::common::{HostStream, raw};
 
 const CHECKED: &[u8] = include_bytes!("../../kernels/checked.ptx");
 const HOPPER: &[u8] = include_bytes!("../../kernels/hopper.ptx");
@@ -99,20 +101,45 @@ fn a_programmatic_kernel_sees_its_predecessors_result_whether_or_not_its_wait_wa
     Ok(())
 }
 
-#[cuda_test(gpu, when(hopper, "needs compute capability 9.0"))]
+#[cuda_test(
+    gpu,
+    when(hopper_on_cuda_13, "needs compute capability 9.0 and CUDA 13")
+)]
 fn only_code_that_waits_is_started_early() -> TestResult {
-    let (stream, producer) = start(for_hopper)?;
+    let producer = for_hopper(&Context::primary(0)?)?;
+    let context = producer.module().context();
+    let host = HostStream::new(context)?;
+    let stream = host.lend()?;
     let (mut x, mut y) = (stream.zeros(1)?, stream.zeros(1)?);
-    for (consumer, waits) in [
-        (Checked::load(stream.context())?, false),
-        (producer.clone(), true),
+    for (consumer, edge_type) in [
+        (
+            Checked::load(context)?,
+            CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_DEFAULT,
+        ),
+        (
+            producer.clone(),
+            CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
+        ),
     ] {
-        let (graph, ()) = stream.capture(|stream| {
-            producer.trigger_then_fill(stream, 0, 1, &mut x)?;
-            consumer.wait_then_copy(stream, &x, &mut y)
-        })?;
-        let dot = graph.to_dot()?;
-        assert_eq!(dot.to_lowercase().contains("programmatic"), waits, "{dot}");
+        let (mut graph, mut from, mut to, mut edge) = Default::default();
+        // SAFETY: the stream is alive.
+        unsafe {
+            raw!(cuStreamBeginCapture_v2(
+                host.0,
+                CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED
+            ))
+        };
+        producer.trigger_then_fill(&stream, 0, 1, &mut x)?;
+        consumer.wait_then_copy(&stream, &x, &mut y)?;
+        // SAFETY: the stream is capturing, and there is room for the graph's one edge.
+        unsafe {
+            raw!(cuStreamEndCapture(host.0, &mut graph));
+            raw!(cuGraphGetEdges_v2(
+                graph, &mut from, &mut to, &mut edge, &mut 1
+            ));
+            raw!(cuGraphDestroy(graph));
+        }
+        assert_eq!(u32::from(edge.type_), edge_type.0);
     }
     Ok(())
 }

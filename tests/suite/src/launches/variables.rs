@@ -105,6 +105,10 @@ unsafe extern "C" {
     safe fn through_scratch(ms: u32, value: u32, out: &mut [u32]);
 
     #[launch(grid = 1, block = 1)]
+    safe fn publish();
+
+    /// Only after `publish`.
+    #[launch(grid = 1, block = 1)]
     #[requires(out.len() == 1)]
     safe fn through_pointer(ms: u32, value: u32, out: &mut [u32]);
 
@@ -147,6 +151,7 @@ fn launch(
 fn a_variable_that_is_not_declared_is_ordered() -> TestResult {
     on_both_streams(Undeclared::load, |stream, kernels| {
         let other = stream.context().create_stream()?;
+        kernels.publish(stream)?;
         for kernel in [Undeclared::through_scratch, Undeclared::through_pointer] {
             let (mut first, mut second) = (stream.zeros(1)?, other.zeros(1)?);
             kernel(kernels, stream, SLOW, 1, &mut first)?;
