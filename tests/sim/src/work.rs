@@ -293,6 +293,7 @@ impl State {
         };
         let outcome = match work {
             Work::Kernel(launch) => launch.run(&mut view, &mut op.time),
+            // The call has checked what its kind of copy can reach.
             Work::Copy(copy) => copy
                 .run(&mut View {
                     devices: u64::MAX,

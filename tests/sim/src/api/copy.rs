@@ -1,17 +1,17 @@
-//! Copies and fills.
+//! Copies.
 
 use std::ffi::c_void;
 
-use cuda_sys::{CUDA_MEMCPY2D, CUcontext, CUdeviceptr, CUmemorytype, CUstream};
+use cuda_sys::{CUDA_MEMCPY2D, CUDA_MEMCPY3D_PEER, CUcontext, CUdeviceptr, CUmemorytype, CUstream};
 
 use super::given;
 use crate::call::Call;
 use crate::memory::{AddressSpace, Region};
 use crate::table::{Status, valid};
-use crate::work::{Fill, Rows, Transfer, Work};
+use crate::work::{Rows, Transfer, Work};
 
 const HOST: CUmemorytype = CUmemorytype::CU_MEMORYTYPE_HOST;
-const DEVICE: CUmemorytype = CUmemorytype::CU_MEMORYTYPE_DEVICE;
+pub(super) const DEVICE: CUmemorytype = CUmemorytype::CU_MEMORYTYPE_DEVICE;
 const UNIFIED: CUmemorytype = CUmemorytype::CU_MEMORYTYPE_UNIFIED;
 
 /// A pageable upload larger than this waits for its stream.
@@ -21,9 +21,9 @@ const WATCHED_BYTES: u64 = 1 << 16;
 
 /// One side of a copy as the caller describes it: the kind of memory, the address and the pitch.
 #[derive(Clone, Copy)]
-struct Side(CUmemorytype, u64, u64);
+pub(super) struct Side(pub CUmemorytype, pub u64, pub u64);
 
-fn rows(
+pub(super) fn rows(
     call: &mut Call,
     Side(kind, address, pitch): Side,
     width: u64,
@@ -48,6 +48,8 @@ fn rows(
     })
 }
 
+/// An ordinary copy, which runs on the stream's device.
+///
 /// # Safety
 ///
 /// A side in host memory must be valid for as long as the driver's documentation asks.
@@ -67,6 +69,55 @@ unsafe fn copy(
         rows(call, to, width, height)?,
         rows(call, from, width, height)?,
     );
+    let device = call.streams[stream].device;
+    for (side, write) in [(to, true), (from, false)] {
+        let range = side.address..side.address + side.pitch * (height - 1) + width;
+        if let Err(bad) = call.memory.check_copyable(range, device, write) {
+            return Err(call.refuse_access(&bad));
+        }
+    }
+    // SAFETY: by this function's contract.
+    unsafe { queue(call, stream, to, from, width, height) }
+}
+
+/// A copy between device memory of the contexts that it names, which needs no access to either.
+fn copy_between(
+    call: &mut Call,
+    stream: CUstream,
+    to: (Side, CUcontext),
+    from: (Side, CUcontext),
+    width: u64,
+    height: u64,
+) -> Status {
+    let stream = call.stream(stream)?;
+    // Unlike the other copies, this one has no graph node of its own to be captured as.
+    call.forbid_capturing(stream)?;
+    if width == 0 || height == 0 {
+        return Ok(());
+    }
+    let mut end = |(side, context): (Side, CUcontext)| {
+        if side.0 != DEVICE {
+            return Err(call.unsupported("peer copies of anything but device memory"));
+        }
+        let (device, rows) = (call.usable(context)?, rows(call, side, width, height)?);
+        valid(given(call.memory.region(rows.address))?.device == device).map(|()| rows)
+    };
+    let (to, from) = (end(to)?, end(from)?);
+    // SAFETY: neither side is pageable, so both have been checked.
+    unsafe { queue(call, stream, to, from, width, height) }
+}
+
+/// # Safety
+///
+/// As for [`copy`].
+unsafe fn queue(
+    call: &mut Call,
+    stream: CUstream,
+    to: Rows,
+    from: Rows,
+    width: u64,
+    height: u64,
+) -> Status {
     let mut transfer = Transfer {
         to,
         from,
@@ -105,40 +156,11 @@ unsafe fn copy(
     }
 }
 
-fn fill<const N: usize>(
-    call: &mut Call,
-    stream: CUstream,
-    to: Side,
-    value: [u8; N],
-    count: u64,
-    height: u64,
-) -> Status {
-    let stream = call.stream(stream)?;
-    if count == 0 || height == 0 {
-        return Ok(());
-    }
-    let width = given(count.checked_mul(N as u64))?;
-    let to = rows(call, to, width, height)?;
-    valid(
-        to.address.is_multiple_of(N as u64) && (height == 1 || to.pitch.is_multiple_of(N as u64)),
-    )?;
-    let pattern = std::array::from_fn(|index| value[index % N]);
-    call.submit(
-        stream,
-        Work::Fill(Fill {
-            to,
-            width,
-            height,
-            pattern,
-        }),
-    )
-}
-
 fn host(pointer: *const c_void) -> Side {
     Side(HOST, pointer.expose_provenance() as u64, 0)
 }
 
-fn device(address: CUdeviceptr) -> Side {
+pub(super) fn device(address: CUdeviceptr) -> Side {
     Side(DEVICE, address, 0)
 }
 
@@ -225,14 +247,34 @@ calls!(
         size: u64,
         stream: CUstream,
     ) -> Status {
-        call.usable(to_context)?;
-        call.usable(from_context)?;
-        // Unlike the other copies, this one has no graph node of its own to be captured as.
-        if call.streams.get(stream).is_ok() {
-            call.forbid_capturing(stream)?;
+        let (to, from) = ((device(to), to_context), (device(from), from_context));
+        copy_between(call, stream, to, from, size, 1)
+    }
+
+    fn cuMemcpy3DPeerAsync(
+        call: &mut Call,
+        plan: Option<&CUDA_MEMCPY3D_PEER>,
+        stream: CUstream,
+    ) -> Status {
+        let p = given(plan)?;
+        if (p.Depth, p.srcZ, p.dstZ) != (1, 0, 0) {
+            return Err(call.unsupported("copies of more than the first plane"));
         }
-        // SAFETY: neither side can be pageable, so both are checked.
-        unsafe { copy(call, stream, device(to), device(from), size, 1) }
+        let to = corner(
+            p.dstMemoryType,
+            p.dstHost,
+            p.dstDevice,
+            [p.dstXInBytes, p.dstY, p.dstPitch],
+        )?;
+        let from = corner(
+            p.srcMemoryType,
+            p.srcHost,
+            p.srcDevice,
+            [p.srcXInBytes, p.srcY, p.srcPitch],
+        )?;
+        let (to, from) = ((to, p.dstContext), (from, p.srcContext));
+        let (width, height) = (p.WidthInBytes as u64, p.Height as u64);
+        copy_between(call, stream, to, from, width, height)
     }
 
     fn cuMemcpy2DAsync_v2(
@@ -264,92 +306,5 @@ calls!(
                 p.Height as u64,
             )
         }
-    }
-
-    fn cuMemsetD8Async(
-        call: &mut Call,
-        to: CUdeviceptr,
-        value: u8,
-        count: u64,
-        stream: CUstream,
-    ) -> Status {
-        fill(call, stream, device(to), [value], count, 1)
-    }
-
-    fn cuMemsetD16Async(
-        call: &mut Call,
-        to: CUdeviceptr,
-        value: u16,
-        count: u64,
-        stream: CUstream,
-    ) -> Status {
-        fill(call, stream, device(to), value.to_le_bytes(), count, 1)
-    }
-
-    fn cuMemsetD32Async(
-        call: &mut Call,
-        to: CUdeviceptr,
-        value: u32,
-        count: u64,
-        stream: CUstream,
-    ) -> Status {
-        fill(call, stream, device(to), value.to_le_bytes(), count, 1)
-    }
-
-    fn cuMemsetD2D8Async(
-        call: &mut Call,
-        to: CUdeviceptr,
-        pitch: u64,
-        value: u8,
-        width: u64,
-        height: u64,
-        stream: CUstream,
-    ) -> Status {
-        fill(
-            call,
-            stream,
-            Side(DEVICE, to, pitch),
-            [value],
-            width,
-            height,
-        )
-    }
-
-    fn cuMemsetD2D16Async(
-        call: &mut Call,
-        to: CUdeviceptr,
-        pitch: u64,
-        value: u16,
-        width: u64,
-        height: u64,
-        stream: CUstream,
-    ) -> Status {
-        fill(
-            call,
-            stream,
-            Side(DEVICE, to, pitch),
-            value.to_le_bytes(),
-            width,
-            height,
-        )
-    }
-
-    fn cuMemsetD2D32Async(
-        call: &mut Call,
-        to: CUdeviceptr,
-        pitch: u64,
-        value: u32,
-        width: u64,
-        height: u64,
-        stream: CUstream,
-    ) -> Status {
-        fill(
-            call,
-            stream,
-            Side(DEVICE, to, pitch),
-            value.to_le_bytes(),
-            width,
-            height,
-        )
     }
 );

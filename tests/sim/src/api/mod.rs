@@ -43,6 +43,7 @@ mod context;
 mod copy;
 mod device;
 mod event;
+mod fill;
 pub(crate) mod function;
 mod graph;
 mod launch;
@@ -59,6 +60,7 @@ const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
     copy::find,
     device::find,
     event::find,
+    fill::find,
     function::find,
     graph::find,
     launch::find,

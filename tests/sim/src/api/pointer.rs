@@ -2,7 +2,10 @@
 
 use std::ffi::{c_uint, c_void};
 
-use cuda_sys::{CUdeviceptr, CUmemorytype, CUpointer_attribute as Attribute};
+use cuda_sys::{
+    CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS as Rights, CUdeviceptr, CUmemorytype,
+    CUpointer_attribute as Attribute,
+};
 
 use super::mapping::reservation;
 use super::{Out, array};
@@ -47,6 +50,19 @@ unsafe fn answer(
         }
         Attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => wide(&|region| range(region).0),
         Attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE => wide(&|region| range(region).1),
+        Attribute::CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR => wide(&|region| region.start),
+        Attribute::CU_POINTER_ATTRIBUTE_MAPPING_SIZE => wide(&|region| region.capacity),
+        Attribute::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => {
+            let device = call.live_context(call.top_context())?.device;
+            let allows = |write| region.is_some_and(|region| region.allows(1 << device, write));
+            let rights = match (allows(false), allows(true)) {
+                (_, true) => Rights::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE,
+                (true, _) => Rights::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ,
+                _ => Rights::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE,
+            };
+            // SAFETY: the attribute is a C enum.
+            unsafe { value.set_as(rights.0) }
+        }
         Attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => wide(&|region| match region.kind {
             Kind::Pool(pool) => pool.bits(),
             _ => 0,

@@ -73,6 +73,11 @@ impl Region {
         matches!(self.kind, Kind::Pinned | Kind::Registered)
     }
 
+    /// Whether work on one of `devices`, one bit each, may read it, or if `write`, write it.
+    pub fn allows(&self, devices: u64, write: bool) -> bool {
+        self.devices & devices & !(if write { self.read_only } else { 0 }) != 0
+    }
+
     pub fn span(&self) -> Span {
         Span {
             serial: self.serial,
@@ -104,6 +109,11 @@ impl BadAccess {
             address,
             "has been freed, or is not allocated yet",
         )
+    }
+
+    fn denied(address: u64) -> Self {
+        let problem = "is in memory that this device has not been given such access to";
+        Self::new(FindingKind::OutOfBounds, address, problem)
     }
 
     fn outside(address: u64) -> Self {
@@ -202,6 +212,24 @@ impl AddressSpace {
         Ok(())
     }
 
+    /// Checks that an ordinary copy on `device` reaches a range that the host holds. It finds its way to any
+    /// context's memory, but pool and mapped memory belong to no context, and need access as they do for a kernel.
+    pub fn check_copyable(
+        &self,
+        range: Range<u64>,
+        device: usize,
+        write: bool,
+    ) -> Result<(), BadAccess> {
+        let mut at = range.start;
+        while let Some(region) = self.region(at).filter(|_| at < range.end) {
+            if region.context.is_none() && !region.allows(1 << device, write) {
+                return Err(BadAccess::denied(at));
+            }
+            at = region.start + region.capacity;
+        }
+        Ok(())
+    }
+
     fn missing(&self, address: u64) -> BadAccess {
         if self.removed.iter().any(|range| range.contains(&address)) {
             BadAccess::freed(address)
@@ -265,9 +293,8 @@ impl View<'_> {
             if size == 0 {
                 return Err(BadAccess::outside(at));
             }
-            if region.devices & self.devices & !(if write { region.read_only } else { 0 }) == 0 {
-                let problem = "is in memory that this device has not been given such access to";
-                return Err(BadAccess::new(FindingKind::OutOfBounds, at, problem));
+            if !region.allows(self.devices, write) {
+                return Err(BadAccess::denied(at));
             }
             let span = Span {
                 serial: region.serial,

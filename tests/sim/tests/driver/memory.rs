@@ -257,7 +257,7 @@ fn either_allocator_frees_the_other_s_memory() {
 }
 
 #[test]
-fn kernels_reach_a_peer_only_with_access_but_copies_always_do() {
+fn kernels_reach_another_contexts_memory_only_with_access_but_copies_always_do() {
     for enabled in [true, false] {
         let m = Machine::with(|config| config.devices = 2);
         let peer = get!(cuDevicePrimaryCtxRetain(1));
@@ -277,6 +277,43 @@ fn kernels_reach_a_peer_only_with_access_but_copies_always_do() {
         m.increment(m.a, m.x, remote, 1);
         assert_eq!(findings().is_empty(), enabled);
     }
+}
+
+#[test]
+fn only_peer_copies_reach_another_devices_pool_without_access() {
+    let m = Machine::with(|config| config.devices = 2);
+    let (peer, pool) = (get!(cuDevicePrimaryCtxRetain(1)), keeping_pool());
+    let pooled = get!(cuMemAllocFromPoolAsync(4, pool, m.a));
+    fill(m.a, pooled, 7, 1);
+    check!(cuStreamSynchronize(m.a));
+    check!(cuCtxSetCurrent(peer));
+    check!(cuCtxEnablePeerAccess(m.context, 0));
+    let (stream, near) = (get!(cuStreamCreate(1)), get!(cuMemAlloc_v2(4)));
+    let rights = || {
+        let (kind, mut rights) = (
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
+            9_u32,
+        );
+        check!(cuPointerGetAttribute(
+            (&raw mut rights).cast(),
+            kind,
+            pooled
+        ));
+        rights
+    };
+    for status in [
+        cu!(cuMemcpyDtoDAsync_v2(near, pooled, 4, stream)),
+        cu!(cuMemcpyDtoHAsync_v2(pinned(4), pooled, 4, stream)),
+        cu!(cuMemcpyHtoDAsync_v2(pooled, pinned(4), 4, stream)),
+    ] {
+        assert_eq!(status, CUresult::CUDA_ERROR_INVALID_VALUE);
+    }
+    assert_eq!((findings(), rights()), (vec![OutOfBounds; 3], 0));
+    check!(cuMemcpyPeerAsync(near, peer, pooled, m.context, 4, stream));
+    assert_eq!(download(stream, near), [7]);
+    check!(cuMemPoolSetAccess(pool, &writable_from(1), 1));
+    assert_eq!(download(stream, pooled), [7]);
+    assert_eq!((findings(), rights()), (vec![], 3));
 }
 
 #[test]
