@@ -56,7 +56,7 @@ impl Graph {
                 0
             ))
         }?;
-        let turn = Resource::new(context, Kind::Device, 1, None, None);
+        let turn = Resource::new(context, Kind::Device, 0, 1, None, None);
         turn.share();
         Ok(Self {
             exec,

@@ -6,19 +6,18 @@ use bytemuck::Pod;
 
 use super::endpoint::{CopySource, CopyTarget, Endpoint, Seal};
 use super::guard::{first, lend};
+use super::other_context::NO_PEER_COPY_IN_GRAPH;
 use super::place::{Place, Region};
 use super::{allocate, transfer};
 use crate::driver::call;
 use crate::error::{Doing, Error, Result};
-use crate::order::{Holder, Kind, Loan, Mode, Operation};
+use crate::order::{Access, Holder, Kind, Loan, Mode, Operation};
 use crate::stream::Stream;
 
 pub(super) const NO_SLICE_IN_GRAPH: &str =
     "copy into a `PinnedBuffer`, or download after launching the graph";
 pub(super) const NO_HOST_COPY_IN_GRAPH: &str =
     "copy between host buffers before the capture, or through a device buffer";
-pub(super) const NO_PEER_COPY_IN_GRAPH: &str =
-    "copy between contexts before or after launching the graph";
 
 impl Stream {
     /// Copies all elements of `source` to `target`. Each may be device memory of any context, pinned memory, or a slice.
@@ -30,7 +29,8 @@ impl Stream {
     /// | device to slice | when the slice has been written | is an error |
     /// | host to host | when the CPU has copied it | is an error |
     ///
-    /// A slice is never touched after the call has returned, not even after an error.
+    /// A slice is never touched after the call has returned, not even after an error. Another device's memory needs no
+    /// peer access, and is copied in this stream's order too.
     ///
     /// # Errors
     /// If the lengths differ, the target is read-only, a capture cannot hold the copy, or after a fault.
@@ -59,6 +59,17 @@ impl Stream {
         source: Endpoint<'_, &[u8]>,
         target: Endpoint<'_, &mut [u8]>,
     ) -> Result<()> {
+        self.in_context_of(&[source.on_device(), target.on_device()], |stream| {
+            stream.copy_here(source, target)
+        })
+    }
+
+    /// If any end is on a device, one is in this stream's context.
+    fn copy_here(
+        &self,
+        source: Endpoint<'_, &[u8]>,
+        target: Endpoint<'_, &mut [u8]>,
+    ) -> Result<()> {
         match (source, target) {
             (Endpoint::Device(from), Endpoint::Device(to)) => self.copy_on_device(from, to),
             (Endpoint::Pinned(from), Endpoint::Device(to)) => {
@@ -71,10 +82,7 @@ impl Stream {
                         stream
                     ))
                 };
-                self.submit(
-                    self.copy_operation(&[from.read(), to.overwrite()], &[to]),
-                    copy,
-                )
+                self.submit(Operation::copy(&[from.read(), to.overwrite()]), copy)
             }
             (Endpoint::Device(from), Endpoint::Pinned(to)) => {
                 // SAFETY: as above.
@@ -86,10 +94,7 @@ impl Stream {
                         stream
                     ))
                 };
-                self.submit(
-                    self.copy_operation(&[from.read(), to.overwrite()], &[from]),
-                    copy,
-                )
+                self.submit(Operation::copy(&[from.read(), to.overwrite()]), copy)
             }
             (Endpoint::Slice(from), Endpoint::Device(to)) if self.queue().capture()?.is_some() => {
                 let kept =
@@ -113,28 +118,11 @@ impl Stream {
         }
     }
 
-    /// A copy that a capture refuses if any of `on_device` is in another context.
-    pub(super) fn copy_operation<'a>(
-        &self,
-        accesses: &'a [crate::order::Access<'a>],
-        on_device: &[Region<'_>],
-    ) -> Operation<'a> {
-        let operation = Operation::copy(accesses);
-        if on_device
-            .iter()
-            .all(|region| region.context() == self.context())
-        {
-            operation
-        } else {
-            operation.uncapturable(NO_PEER_COPY_IN_GRAPH)
-        }
-    }
-
     fn copy_on_device(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
         let (source, target) = (from.context(), to.context());
         // SAFETY: `submit` gives a live stream, and orders and keeps both regions, which have this size.
         let copy = |stream| unsafe {
-            if source == self.context() && target == self.context() {
+            if source == target {
                 call!(cuMemcpyDtoDAsync_v2(
                     to.address(),
                     from.address(),
@@ -152,10 +140,8 @@ impl Stream {
                 ))
             }
         };
-        self.submit(
-            self.copy_operation(&[from.read(), to.overwrite()], &[from, to]),
-            copy,
-        )
+        let accesses = [from.read(), to.overwrite()];
+        self.submit(copy_operation(&accesses, source != target), copy)
     }
 
     /// Pinned memory that `fill` initialises and nothing changes afterwards, so that any graph can keep it.
@@ -200,6 +186,17 @@ impl Stream {
         };
         body(from, to);
         Ok(())
+    }
+}
+
+/// A copy, which a capture refuses if it is `between_contexts`.
+pub(super) fn copy_operation<'a>(
+    accesses: &'a [Access<'a>],
+    between_contexts: bool,
+) -> Operation<'a> {
+    match between_contexts {
+        true => Operation::copy(accesses).uncapturable(NO_PEER_COPY_IN_GRAPH),
+        false => Operation::copy(accesses),
     }
 }
 

@@ -3,9 +3,10 @@
 use bytemuck::Pod;
 
 use super::allocate;
-use super::copy::{NO_SLICE_IN_GRAPH, as_uninit};
+use super::copy::{NO_SLICE_IN_GRAPH, as_uninit, copy_operation};
 use super::endpoint::{CopySource, CopyTarget, Endpoint, Seal};
 use super::place::Region;
+use crate::context::Context;
 use crate::driver::call;
 use crate::error::{Doing, Error, Result};
 use crate::order::{Kind, Mode};
@@ -128,10 +129,12 @@ impl Stream {
             .and_then(|()| shape.check("target", shape.target_pitch, room));
         let copy = |()| {
             if size_of::<T>() == 0 {
-                Ok(())
-            } else {
-                self.copy_rectangle(source, target.target(Seal), shape.in_bytes(size_of::<T>()))
+                return Ok(());
             }
+            let target = target.target(Seal);
+            self.in_context_of(&[source.on_device(), target.on_device()], |stream| {
+                stream.copy_rectangle(source, target, shape.in_bytes(size_of::<T>()))
+            })
         };
         checked.and_then(copy).doing(format_args!(
             "copy {} rows of {} elements",
@@ -139,6 +142,7 @@ impl Stream {
         ))
     }
 
+    /// If any end is on a device, one is in this stream's context.
     fn copy_rectangle(
         &self,
         source: Endpoint<'_, &[u8]>,
@@ -211,10 +215,18 @@ impl Stream {
                 ..Default::default()
             }
         };
+        let between_contexts = !source.1 && !target.1 && from.context() != to.context();
         let copy = |stream| {
             // SAFETY: `submit` gives a live stream, and orders and keeps both regions, which hold all the rows.
-            let copy =
-                |first, count| unsafe { call!(cuMemcpy2DAsync_v2(&rows(first, count), stream)) };
+            let copy = |first, count| unsafe {
+                let rows = rows(first, count);
+                if between_contexts {
+                    let rows = as_peer_copy(&rows, from.context(), to.context());
+                    call!(cuMemcpy3DPeerAsync(&rows, stream))
+                } else {
+                    call!(cuMemcpy2DAsync_v2(&rows, stream))
+                }
+            };
             match copy(0, shape.height) {
                 // The driver may refuse a pitch that is very large, or that it did not choose itself.
                 Err(error) if error.code() == Some(CUresult::CUDA_ERROR_INVALID_VALUE) => {
@@ -228,14 +240,31 @@ impl Stream {
         } else {
             Mode::Write
         };
-        let on_device: Vec<_> = [source, target]
-            .into_iter()
-            .filter(|end| !end.1)
-            .map(|end| end.0)
-            .collect();
-        self.submit(
-            self.copy_operation(&[from.read(), to.access(mode)], &on_device),
-            copy,
-        )
+        let accesses = [from.read(), to.access(mode)];
+        self.submit(copy_operation(&accesses, between_contexts), copy)
+    }
+}
+
+/// The same rows of device memory as one plane, since the driver has no two-dimensional copy between contexts.
+fn as_peer_copy(
+    rows: &sys::CUDA_MEMCPY2D,
+    source: &Context,
+    target: &Context,
+) -> sys::CUDA_MEMCPY3D_PEER {
+    sys::CUDA_MEMCPY3D_PEER {
+        srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        srcDevice: rows.srcDevice,
+        srcContext: source.as_raw(),
+        srcPitch: rows.srcPitch,
+        srcHeight: rows.Height,
+        dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        dstDevice: rows.dstDevice,
+        dstContext: target.as_raw(),
+        dstPitch: rows.dstPitch,
+        dstHeight: rows.Height,
+        WidthInBytes: rows.WidthInBytes,
+        Height: rows.Height,
+        Depth: 1,
+        ..Default::default()
     }
 }

@@ -36,7 +36,11 @@ impl Stream {
     /// In a capture, if the host has too little memory, or after a fault.
     pub fn download<T: Pod>(&self, source: &(impl AsView<T> + ?Sized)) -> Result<Vec<T>> {
         let (region, len) = (source.region(Seal), source.len());
-        let download = |bytes: &mut [_]| transfer::download(self, region, bytes, true);
+        let download = |bytes: &mut [_]| {
+            self.in_context_of(&[Some(region)], |stream| {
+                transfer::download(stream, region, bytes, true)
+            })
+        };
         // SAFETY: a download that succeeds has written every byte.
         unsafe { collect(len, download) }.doing(format_args!("download {len} elements"))
     }

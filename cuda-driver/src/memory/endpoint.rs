@@ -20,6 +20,15 @@ pub enum Endpoint<'a, S> {
     Slice(S),
 }
 
+impl<'a, S> Endpoint<'a, S> {
+    pub(super) fn on_device(&self) -> Option<Region<'a>> {
+        match self {
+            Self::Device(region) => Some(*region),
+            Self::Pinned(_) | Self::Slice(_) => None,
+        }
+    }
+}
+
 /// Keeps the traits' hidden methods from being called, or written, outside the crate.
 #[derive(Debug)]
 pub struct Seal;

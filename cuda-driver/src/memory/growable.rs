@@ -127,6 +127,10 @@ impl Backing for Arc<Growable> {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
         order::after(context, uses, move || drop(self));
     }
+
+    fn is_open_to_peers(&self) -> bool {
+        true
+    }
 }
 
 impl Drop for Growable {

@@ -223,6 +223,10 @@ impl Backing for Block {
         true
     }
 
+    fn is_open_to_peers(&self) -> bool {
+        true
+    }
+
     fn give_up(self: Box<Self>, context: &Context) {
         Heap::of(context)
             .counter(self.origin)

@@ -15,6 +15,7 @@ mod growable;
 mod guard;
 mod heap;
 mod lent;
+mod other_context;
 mod pinned;
 mod place;
 mod pool;

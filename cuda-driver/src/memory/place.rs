@@ -32,7 +32,7 @@ impl Place {
         backing: Option<Box<dyn Backing>>,
     ) -> Self {
         Self {
-            resource: Resource::new(context, kind, bytes, ready, backing),
+            resource: Resource::new(context, kind, address, bytes, ready, backing),
             offset: 0,
             address,
         }

@@ -113,6 +113,9 @@ impl Context {
     /// Lets kernels and raw calls in this context use the buffers of `peer`, and makes copies between them direct.
     /// Copies work without it too. It is one-way, and holds for these two values and their clones, not for other wraps of the same contexts.
     ///
+    /// Wrapped or borrowed memory from someone else's pool or mapping also needs access from its owner, by
+    /// `cuMemPoolSetAccess` or `cuMemSetAccess`. The driver is asked at each use, and a use that lacks it is an error.
+    ///
     /// # Errors
     /// If the devices cannot reach each other (see [`Device::can_access_peer`](crate::Device::can_access_peer)), or the driver fails.
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {

@@ -26,6 +26,7 @@ mod future;
 mod ledger;
 mod loan;
 mod open;
+mod peers;
 mod queue;
 mod ranges;
 mod raw_event;

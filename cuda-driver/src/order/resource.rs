@@ -20,6 +20,7 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process;
 use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex};
+use crate::sys::CUdeviceptr;
 
 /// What stands behind a resource.
 pub(crate) trait Backing: Send + Sync {
@@ -28,6 +29,11 @@ pub(crate) trait Backing: Send + Sync {
 
     /// Whether it is an allocation that the caller could free with the driver's own functions.
     fn is_plain_allocation(&self) -> bool {
+        false
+    }
+
+    /// Whether we allocated it, and so open it to the devices that get peer access.
+    fn is_open_to_peers(&self) -> bool {
         false
     }
 
@@ -67,6 +73,8 @@ pub(crate) struct Resource {
     more_readers: OnceLock<Box<[Apart; MORE_READERS]>>,
     pub(super) state: Mutex<State>,
     pub(super) loan_returned: Condvar,
+    /// Of its first byte, or zero if it has no memory.
+    pub(super) address: CUdeviceptr,
     backing: Option<Box<dyn Backing>>,
 }
 
@@ -100,6 +108,7 @@ impl Resource {
     pub(crate) fn new(
         context: &Context,
         kind: Kind,
+        address: CUdeviceptr,
         bytes: usize,
         ready: Option<Use>,
         backing: Option<Box<dyn Backing>>,
@@ -123,6 +132,7 @@ impl Resource {
             gate: Mutex::default(),
             state: Mutex::new(state),
             loan_returned: Condvar::default(),
+            address,
             backing,
         })
     }
@@ -289,6 +299,12 @@ impl Resource {
         self.backing
             .as_ref()
             .is_none_or(|backing| backing.is_plain_allocation())
+    }
+
+    pub(super) fn is_open_to_peers(&self) -> bool {
+        self.backing
+            .as_ref()
+            .is_some_and(|backing| backing.is_open_to_peers())
     }
 
     /// Leaves the memory to the caller.

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use super::access::{Access, Operation, targets};
-use super::loan;
 use super::queue::{Queue, SubmitState, uncapturable};
-use super::resource::{Kind, Resource};
+use super::resource::Resource;
 use super::timelines;
 use super::uses::{Use, Uses};
+use super::{loan, peers};
 use crate::error::{Error, Result};
 use crate::sync::{AtomicU64, MutexGuard};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream};
@@ -140,27 +140,13 @@ impl Queue {
     #[inline]
     fn check_contexts(&self, operation: &Operation<'_>) -> Result<bool> {
         let mut shared = false;
-        for (resource, _) in targets(operation.accesses) {
+        for (resource, access) in targets(operation.accesses) {
             if resource.context != self.context && !operation.any_context {
-                self.check_peer(resource)?;
+                peers::check(&self.context, resource, access)?;
             }
             shared |= resource.is_shared();
         }
         Ok(shared)
-    }
-
-    #[cold]
-    fn check_peer(&self, resource: &Resource) -> Result<()> {
-        if matches!(resource.kind, Kind::Pinned | Kind::Constant)
-            || self.context.has_peer(&resource.context)
-        {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "a buffer belongs to another context (on device {}) than the stream (on device {}); copy it, or enable peer access",
-            resource.context.device().ordinal(),
-            self.context.device().ordinal(),
-        )))
     }
 
     fn wait_for_conflicts<'a>(

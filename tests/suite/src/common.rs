@@ -43,7 +43,10 @@ pub fn gpu() -> Result<Gpu> {
 }
 
 pub fn gpu_on(device: usize) -> Result<Gpu> {
-    let context = Context::primary(device)?;
+    gpu_in(Context::primary(device)?)
+}
+
+pub fn gpu_in(context: Context) -> Result<Gpu> {
     let (a, b, c) = (
         context.create_stream()?,
         context.create_stream()?,

@@ -12,7 +12,7 @@ use crate::common::{
 };
 
 /// A context of the host program's, which is not left current.
-fn create_raw_context() -> TestResult<CUcontext> {
+pub fn create_raw_context() -> TestResult<CUcontext> {
     let (device, mut context) = (Device::get(0)?.as_raw(), CUcontext::default());
     // SAFETY: the outputs are writable.
     unsafe {

@@ -14,6 +14,7 @@ mod memory;
 mod mix;
 mod modules;
 mod ordering;
+mod peers;
 mod pinned;
 mod random;
 mod sanitizer;

@@ -1,5 +1,7 @@
 //! Copies between device memory and plain slices, which are done with the slice when they return.
 //!
+//! The device memory is in the stream's context.
+//!
 //! The driver moves pageable memory through its own pinned buffer on one thread, at a fraction of the link's rate.
 //! Here a transfer is cut into pieces, and the CPU copies one piece to or from pinned memory while the GPU moves
 //! another. The GPU never sees the slice, so no failure can leave it in use.

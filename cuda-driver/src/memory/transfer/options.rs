@@ -54,7 +54,7 @@ impl Default for StagingOptions {
 }
 
 impl Context {
-    /// Sets how later copies to and from plain slices are staged, on all streams of this context.
+    /// Sets how later copies between this context's memory and plain slices are staged.
     ///
     /// Changing the amount of pinned memory waits for the copies in what is pinned now and frees it, which makes
     /// the driver stall other threads while kernels run. So call it early, or at a quiet time.

@@ -1,0 +1,4 @@
+//! Memory of another context than the stream's.
+
+mod access;
+mod copies;
