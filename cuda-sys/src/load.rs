@@ -27,8 +27,8 @@ impl Driver {
     /// Opens this machine's driver, without initialising it.
     ///
     /// If `CUDA_DRIVER_LIBRARY` is set and not empty, only the file that it names is tried.
-    /// Otherwise Windows has `nvcuda.dll`, and elsewhere the order is `libcuda.so.1` on the
-    /// system's search path, the folders of WSL and of NixOS, and `libcuda.so`.
+    /// Otherwise Windows has `nvcuda.dll` in System32 alone, and elsewhere the order is `libcuda.so.1`
+    /// on the system's search path, the folders of WSL and of NixOS, and `libcuda.so`.
     ///
     /// # Errors
     ///
@@ -69,7 +69,7 @@ unsafe fn open_first(paths: &[impl AsRef<OsStr>], origin: Origin) -> Result<Driv
     let mut attempts = Vec::new();
     for path in paths.iter().map(Path::new) {
         // SAFETY: the caller vouches for the library.
-        match unsafe { open(path) } {
+        match unsafe { open(path, origin) } {
             Ok(driver) => return Ok(driver),
             Err(reason) => attempts.push((path.to_owned(), reason)),
         }
@@ -80,9 +80,9 @@ unsafe fn open_first(paths: &[impl AsRef<OsStr>], origin: Origin) -> Result<Driv
 /// # Safety
 ///
 /// As for [`Driver::open`].
-unsafe fn open(path: &Path) -> Result<Driver, String> {
+unsafe fn open(path: &Path, origin: Origin) -> Result<Driver, String> {
     // SAFETY: the caller vouches for the initialisers.
-    let library = unsafe { Library::new(path) }.map_err(|error| {
+    let library = unsafe { load_library(path, origin) }.map_err(|error| {
         // The system's own words, where there are any, often start with the path again.
         let reason = error.source().unwrap_or(&error).to_string();
         let prefix = format!("{}: ", path.display());
@@ -98,6 +98,25 @@ unsafe fn open(path: &Path) -> Result<Driver, String> {
     let lookup = move |name: &CStr| address(&library, name);
     // SAFETY: the caller vouches for the exports, and the library stays loaded.
     Ok(unsafe { Driver::from_lookup(source.display().to_string(), lookup) })
+}
+
+/// # Safety
+///
+/// As for [`Driver::open`].
+unsafe fn load_library(path: &Path, origin: Origin) -> Result<Library, libloading::Error> {
+    match origin {
+        // By default Windows also looks beside the program, in the working folder and along `PATH`,
+        // where anyone could leave a file of this name. The driver installs it in System32.
+        #[cfg(windows)]
+        Origin::Search => {
+            use libloading::os::windows::{self, LOAD_LIBRARY_SEARCH_SYSTEM32};
+            // SAFETY: the caller vouches for the initialisers.
+            unsafe { windows::Library::load_with_flags(path, LOAD_LIBRARY_SEARCH_SYSTEM32) }
+                .map(Library::from)
+        }
+        // SAFETY: the caller vouches for the initialisers.
+        _ => unsafe { Library::new(path) },
+    }
 }
 
 fn address(library: &Library, name: &CStr) -> *const c_void {
@@ -125,7 +144,7 @@ fn file_containing(_: *const c_void) -> Option<PathBuf> {
     None
 }
 
-/// Who chose the files that were tried, which decides the advice.
+/// Who chose the files that were tried, which decides the advice, and on Windows where they are looked for.
 #[derive(Clone, Copy, Debug)]
 enum Origin {
     Search,
