@@ -20,6 +20,9 @@ pub struct Config {
     pub virtual_memory: bool,
     /// Whether devices can reach each other's memory (`CUDA_SIM_PEER_ACCESS`).
     pub peer_access: bool,
+    /// Whether an asynchronous copy reads a pageable source during the call, as driver 580 does. Otherwise it is
+    /// read when the copy runs, which the documentation allows too (`CUDA_SIM_STAGES_PAGEABLE`).
+    pub stages_pageable: bool,
     /// Bytes of memory on each device (`CUDA_SIM_DEVICE_MEMORY`).
     pub device_memory: u64,
     /// Bytes of host memory that can be pinned at once (`CUDA_SIM_PINNED_MEMORY`).
@@ -35,6 +38,7 @@ impl Default for Config {
             pools: true,
             virtual_memory: true,
             peer_access: true,
+            stages_pageable: true,
             device_memory: 80 << 30,
             pinned_memory: 16 << 30,
         }
@@ -56,6 +60,7 @@ impl Config {
             pools: switch("CUDA_SIM_POOLS", default.pools)?,
             virtual_memory: switch("CUDA_SIM_VIRTUAL_MEMORY", default.virtual_memory)?,
             peer_access: switch("CUDA_SIM_PEER_ACCESS", default.peer_access)?,
+            stages_pageable: switch("CUDA_SIM_STAGES_PAGEABLE", default.stages_pageable)?,
             device_memory: number("CUDA_SIM_DEVICE_MEMORY", default.device_memory)?,
             pinned_memory: number("CUDA_SIM_PINNED_MEMORY", default.pinned_memory)?,
         })

@@ -92,7 +92,7 @@ pub(crate) struct Transfer {
     pub from: Rows,
     pub width: u64,
     pub height: u64,
-    /// The source as it was when the call was made. A pageable source is copied from this.
+    /// The source as it was when the call was made. A pageable source that has one is copied from it.
     pub snapshot: Option<Arc<Snapshot>>,
 }
 
@@ -152,7 +152,7 @@ impl Transfer {
                         let staged = &snapshot.bytes[(row * self.width + column) as usize..];
                         chunk.copy_from_slice(&staged[..chunk.len()]);
                     }
-                    // SAFETY: whoever captured the copy keeps its source alive for every replay.
+                    // SAFETY: a source that was not staged is kept alive until the copy has run, in every replay.
                     None => unsafe { host_pointer(from).copy_to(chunk.as_mut_ptr(), chunk.len()) },
                 }
                 if self.to.pageable {

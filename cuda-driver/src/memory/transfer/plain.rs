@@ -8,20 +8,14 @@ use crate::driver::{call, wait_or_abort};
 use crate::error::{ErrorKind, Result};
 use crate::memory::copy::NO_SLICE_IN_GRAPH;
 use crate::memory::place::Region;
-use crate::order::{Holder, Operation};
+use crate::order::{self, Holder, Operation, Uses};
 use crate::stream::Stream;
-use crate::sys::{CUdevice_attribute, CUstream};
+use crate::sys::CUstream;
 
 pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
-    // A copy of our own is sure to be pageable, so the driver has read it when its call returns,
-    // unless the device can read pageable memory by itself.
-    let reads_pageable = || {
-        stream
-            .context()
-            .device()
-            .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)
-    };
-    let own = (source.len() <= SMALL && reads_pageable()? == 0).then(|| source.to_vec());
+    // The driver may read the source after its call has returned. A small upload does not wait for that, so it
+    // hands over a copy, which is kept until the upload has finished.
+    let own = (source.len() <= SMALL).then(|| source.to_vec());
     let bytes = own.as_deref().unwrap_or(source);
     let accesses = [target.overwrite()];
     // SAFETY: both ends have this size, the target is ordered, and the source is not left before the driver is done with it.
@@ -34,10 +28,14 @@ pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Resu
         ))
     };
     let operation = Operation::copy(&accesses).uncapturable(UPLOAD_AGAIN);
-    match own {
-        Some(_) => run(stream, operation, copy),
-        None => run_to_end(stream, operation, copy),
+    if own.is_none() {
+        return run_to_end(stream, operation, copy);
     }
+    // The copy may be on the stream even after an error.
+    let queued = run(stream, operation, copy);
+    let uses = Uses::from_iter([stream.queue().latest()]);
+    order::after(stream.context(), uses, move || drop(own));
+    queued
 }
 
 pub(super) fn download(

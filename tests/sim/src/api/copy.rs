@@ -138,7 +138,8 @@ unsafe fn queue(
     let synchronous = to.pageable || is_host(to) && is_host(from);
     let watched =
         is_host(from) && width * height <= WATCHED_BYTES && call.in_host_function.is_empty();
-    if from.pageable || watched {
+    let staged = from.pageable && call.config.stages_pageable;
+    if staged || watched && !from.pageable {
         transfer.take_snapshot(&call.memory);
     }
     let earlier = call.frontier(stream)?;
@@ -149,7 +150,7 @@ unsafe fn queue(
             call.streams[stream].device,
         );
         call.synchronize(&past, device)
-    } else if from.pageable && width * height > STAGING_BYTES {
+    } else if staged && width * height > STAGING_BYTES {
         call.stall(&earlier)
     } else {
         Ok(())

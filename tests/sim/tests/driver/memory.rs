@@ -149,6 +149,17 @@ fn pageable_upload_takes_its_bytes_at_once_and_pinned_download_comes_late() {
 }
 
 #[test]
+fn pageable_upload_that_is_not_staged_takes_its_bytes_when_it_runs() {
+    let m = Machine::with(|config| config.stages_pageable = false);
+    let mut word = 7_u32;
+    let host = &raw mut word;
+    check!(cuMemcpyHtoDAsync_v2(m.x, host.cast(), 4, m.a));
+    // SAFETY: `word` is alive, and no work is running.
+    unsafe { host.write(8) };
+    assert_eq!(download(m.a, m.x), [8]);
+}
+
+#[test]
 fn pitched_copy_moves_a_rectangle() {
     let m = Machine::new();
     let rows = [[1_u32, 2, 3], [4, 5, 6], [7, 8, 9]];

@@ -120,6 +120,7 @@ impl Runner {
             devices,
             pools,
             virtual_memory,
+            stages_pageable: false,
             ..Config::default()
         });
         let hosts: Vec<_> = (0..devices).map(Host::new).collect();

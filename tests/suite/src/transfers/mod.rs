@@ -6,7 +6,7 @@ mod limits;
 use cuda_driver::{ErrorKind, PinnedBuffer, StagingOptions, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
-use crate::common::{HostStream, SLOW, assert_error, elsewhere, gpu, raw};
+use crate::common::{HostStream, SLOW, assert_busy, assert_error, elsewhere, gpu, paused, raw};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -152,6 +152,21 @@ fn a_slice_may_change_at_once_even_if_it_is_pinned() -> TestResult {
             g.a.copy(&x, &mut slice[..])?;
             assert_same(&slice, &data);
         }
+    }
+    Ok(())
+}
+
+/// With staging off, or past its budget, the driver is given pageable memory.
+#[cuda_test(configure(|machine| machine.stages_pageable = false))]
+fn a_small_upload_keeps_its_bytes_for_a_driver_that_reads_them_late() -> TestResult {
+    let (g, data) = (gpu()?, noise(2 * MIB, 4));
+    for options in [StagingOptions::off(), TIGHT] {
+        g.context.set_staging(&options)?;
+        let mut x = g.a.zeros::<u8>(data.len())?;
+        let mut parts = data.chunks(16 * KIB).zip(x.chunks_mut(16 * KIB)?);
+        paused(|| parts.try_for_each(|(from, mut to)| g.a.copy(from, &mut to)))?;
+        assert_busy(&g.a);
+        assert_same(&g.b.download(&x)?, &data);
     }
     Ok(())
 }
