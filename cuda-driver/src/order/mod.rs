@@ -14,7 +14,7 @@
 //! 1. the gates of the resources that a graph or module can change without a borrow, by address;
 //! 2. one stream's submit lock;
 //! 3. a capture's log;
-//! 4. one resource's ledger, a capture's raw calls, the claims, or the context's list of timelines;
+//! 4. one resource's ledger, a capture's raw calls or its attachment, the claims, or the context's list of timelines;
 //! 5. one timeline's marks.
 //!
 //! Drops only try the submit and mark locks, and leave the rest to the background thread.

@@ -175,3 +175,46 @@ fn a_wait_for_an_event_of_the_hosts_capture_hides_no_raw_call() {
         Ok(())
     });
 }
+
+#[test]
+fn two_forks_of_the_hosts_capture_meet_the_library_at_once() {
+    explore(|g| {
+        let (api, event) = (Driver::get()?.as_raw(), g.context.create_event()?);
+        let (begin, end) = (api.cuStreamBeginCapture_v2()?, api.cuStreamEndCapture()?);
+        let (record, wait) = (api.cuEventRecord()?, api.cuStreamWaitEvent()?);
+        let (instantiate, launch) = (api.cuGraphInstantiateWithFlags()?, api.cuGraphLaunch()?);
+        let (destroy, destroy_exec) = (api.cuGraphDestroy()?, api.cuGraphExecDestroy()?);
+        let (mut x, mut y) = (g.a.zeros::<u32>(2)?, g.b.zeros::<u32>(2)?);
+        let (origin, fork, event) = (g.a.as_raw(), g.b.as_raw(), event.as_raw());
+        let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the handles are alive, and the capture is ended below.
+        let forked = g.context.with_current(|| unsafe {
+            [
+                begin(origin, mode),
+                record(event, origin),
+                wait(fork, event, 0),
+            ]
+        })?;
+        race!({ g.k.add(&g.a, 1, &mut x)? }, { g.k.add(&g.b, 2, &mut y)? });
+        g.a.wait_stream(&g.b)?;
+        let (mut graph, mut exec) = Default::default();
+        // SAFETY: the capture is this thread's, and so is its graph.
+        let ended = g.context.with_current(|| unsafe {
+            [
+                end(origin, &mut graph),
+                instantiate(&mut exec, graph, 0),
+                destroy(graph),
+            ]
+        })?;
+        // SAFETY: the graph uses these two buffers, and the driver lets its replay finish.
+        let replayed = g.c.with_raw((&mut x, &mut y), |stream, _| unsafe {
+            [launch(exec, stream), destroy_exec(exec)]
+        })?;
+        assert_eq!(
+            [&forked[..], &ended, &replayed].concat(),
+            [CUresult::CUDA_SUCCESS; 8]
+        );
+        assert_eq!([g.a.download(&x)?, g.a.download(&y)?], [[1; 2], [2; 2]]);
+        Ok(())
+    });
+}

@@ -166,7 +166,7 @@ pub fn set_thread_identity(identity: fn() -> u64) {
     call::hooks().identity = Some(identity);
 }
 
-/// Names what to call, instead of sleeping, while another green thread is inside a host function.
+/// Names what to call to let other green threads run: while one is inside a host function, and in a call on a graph.
 pub fn set_thread_yield(yield_now: fn()) {
     call::hooks().yield_now = Some(yield_now);
 }

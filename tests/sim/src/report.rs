@@ -17,7 +17,7 @@ pub struct Finding {
 #[non_exhaustive]
 pub enum FindingKind {
     /// Two accesses to the same bytes, one of them a write, with nothing to order them.
-    /// Stream-ordered allocations and frees count as writes.
+    /// Stream-ordered allocations and frees count as writes. Also two calls on one graph at once.
     Race,
     /// An access outside every allocation, or to one that the device may not reach.
     OutOfBounds,

@@ -50,6 +50,8 @@ pub(crate) struct State {
     pub captures: BTreeMap<u64, Capture>,
     pub graphs: Table<CUgraph, Graph>,
     pub executables: Table<CUgraphExec, Executable>,
+    /// The graphs and executable graphs that a call is working on, with its name.
+    pub graphs_in_calls: BTreeMap<u64, &'static str>,
     pub user_objects: Table<CUuserObject, UserObject>,
 
     pub queue: Queue,
@@ -102,6 +104,7 @@ impl State {
             captures: BTreeMap::new(),
             graphs: Table::new(generation),
             executables: Table::new(generation),
+            graphs_in_calls: BTreeMap::new(),
             user_objects: Table::new(generation),
             queue: Queue::default(),
             host_work: Past::default(),

@@ -37,20 +37,25 @@ pub(super) fn unregister(id: u64) {
 pub(super) fn find_or_join(queue: &Queue) -> Result<Arc<Capture>> {
     // SAFETY: the stream is alive, its context is current, and we hold its lock.
     let info = unsafe { info(queue.raw) }?;
-    if let Some(capture) = captures().get(&info.id).and_then(Weak::upgrade) {
-        return Ok(capture);
+    let known = captures().get(&info.id).and_then(Weak::upgrade);
+    let capture = known.unwrap_or_else(|| {
+        // If a thread on another fork joins meanwhile, both go on with the capture that was listed first.
+        let new = Capture::new(queue, &info, None, false);
+        let mut captures = captures();
+        let listed = captures.get(&info.id).and_then(Weak::upgrade);
+        let first = listed.unwrap_or_else(|| Arc::clone(&new));
+        captures.insert(info.id, Arc::downgrade(&first));
+        first
+    });
+    if !capture.is_ours() {
+        // The driver does not let two threads at one graph, so the other waits here until this one has attached.
+        let mut attached = capture.attached.lock();
+        if !*attached {
+            attach(&capture)?;
+            *attached = true;
+        }
     }
-    let capture = Capture::new(queue, &info, None, false);
-    attach(&capture)?;
-    // If another thread joined meanwhile, both go on with its capture, and ours stays empty.
-    let mut captures = captures();
-    let first = captures
-        .get(&info.id)
-        .and_then(Weak::upgrade)
-        .unwrap_or_else(|| Arc::clone(&capture));
-    captures.insert(info.id, Arc::downgrade(&first));
-    drop(captures);
-    Ok(first)
+    Ok(capture)
 }
 
 /// The place in someone else's capture after which wrapped memory is valid.

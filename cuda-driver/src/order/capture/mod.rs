@@ -40,6 +40,8 @@ pub(crate) struct Capture {
     /// When we began it or first met it, in the order of the claims.
     since: u64,
     parallel: bool,
+    /// In someone else's capture: whether their graph holds on to this. Nothing is recorded before it does.
+    attached: Mutex<bool>,
     raw_calls: Arc<RawCalls>,
     /// The driver's error, if it left a node that we do not know of, and so cannot order anything after.
     lost: OnceLock<Error>,
@@ -104,7 +106,7 @@ impl Queue {
 
 impl Capture {
     fn new(queue: &Queue, info: &Info, owner: Option<ThreadId>, parallel: bool) -> Arc<Self> {
-        let (raw_calls, lost, log, temporaries) = Default::default();
+        let (attached, raw_calls, lost, log, temporaries) = Default::default();
         Arc::new(Self {
             id: info.id,
             context: queue.context.id(),
@@ -112,6 +114,7 @@ impl Capture {
             owner,
             since: claim::next_number(),
             parallel,
+            attached,
             raw_calls,
             lost,
             log,

@@ -9,12 +9,30 @@ use cuda_sys::{
 };
 
 use super::{Out, array, given};
-use crate::call::Call;
+use crate::FindingKind;
+use crate::call::{Call, hooks};
 use crate::graph::{Action, Executable, Graph, Node, UserObject};
 use crate::memory::AddressSpace;
 use crate::past::Past;
-use crate::table::{Status, require, valid};
+use crate::table::{Handle, Status, require, valid};
 use crate::work::{HostFunction, Rows, Work};
+
+/// Begins a call on a graph or an executable graph, which the driver does not synchronise.
+///
+/// The simulator's lock would keep any two calls apart, so this lets other threads in, and reports one that comes
+/// with the same handle.
+fn take_turn(call: &mut Call, graph: impl Handle) -> Status {
+    let (handle, name) = (graph.bits(), call.call);
+    if let Some(other) = call.graphs_in_calls.insert(handle, name) {
+        let message =
+            format!("{name} was given the graph {handle:#x} during another thread's {other}");
+        call.report(FindingKind::Race, message);
+    }
+    let yield_now = hooks().yield_now;
+    call.unlocked(yield_now.unwrap_or(|| ()))?;
+    call.graphs_in_calls.remove(&handle);
+    Ok(())
+}
 
 /// A graph that no capture is still adding to.
 fn finished(call: &Call, graph: CUgraph) -> Status<&Graph> {
@@ -86,6 +104,7 @@ unsafe fn list_nodes(
 
 calls!(
     fn cuGraphDestroy(call: &mut Call, graph: CUgraph) -> Status {
+        take_turn(call, graph)?;
         finished(call, graph)?;
         call.destroy_graph(graph)
     }
@@ -98,6 +117,8 @@ calls!(
         count: usize,
         child: CUgraph,
     ) -> Status {
+        take_turn(call, graph)?;
+        take_turn(call, child)?;
         let action = Action::Child(finished(call, child)?.nodes.as_slice().into());
         // SAFETY: the caller passes `count` nodes.
         let dependencies = unsafe { array(dependencies, count) }?;
@@ -113,6 +134,7 @@ calls!(
         nodes: Out<CUgraphNode>,
         count: Option<&mut usize>,
     ) -> Status {
+        take_turn(call, graph)?;
         let (graph, count) = (call.graphs.get(graph)?, given(count)?);
         let indices: Vec<_> = (0..graph.nodes.len()).collect();
         // SAFETY: the caller says in `count` how much room there is.
@@ -127,6 +149,7 @@ calls!(
         to: Out<CUgraphNode>,
         count: Option<&mut usize>,
     ) -> Status {
+        take_turn(call, graph)?;
         let (graph, count) = (call.graphs.get(graph)?, given(count)?);
         valid(from.is_null() == to.is_null())?;
         let (sources, targets): (Vec<_>, Vec<_>) = graph.edges().unzip();
@@ -144,6 +167,7 @@ calls!(
         path: *const c_char,
         _flags: c_uint,
     ) -> Status {
+        take_turn(call, graph)?;
         let dot = call.graphs.get(graph)?.to_dot();
         valid(!path.is_null())?;
         // SAFETY: the caller passes a C string.
@@ -160,6 +184,7 @@ calls!(
         graph: CUgraph,
         _flags: u64,
     ) -> Status {
+        take_turn(call, graph)?;
         call.current()?;
         let nodes = finished(call, graph)?.nodes.as_slice().into();
         call.forbid_during_capture()?;
@@ -179,6 +204,8 @@ calls!(
         graph: CUgraph,
         info: Out<CUgraphExecUpdateResultInfo>,
     ) -> Status {
+        take_turn(call, executable)?;
+        take_turn(call, graph)?;
         let new = finished(call, graph)?;
         let obstacle = obstacle(&call.executables.get(executable)?.nodes, &new.nodes);
         let (result, node) = obstacle.unwrap_or((Update::CU_GRAPH_EXEC_UPDATE_SUCCESS, None));
@@ -198,6 +225,7 @@ calls!(
     }
 
     fn cuGraphExecDestroy(call: &mut Call, executable: CUgraphExec) -> Status {
+        take_turn(call, executable)?;
         call.executables.get(executable)?;
         call.forbid_during_capture()?;
         let objects = call.executables.remove(executable)?.objects;
@@ -205,6 +233,7 @@ calls!(
     }
 
     fn cuGraphLaunch(call: &mut Call, handle: CUgraphExec, stream: CUstream) -> Status {
+        take_turn(call, handle)?;
         let stream = call.stream(stream)?;
         call.forbid_capturing(stream)?;
         let mut start = call.frontier(stream)?;
@@ -251,6 +280,7 @@ calls!(
         count: c_uint,
         flags: c_uint,
     ) -> Status {
+        take_turn(call, graph)?;
         let moved = flags == CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE.0;
         valid(count > 0 && (moved || flags == 0))?;
         call.graphs.get(graph)?;
