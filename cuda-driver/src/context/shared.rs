@@ -24,9 +24,10 @@ pub(crate) enum Layer {
     Order,
     Memory,
     Staging,
+    Replays,
 }
 
-type Services = [OnceLock<Box<dyn Service>>; 3];
+type Services = [OnceLock<Box<dyn Service>>; 4];
 
 pub(super) struct Shared {
     pub(super) raw: RawContext,

@@ -57,6 +57,6 @@ fn lend(stream: &Stream, accesses: &[Access<'_>]) -> Result<Vec<Loan>> {
     }
     let loan = |access| Loan::to_host(access, Holder::User).map(|(loan, _)| loan);
     let loans = accesses.iter().map(loan).collect::<Result<_>>()?;
-    stream.submit(Operation::new(accesses), |_| Ok(()))?;
+    stream.submit(Operation::new(accesses).without_work(), |_| Ok(()))?;
     Ok(loans)
 }

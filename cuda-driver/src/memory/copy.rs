@@ -8,7 +8,7 @@ use super::endpoint::{CopySource, CopyTarget, Endpoint, Seal};
 use super::guard::{first, lend};
 use super::other_context::NO_PEER_COPY_IN_GRAPH;
 use super::place::{Place, Region};
-use super::{allocate, transfer};
+use super::{allocate, foreign_capture, transfer};
 use crate::driver::call;
 use crate::error::{Doing, Error, Result};
 use crate::order::{Access, Holder, Kind, Loan, Mode, Operation};
@@ -96,15 +96,18 @@ impl Stream {
                 };
                 self.submit(Operation::copy(&[from.read(), to.overwrite()]), copy)
             }
-            (Endpoint::Slice(from), Endpoint::Device(to)) if self.queue().capture()?.is_some() => {
+            (Endpoint::Slice(from), Endpoint::Device(to)) => {
+                let Some(capture) = self.queue().capture()? else {
+                    return transfer::upload(self, from, to);
+                };
                 let kept =
                     self.constant(from.len(), |bytes| bytes.copy_from_slice(as_uninit(from)))?;
-                self.copy_bytes(
+                self.copy_here(
                     Endpoint::Pinned(kept.region(from.len())),
                     Endpoint::Device(to),
-                )
+                )?;
+                foreign_capture::uploaded(&capture, &kept, to, [to])
             }
-            (Endpoint::Slice(from), Endpoint::Device(to)) => transfer::upload(self, from, to),
             (Endpoint::Device(from), Endpoint::Slice(to)) => {
                 // SAFETY: a download only writes initialised bytes.
                 transfer::download(

@@ -2,10 +2,10 @@
 
 use bytemuck::Pod;
 
-use super::allocate;
 use super::copy::{NO_SLICE_IN_GRAPH, as_uninit, copy_operation};
 use super::endpoint::{CopySource, CopyTarget, Endpoint, Seal};
 use super::place::Region;
+use super::{allocate, foreign_capture};
 use crate::context::Context;
 use crate::driver::call;
 use crate::error::{Doing, Error, Result};
@@ -165,9 +165,15 @@ impl Stream {
                 self.queue_rectangle((from, false), (to, true), shape)
             }
             (Endpoint::Slice(from), Endpoint::Device(to)) => {
+                let capture = self.queue().capture()?;
                 let packed =
                     self.constant(bytes, |packed| packing.copy_rows(as_uninit(from), packed))?;
-                self.queue_rectangle((packed.region(bytes), true), (to, false), unpacking)
+                self.queue_rectangle((packed.region(bytes), true), (to, false), unpacking)?;
+                let rows =
+                    (0..shape.height).map(|row| to.part(row * shape.target_pitch, shape.width));
+                capture.map_or(Ok(()), |capture| {
+                    foreign_capture::uploaded(&capture, &packed, to, rows)
+                })
             }
             (Endpoint::Device(from), Endpoint::Slice(to)) => {
                 self.queue().refuse_capture(NO_SLICE_IN_GRAPH)?;

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 
 use super::endpoint::{AsViewMut, Seal};
+use super::foreign_capture;
 use super::place::Region;
 use crate::driver::call;
 use crate::error::{Doing, Result};
@@ -66,7 +67,16 @@ impl Stream {
             }
             Ok(())
         };
-        self.submit(Operation::new(&[target.overwrite()]).marked(), fill)
+        let accesses = [target.overwrite()];
+        match self
+            .queue()
+            .submit(Operation::new(&accesses).marked(), fill)?
+        {
+            Some(_) => Ok(()),
+            None => {
+                foreign_capture::filled(self, target, |stream| stream.fill_bytes(value, target))
+            }
+        }
     }
 }
 

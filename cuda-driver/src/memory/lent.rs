@@ -88,7 +88,7 @@ impl Drop for HandBack {
         if self.foreign_capture || !uses.iter().all(behind) {
             let join = || {
                 self.stream.submit(
-                    Operation::new(&[Access::whole(&self.resource, Mode::Write)]),
+                    Operation::new(&[Access::whole(&self.resource, Mode::Write)]).without_work(),
                     |_| Ok(()),
                 )
             };

@@ -11,6 +11,7 @@ mod download;
 mod endpoint;
 mod fill;
 mod foreign;
+mod foreign_capture;
 mod growable;
 mod guard;
 mod heap;

@@ -9,7 +9,7 @@ use super::endpoint::Seal;
 use super::pinned::PinnedBuffer;
 use super::view::{View, ViewMut};
 use crate::error::{Doing, Result};
-use crate::order::{Access, Holder, Operation};
+use crate::order::Access;
 use crate::stream::Stream;
 use crate::sys::CUstream;
 
@@ -62,6 +62,9 @@ impl Stream {
     ///
     /// # Errors
     /// If a buffer is of another context, or read-only and given as `&mut`, or the driver fails.
+    ///
+    /// If a buffer still waits for its contents from a graph that someone else captured, `body` may be that graph's
+    /// first replay. So the call then waits for the stream after `body`, and fails if no replay has taken place.
     pub fn with_raw<A: RawArgs, R>(
         &self,
         buffers: A,
@@ -70,9 +73,8 @@ impl Stream {
         let mut accesses = Declared::default();
         let raw = buffers.declare(&mut accesses, Seal);
         self.queue().expose().doing("make a raw call")?;
-        let operation = Operation::new(&accesses.0).barrier(true);
         self.queue()
-            .submit_open(operation, Holder::User, |stream| body(stream, raw))
+            .submit_raw(&accesses.0, |stream| body(stream, raw))
             .doing("make a raw call")
     }
 }

@@ -77,10 +77,12 @@ pub(super) fn allocate(stream: &Stream, capture: &Capture, bytes: usize) -> Resu
     chunk.back(slot.1.end)?;
     let place = within(&chunk, &slot.1);
     stream.submit(
-        Operation::new(&[place.region(size).overwrite()]),
+        Operation::new(&[place.region(size).overwrite()]).without_work(),
         |_| Ok(()),
     )?;
-    if capture.is_ours() && !temporaries.arena.0.shared {
+    if !capture.is_ours() {
+        capture.note_allocation(&place.resource);
+    } else if !temporaries.arena.0.shared {
         place.resource.set_unborn(slot.1);
     }
     Ok(Memory {

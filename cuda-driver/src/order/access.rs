@@ -131,6 +131,8 @@ pub(crate) struct Operation<'a> {
     pub(super) mark: bool,
     pub(super) any_context: bool,
     pub(super) barrier: bool,
+    pub(super) queues_work: bool,
+    pub(super) admits_unreplayed: bool,
     pub(super) instead_of_capture: Option<&'static str>,
 }
 
@@ -144,6 +146,8 @@ impl<'a> Operation<'a> {
             mark: false,
             any_context: false,
             barrier: false,
+            queues_work: true,
+            admits_unreplayed: false,
             instead_of_capture: None,
         }
     }
@@ -183,6 +187,22 @@ impl<'a> Operation<'a> {
     #[inline]
     pub(crate) fn barrier(self, barrier: bool) -> Self {
         Self { barrier, ..self }
+    }
+
+    /// It only takes its place in the order, as an allocation or a hand-over does, and touches no bytes.
+    pub(crate) fn without_work(self) -> Self {
+        Self {
+            queues_work: false,
+            ..self.admitting_unreplayed()
+        }
+    }
+
+    /// It may read bytes that [wait for someone else's replay](super::unreplayed).
+    pub(crate) fn admitting_unreplayed(self) -> Self {
+        Self {
+            admits_unreplayed: true,
+            ..self
+        }
     }
 
     /// A capture refuses it, with this advice.

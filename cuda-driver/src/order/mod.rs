@@ -15,7 +15,7 @@
 //! 2. one stream's submit lock;
 //! 3. a capture's log;
 //! 4. one resource's ledger, a capture's raw calls or its attachment, the claims, or the context's list of timelines;
-//! 5. one timeline's marks.
+//! 5. one timeline's marks, or the count of one graph's replays.
 //!
 //! Drops only try the submit and mark locks, and leave the rest to the background thread.
 
@@ -36,6 +36,7 @@ mod sanitizer;
 mod submit;
 mod timeline;
 mod timelines;
+mod unreplayed;
 mod uses;
 
 pub(crate) use self::access::{Access, Keep, Mode, Operation};
@@ -50,4 +51,5 @@ pub(crate) use self::release::{after, after_all_work, try_after_on_gpu};
 pub(crate) use self::resource::{Backing, Kind, Resource};
 pub(crate) use self::sanitizer::{Witness, is_watching as under_sanitizer};
 pub(crate) use self::timelines::wait_for_all_work;
+pub(crate) use self::unreplayed::{Upload, await_replay};
 pub(crate) use self::uses::{Use, Uses};

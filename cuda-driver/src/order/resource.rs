@@ -15,6 +15,7 @@ use super::capture::Trace;
 use super::ledger::Ledger;
 use super::loan::Loans;
 use super::timeline::Timeline;
+use super::unreplayed::Unreplayed;
 use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -74,7 +75,7 @@ pub(crate) struct Resource {
     pub(super) state: Mutex<State>,
     pub(super) loan_returned: Condvar,
     /// Of its first byte, or zero if it has no memory.
-    pub(super) address: CUdeviceptr,
+    pub(crate) address: CUdeviceptr,
     backing: Option<Box<dyn Backing>>,
 }
 
@@ -98,6 +99,7 @@ pub(super) struct State {
     pub(super) loans: Loans,
     /// What open captures have done to it.
     pub(super) traces: Vec<Trace>,
+    pub(super) unreplayed: Unreplayed,
     reader: Option<Arc<Timeline>>,
     writer: Option<Arc<Timeline>>,
     more_readers: Vec<Arc<Timeline>>,
@@ -117,6 +119,7 @@ impl Resource {
             ledger: Ledger::new(ready),
             loans: Loans::default(),
             traces: Vec::new(),
+            unreplayed: Unreplayed::default(),
             reader: None,
             writer: None,
             more_readers: Vec::new(),
@@ -187,10 +190,14 @@ impl Resource {
             .ledger
             .note(access.range(), access.mode, timeline, count);
         state.ledger.prune_if_grown();
+        if access.mode == Mode::Overwrite {
+            state.unreplayed.remove(access.range());
+        }
         // Another context gets none, since each of its operations must be checked for peer access.
         if access.is_whole()
             && timeline.context.id == self.context.id()
             && state.loans.is_empty()
+            && state.unreplayed.is_empty()
             && !state.traces.iter().any(Trace::is_binding)
         {
             if state.reader.is_none() {

@@ -10,7 +10,7 @@ use super::queue::{Queue, SubmitState, uncapturable};
 use super::resource::Resource;
 use super::timelines;
 use super::uses::{Use, Uses};
-use super::{loan, peers};
+use super::{loan, peers, unreplayed};
 use crate::error::{Error, Result};
 use crate::sync::{AtomicU64, MutexGuard};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream};
@@ -24,6 +24,8 @@ type Gates<'a> = SmallVec<[MutexGuard<'a, ()>; 16]>;
 pub(super) enum Obstacle<'a> {
     Transfer(Access<'a>),
     Unfinished(Uses),
+    /// It reads bytes that no replay of someone else's graph has been seen to write.
+    Unreplayed,
 }
 
 impl Queue {
@@ -116,7 +118,7 @@ impl Queue {
             }
             let mut state = self.timeline.submit.lock();
             let obstacle = match self.capture_in(&state)? {
-                None => match self.wait_for_conflicts(&mut state, operation.accesses)? {
+                None => match self.wait_for_conflicts(&mut state, operation)? {
                     None => {
                         let queued = enqueue(&mut state);
                         return self.note(&state, operation, queued).map(Some);
@@ -132,6 +134,10 @@ impl Queue {
             match obstacle {
                 Obstacle::Transfer(access) => loan::wait_for_transfers(&access),
                 Obstacle::Unfinished(uses) => uses.wait()?,
+                Obstacle::Unreplayed => {
+                    self.wait_for_replays(operation.accesses)?;
+                    unreplayed::refuse_stale(operation.accesses)?;
+                }
             }
         }
     }
@@ -152,16 +158,19 @@ impl Queue {
     fn wait_for_conflicts<'a>(
         &self,
         state: &mut SubmitState,
-        accesses: &[Access<'a>],
+        operation: &Operation<'a>,
     ) -> Result<Option<Obstacle<'a>>> {
         let mut conflicts = Uses::default();
-        for (resource, access) in targets(accesses)
+        for (resource, access) in targets(operation.accesses)
             .filter(|(resource, access)| !resource.has_shortcut(access, &self.timeline))
         {
-            let known = resource.settled(access.mode);
+            let mut known = resource.settled(access.mode);
             resource.admit(&known, access)?;
             if !known.loans.allow(access)? {
                 return Ok(Some(Obstacle::Transfer(*access)));
+            }
+            if !operation.admits_unreplayed && known.reads_unreplayed(access) {
+                return Ok(Some(Obstacle::Unreplayed));
             }
             known
                 .ledger

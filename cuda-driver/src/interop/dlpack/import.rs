@@ -9,7 +9,8 @@ use super::managed::{ManagedTensor, Pointer};
 use super::tensor::Tensor;
 use crate::error::{Doing, Error, Result};
 use crate::interop::{check_device, non_negative};
-use crate::memory::{DeviceBuffer, Ready};
+use crate::memory::{AsView, DeviceBuffer, Ready, Seal};
+use crate::order::{Mode, Operation};
 use crate::stream::Stream;
 
 impl Tensor {
@@ -67,13 +68,16 @@ impl Tensor {
     ///
     /// # Errors
     /// If the stream is of another context, or the driver fails.
-    pub fn hand_back(mut self, stream: &Stream) -> Result<()> {
-        if self.is_read_only() {
-            stream.with_raw(&self.memory, |_, _| ())
+    pub fn hand_back(self, stream: &Stream) -> Result<()> {
+        let mode = if self.is_read_only() {
+            Mode::Read
         } else {
-            stream.with_raw(&mut self.memory, |_, _| ())
-        }
-        .doing("hand a tensor back")
+            Mode::Write
+        };
+        let accesses = [self.memory.region(Seal).access(mode)];
+        stream
+            .submit(Operation::new(&accesses).without_work(), |_| Ok(()))
+            .doing("hand a tensor back")
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::trace::Step;
+use super::trace::{Step, Trace};
 use super::{Capture, info};
 use crate::background::RELEASES;
 use crate::driver::{call, insist, log_failure};
@@ -88,6 +88,24 @@ impl Arrival {
             &Operation::new(&[Access::whole(resource, Mode::Overwrite)]),
             &step,
         );
+    }
+}
+
+impl Capture {
+    /// Notes that someone else's capture has just allocated in `resource`, where what it writes is then unreplayed.
+    pub(crate) fn note_allocation(&self, resource: &Resource) {
+        let mut state = resource.state.lock();
+        for trace in &mut state.traces {
+            trace.allocated |= trace.capture == self.id;
+        }
+    }
+
+    /// Whether this is someone else's capture, and has allocated the memory of `access`.
+    pub(crate) fn has_allocated(&self, access: &Access<'_>) -> bool {
+        let is_new = |trace: &Trace| trace.capture == self.id && trace.allocated;
+        access
+            .resource
+            .is_some_and(|resource| resource.state.lock().traces.iter().any(is_new))
     }
 }
 

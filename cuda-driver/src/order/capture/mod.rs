@@ -7,6 +7,7 @@ mod foreign;
 mod nodes;
 mod own;
 mod raw_calls;
+mod replays;
 mod trace;
 
 use std::any::Any;
@@ -17,6 +18,7 @@ use self::nodes::{Info, Ranks, info, set_tail};
 pub(crate) use self::own::{CapturePoint, RawGraph, Recorded};
 pub(super) use self::raw_calls::RawCall;
 use self::raw_calls::RawCalls;
+pub(super) use self::replays::Replays;
 use self::trace::Step;
 pub(super) use self::trace::Trace;
 use super::access::{Access, Keep, Operation, targets};
@@ -24,6 +26,7 @@ use super::claim;
 use super::queue::{Queue, SubmitState, is_capturing, uncapturable};
 use super::resource::{Kind, Resource};
 use super::submit::Obstacle;
+use super::unreplayed::Awaited;
 use super::uses::Uses;
 use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
@@ -42,6 +45,7 @@ pub(crate) struct Capture {
     parallel: bool,
     /// In someone else's capture: whether their graph holds on to this. Nothing is recorded before it does.
     attached: Mutex<bool>,
+    replays: Arc<Replays>,
     raw_calls: Arc<RawCalls>,
     /// The driver's error, if it left a node that we do not know of, and so cannot order anything after.
     lost: OnceLock<Error>,
@@ -106,7 +110,7 @@ impl Queue {
 
 impl Capture {
     fn new(queue: &Queue, info: &Info, owner: Option<ThreadId>, parallel: bool) -> Arc<Self> {
-        let (attached, raw_calls, lost, log, temporaries) = Default::default();
+        let (attached, replays, raw_calls, lost, log, temporaries) = Default::default();
         Arc::new(Self {
             id: info.id,
             context: queue.context.id(),
@@ -115,6 +119,7 @@ impl Capture {
             since: claim::next_number(),
             parallel,
             attached,
+            replays,
             raw_calls,
             lost,
             log,
@@ -168,6 +173,12 @@ impl Capture {
         let (mut after, unfinished) = self.conflicts(queue, &log, operation)?;
         if !unfinished.is_empty() {
             return Ok(Some(Obstacle::Unfinished(unfinished)));
+        }
+        // Which buffers are unreplayed differs between captures of the same calls, and the owner may want to update one
+        // graph to the other. So every graph that writes a buffer gets the node, and at the same place.
+        let writes = |(_, access): (_, &Access<'_>)| access.mode.writes();
+        if !self.is_ours() && operation.queues_work && targets(operation.accesses).any(writes) {
+            self.replays.add_node(queue)?;
         }
         // A call nested in a raw call comes after whatever that has queued so far.
         let barrier = self.parallel && (operation.barrier || self.raw_calls.any());
@@ -275,14 +286,18 @@ impl Capture {
                     log.resources.push(Arc::clone(resource));
                     // Between replays, the arena of a graph that is launched into this one holds nothing.
                     let nested_arena = resource.kind == Kind::Scratch && !access.borrowed;
+                    let binding = self.is_ours() && !nested_arena;
                     state
                         .traces
-                        .push(Trace::new(self.id, self.is_ours() && !nested_arena));
+                        .push(Trace::new(self.id, binding, &self.replays));
                     state.traces.len() - 1
                 });
             state.traces[index].note(access, step, self.parallel);
             if self.is_ours() {
                 resource.share();
+            } else if state.traces[index].allocated && operation.queues_work && access.mode.writes()
+            {
+                state.set_unreplayed(access.range(), Awaited::Output);
             }
         }
         if let Some(kept) = operation.keep.map(|kept| kept.keep()) {
@@ -321,6 +336,9 @@ impl Capture {
     fn take_traces(&self, resources: Vec<Arc<Resource>>) -> Vec<(Arc<Resource>, Trace)> {
         let take = |resource: Arc<Resource>| {
             let mut state = resource.state.lock();
+            if !state.unreplayed.is_empty() {
+                state.see_replays();
+            }
             let index = state
                 .traces
                 .iter()

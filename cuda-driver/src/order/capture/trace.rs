@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::replays::Replays;
 use crate::order::access::{Access, Mode};
 use crate::order::ranges::Ranges;
 use crate::sys::CUgraphNode;
@@ -31,14 +32,22 @@ pub(in crate::order) struct Trace {
     /// Whether it keeps out conflicting work. We cannot tell when someone else's capture ends, so theirs do not.
     binding: bool,
     entries: Ranges<Entry>,
+    /// Whether someone else's capture has allocated in the resource.
+    pub(super) allocated: bool,
+    /// Only those of someone else's graph are counted.
+    pub(in crate::order) replays: Arc<Replays>,
+    replays_seen: u64,
 }
 
 impl Trace {
-    pub(super) fn new(capture: u64, binding: bool) -> Self {
+    pub(super) fn new(capture: u64, binding: bool, replays: &Arc<Replays>) -> Self {
         Self {
             capture,
             binding,
             entries: Ranges::default(),
+            allocated: false,
+            replays: Arc::clone(replays),
+            replays_seen: 0,
         }
     }
 
@@ -87,6 +96,18 @@ impl Trace {
                 entry.reads.push(step.clone());
             }
         });
+    }
+
+    /// The ranges that a replay writes, if there has been one since the last call.
+    pub(in crate::order) fn newly_replayed(&mut self) -> Vec<Range<usize>> {
+        let seen = self.replays.seen();
+        if std::mem::replace(&mut self.replays_seen, seen) == seen {
+            return Vec::new();
+        }
+        let accesses = self.summary().into_iter();
+        accesses
+            .filter_map(|(range, mode)| mode.writes().then_some(range))
+            .collect()
     }
 
     /// The accesses of a replay, in as few ranges as can be.

@@ -13,7 +13,7 @@ use crate::common::{
 };
 use crate::drops::busy_handles;
 
-pub(super) struct HostGraph(CUgraphExec, Context);
+pub(super) struct HostGraph(pub(super) CUgraphExec, Context);
 
 impl HostGraph {
     pub(super) fn capture<R>(
@@ -21,24 +21,56 @@ impl HostGraph {
         host: &HostStream,
         body: impl FnOnce() -> TestResult<R>,
     ) -> TestResult<(Self, R)> {
-        let (mut graph, mut exec) = (CUgraph::default(), CUgraphExec::default());
-        // SAFETY: the stream is the host's, and the outputs are writable.
-        let value = context.with_current(|| unsafe {
+        let mut exec = CUgraphExec::default();
+        // SAFETY: the graph is alive, and the output is writable.
+        let instantiate = |graph| unsafe { raw!(cuGraphInstantiateWithFlags(&mut exec, graph, 0)) };
+        let value = Self::record(context, host, body, instantiate)?;
+        Ok((Self(exec, context.clone()), value))
+    }
+
+    /// Captures `body`, and panics unless the driver can update the graph to that.
+    pub(super) fn update<R>(
+        &self,
+        host: &HostStream,
+        body: impl FnOnce() -> TestResult<R>,
+    ) -> TestResult<R> {
+        // SAFETY: both graphs are alive, and the output is writable.
+        let update =
+            |graph| unsafe { raw!(cuGraphExecUpdate_v2(self.0, graph, &mut Default::default())) };
+        Self::record(&self.1, host, body, update)
+    }
+
+    fn record<R>(
+        context: &Context,
+        host: &HostStream,
+        body: impl FnOnce() -> TestResult<R>,
+        take: impl FnOnce(CUgraph),
+    ) -> TestResult<R> {
+        let mut graph = CUgraph::default();
+        // SAFETY: the stream is the host's, and the output is writable.
+        Ok(context.with_current(|| unsafe {
             raw!(cuStreamBeginCapture_v2(
                 host.0,
                 CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL
             ));
             let value = body().unwrap();
             raw!(cuStreamEndCapture(host.0, &mut graph));
-            raw!(cuGraphInstantiateWithFlags(&mut exec, graph, 0));
+            take(graph);
             raw!(cuGraphDestroy(graph));
             value
-        })?;
-        Ok((Self(exec, context.clone()), value))
+        })?)
+    }
+
+    /// Queues a replay where the library does not see it.
+    pub(super) fn replay(&self, host: &HostStream) -> TestResult {
+        // SAFETY: the graph and the stream are alive, and the tests order the replay against other work.
+        Ok(self
+            .1
+            .with_current(|| unsafe { raw!(cuGraphLaunch(self.0, host.0)) })?)
     }
 
     /// Replays the graph as a write of `changed`.
-    fn launch(&self, stream: &Stream, changed: &mut DeviceBuffer<u32>) -> TestResult {
+    pub(super) fn launch(&self, stream: &Stream, changed: &mut DeviceBuffer<u32>) -> TestResult {
         // SAFETY: the tests' graphs write nothing else that is used outside them.
         Ok(stream.with_raw(changed, |stream, _| unsafe {
             raw!(cuGraphLaunch(self.0, stream))

@@ -8,4 +8,5 @@ mod raw_calls;
 mod replay;
 mod sharing;
 mod temporaries;
+mod unreplayed;
 mod update;
