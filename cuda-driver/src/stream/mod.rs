@@ -141,6 +141,9 @@ impl Stream {
     /// The library does not see the replays of such a graph: the owner must order them against
     /// all other use of the buffers in it, which replaying inside [`with_raw`](Self::with_raw) does. That includes
     /// the variables of modules that it launches from, and the buffers of any [`Graph`](crate::Graph) launched into it.
+    ///
+    /// Such a graph gets one small memset node if we write any buffer in it. Until that has run, it is an error to read
+    /// what the graph computes in a buffer that it allocated, or uploads from a slice to an older one.
     pub unsafe fn wrap(
         context: &Context,
         raw: CUstream,

@@ -46,8 +46,8 @@ impl<'a> HostPool<'a> {
         };
         let mut pool = CUmemoryPool::default();
         // SAFETY: the output is writable.
-        g.context
-            .with_current(|| unsafe { raw!(cuMemPoolCreate(&mut pool, &properties)) })?;
+        let create = || unsafe { raw!(cuMemPoolCreate(&mut pool, &properties)) };
+        g.context.with_current(create)?;
         Ok(Self(pool, g))
     }
 

@@ -236,6 +236,23 @@ fn the_hosts_graph_keeps_what_was_exported_in_its_capture() -> TestResult {
 }
 
 #[cuda_test]
+fn an_output_of_the_hosts_graph_is_exported_before_its_first_replay() -> TestResult {
+    let gpu = Gpu::new()?;
+    let (x, mut output) = (gpu.late(&VALUES)?, None);
+    let replay = gpu.capture_as_host(|| {
+        output = Some(gpu.theirs.upload(&x)?);
+        Ok(())
+    })?;
+    let tensor = Arc::new(Tensor::new(output.ok_or("nothing was captured")?, &[4])?);
+    let managed = tensor.share(&Consumer::on(&gpu.theirs))?;
+    replay()?;
+    // SAFETY: the export keeps the memory.
+    let copy = unsafe { gpu.read_unseen(&gpu.theirs, contents(&managed).0.data as u64, 4)? };
+    assert_eq!(gpu.theirs.download(&copy)?, VALUES);
+    Ok(())
+}
+
+#[cuda_test]
 fn our_own_graphs_cannot_run_under_a_consumer() -> TestResult {
     let gpu = Gpu::new()?;
     let (mut x, consumer) = (gpu.ours.zeros::<f32>(4)?, Consumer::on(&gpu.theirs));
