@@ -15,11 +15,13 @@ use super::capture::Trace;
 use super::ledger::Ledger;
 use super::loan::Loans;
 use super::timeline::Timeline;
+use super::unreplayed::Unreplayed;
 use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process;
 use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex};
+use crate::sys::CUdeviceptr;
 
 /// What stands behind a resource.
 pub(crate) trait Backing: Send + Sync {
@@ -28,6 +30,11 @@ pub(crate) trait Backing: Send + Sync {
 
     /// Whether it is an allocation that the caller could free with the driver's own functions.
     fn is_plain_allocation(&self) -> bool {
+        false
+    }
+
+    /// Whether we allocated it, and so open it to the devices that get peer access.
+    fn is_open_to_peers(&self) -> bool {
         false
     }
 
@@ -67,6 +74,8 @@ pub(crate) struct Resource {
     more_readers: OnceLock<Box<[Apart; MORE_READERS]>>,
     pub(super) state: Mutex<State>,
     pub(super) loan_returned: Condvar,
+    /// Of its first byte, or zero if it has no memory.
+    pub(crate) address: CUdeviceptr,
     backing: Option<Box<dyn Backing>>,
 }
 
@@ -90,6 +99,7 @@ pub(super) struct State {
     pub(super) loans: Loans,
     /// What open captures have done to it.
     pub(super) traces: Vec<Trace>,
+    pub(super) unreplayed: Unreplayed,
     reader: Option<Arc<Timeline>>,
     writer: Option<Arc<Timeline>>,
     more_readers: Vec<Arc<Timeline>>,
@@ -100,6 +110,7 @@ impl Resource {
     pub(crate) fn new(
         context: &Context,
         kind: Kind,
+        address: CUdeviceptr,
         bytes: usize,
         ready: Option<Use>,
         backing: Option<Box<dyn Backing>>,
@@ -108,6 +119,7 @@ impl Resource {
             ledger: Ledger::new(ready),
             loans: Loans::default(),
             traces: Vec::new(),
+            unreplayed: Unreplayed::default(),
             reader: None,
             writer: None,
             more_readers: Vec::new(),
@@ -123,6 +135,7 @@ impl Resource {
             gate: Mutex::default(),
             state: Mutex::new(state),
             loan_returned: Condvar::default(),
+            address,
             backing,
         })
     }
@@ -177,10 +190,14 @@ impl Resource {
             .ledger
             .note(access.range(), access.mode, timeline, count);
         state.ledger.prune_if_grown();
+        if access.mode == Mode::Overwrite {
+            state.unreplayed.remove(access.range());
+        }
         // Another context gets none, since each of its operations must be checked for peer access.
         if access.is_whole()
             && timeline.context.id == self.context.id()
             && state.loans.is_empty()
+            && state.unreplayed.is_empty()
             && !state.traces.iter().any(Trace::is_binding)
         {
             if state.reader.is_none() {
@@ -289,6 +306,12 @@ impl Resource {
         self.backing
             .as_ref()
             .is_none_or(|backing| backing.is_plain_allocation())
+    }
+
+    pub(super) fn is_open_to_peers(&self) -> bool {
+        self.backing
+            .as_ref()
+            .is_some_and(|backing| backing.is_open_to_peers())
     }
 
     /// Leaves the memory to the caller.
