@@ -2,10 +2,12 @@
 
 use std::ffi::c_char;
 
-use crate::driver::{Driver, Version, call};
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::process;
-use crate::sys::{self, CUdevice, CUdevice_attribute};
+use crate::runtime::driver::{Driver, Version};
+use crate::runtime::process;
+use crate::runtime::table::call;
+use crate::sys;
+use crate::sys::{CUdevice, CUdevice_attribute};
 
 /// One GPU.
 ///

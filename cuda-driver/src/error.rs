@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::sys::{self, CUresult};
+use crate::sys;
+use crate::sys::CUresult;
 
 /// The result of most calls in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::background::release_now_or_soon;
 use crate::context::Context;
-use crate::driver::call;
 use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
-use crate::order::{CapturePoint, Completion, RawEvent};
-use crate::ownership::{Ownership, still_shared};
-use crate::process;
-use crate::sync::Mutex;
+use crate::order::{CapturePoint, Completion};
+use crate::runtime::background::release_now_or_soon;
+use crate::runtime::locks::Mutex;
+use crate::runtime::ownership::{Ownership, still_shared};
+use crate::runtime::process;
+use crate::runtime::raw_event::RawEvent;
+use crate::runtime::table::call;
 use crate::sys::{CUevent, CUevent_flags, CUresult};
 
 /// A point in a stream's work, for timing it or for waiting on it.
@@ -218,7 +219,7 @@ impl Event {
         let measure = || {
             let (start, end) = (start.uncaptured()?, self.uncaptured()?);
             start.synchronize().and_then(|()| end.synchronize())?;
-            let _entered = self.context().enter()?;
+            let _current = self.context().make_current_relaxed()?;
             let mut milliseconds = 0.0;
             // SAFETY: both events are alive, and `milliseconds` is writable.
             unsafe {

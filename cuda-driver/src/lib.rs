@@ -6,30 +6,40 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-mod background;
+mod alloc;
+mod buffer;
 mod context;
+mod copy;
 mod device;
-mod driver;
 mod error;
 mod event;
 mod graph;
 #[cfg(any(feature = "arrow", feature = "dlpack"))]
 mod interop;
 mod launch;
-mod memory;
 mod module;
 mod order;
-mod ownership;
-mod process;
+mod runtime;
 mod stream;
-mod sync;
 
 pub use bytemuck;
 pub use cuda_sys as sys;
 
+pub use self::alloc::arena::Arena;
+pub use self::alloc::staging_options::StagingOptions;
+pub use self::alloc::usage::MemoryUsage;
+pub use self::buffer::chunks::{Chunks, ChunksMut};
+pub use self::buffer::device::DeviceBuffer;
+pub use self::buffer::endpoint::{AsView, AsViewMut, CopySource, CopyTarget};
+pub use self::buffer::guard::{ReadGuard, WriteGuard};
+pub use self::buffer::pinned::PinnedBuffer;
+pub use self::buffer::raw_call::RawArgs;
+pub use self::buffer::view::{OnDevice, OnHost, View, ViewMut};
+pub use self::buffer::wrapped::Ready;
 pub use self::context::Context;
+pub use self::copy::download::Download;
+pub use self::copy::rectangle::Copy2d;
 pub use self::device::Device;
-pub use self::driver::{Driver, Version};
 pub use self::error::{Error, ErrorKind, IntoRawError, Result};
 pub use self::event::Event;
 pub use self::graph::{CaptureOptions, Graph};
@@ -43,11 +53,7 @@ pub use self::launch::private as __private;
 pub use self::launch::{
     Args, ByValue, LaunchConfig, Occupancy, Param, Signature, SignatureItem, TypedKernel,
 };
-pub use self::memory::{
-    Arena, AsView, AsViewMut, Chunks, ChunksMut, Copy2d, CopySource, CopyTarget, DeviceBuffer,
-    Download, MemoryUsage, OnDevice, OnHost, PinnedBuffer, RawArgs, ReadGuard, Ready,
-    StagingOptions, View, ViewMut, WriteGuard,
-};
 pub use self::module::{Dim, Kernel, KernelAttributes, Module};
 pub use self::order::Completion;
+pub use self::runtime::driver::{Driver, Version};
 pub use self::stream::Stream;

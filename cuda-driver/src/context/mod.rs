@@ -1,6 +1,5 @@
 //! Contexts: primary, owned, borrowed or wrapped.
 
-mod current;
 mod shared;
 
 use std::any::Any;
@@ -8,14 +7,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 
-pub(crate) use self::current::{Entered, RawContext};
 use self::shared::Shared;
 pub(crate) use self::shared::{Layer, Service};
-use crate::background::RELEASES;
 use crate::device::Device;
-use crate::driver::{Driver, call, insist, log_failure};
 use crate::error::{Doing, Error, IntoRawError, Result};
-use crate::ownership::{Ownership, still_shared};
+use crate::runtime::background::RELEASES;
+use crate::runtime::current::{RawContext, Relaxed};
+use crate::runtime::driver::Driver;
+use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::ownership::{Ownership, still_shared};
+use crate::runtime::table::call;
 use crate::sys::CUcontext;
 
 /// The primary contexts in use, by device, so that all their users share one memory pool.
@@ -102,7 +103,7 @@ impl Context {
                 return Err(Error::invalid("the handle is null"));
             }
             let (mut raw, mut device) = (RawContext { handle, id: 0 }, 0);
-            let _bound = raw.bind()?;
+            let _current = raw.make_current()?;
             // SAFETY: the context is alive and current, and both outputs are writable.
             unsafe {
                 call!(cuCtxGetId(handle, &mut raw.id))?;
@@ -171,7 +172,7 @@ impl Context {
     /// # Errors
     /// If the context cannot be made current.
     pub fn with_current<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
-        let _bound = self.0.raw.bind().doing("make a context current")?;
+        let _current = self.0.raw.make_current().doing("make a context current")?;
         Ok(body())
     }
 
@@ -194,8 +195,8 @@ impl Context {
     }
 
     /// See [`RawContext::enter`].
-    pub(crate) fn enter(&self) -> Result<Entered> {
-        self.0.raw.enter()
+    pub(crate) fn make_current_relaxed(&self) -> Result<Relaxed> {
+        self.0.raw.make_current_relaxed()
     }
 
     /// The state that `layer` keeps here, made by `create` on first use.

@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use super::RawContext;
-use crate::background::{RELEASES, Readiness};
 use crate::device::Device;
-use crate::driver::{call, insist, log_failure};
 use crate::error::Result;
-use crate::ownership::Ownership;
+use crate::runtime::background::{RELEASES, Readiness};
+use crate::runtime::current::RawContext;
+use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::ownership::Ownership;
+use crate::runtime::table::call;
 
 /// State that a higher layer keeps in each context. It must not hold a `Context`.
 pub(crate) trait Service: Any + Send + Sync {
@@ -23,11 +24,12 @@ pub(crate) trait Service: Any + Send + Sync {
 pub(crate) enum Layer {
     Order,
     Memory,
+    Mappings,
     Staging,
     Replays,
 }
 
-type Services = [OnceLock<Box<dyn Service>>; 4];
+type Services = [OnceLock<Box<dyn Service>>; 5];
 
 pub(super) struct Shared {
     pub(super) raw: RawContext,

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::Graph;
+use crate::alloc::arena::Arena;
+use crate::alloc::temporaries::ArenaLease;
 use crate::error::{Doing, Error, Result};
-use crate::memory::{Arena, ArenaLease};
 use crate::order::Recorded;
+use crate::runtime::locks::Mutex;
 use crate::stream::Stream;
-use crate::sync::Mutex;
 
 /// How to [capture](Stream::capture_with).
 #[derive(Clone, Debug, Default)]

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, io};
 
 use super::Graph;
-use crate::driver::call;
 use crate::error::{Doing, Error, ErrorKind, Result};
+use crate::runtime::table::call;
 
 impl Graph {
     /// The nodes and their dependencies in Graphviz's DOT language.

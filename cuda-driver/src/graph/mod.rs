@@ -11,14 +11,17 @@ use smallvec::SmallVec;
 
 pub use self::capture::CaptureOptions;
 use self::capture::{Recording, record};
+use crate::alloc::temporaries::Temporaries;
 use crate::context::Context;
-use crate::driver::{call, insist, log_failure};
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::memory::Temporaries;
-use crate::order::{self, Access, Kind, Mode, Operation, RawGraph, Resource};
-use crate::process;
+use crate::order;
+use crate::order::{Access, Kind, Mode, Operation, RawGraph, Resource};
+use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::process;
+use crate::runtime::table::call;
 use crate::stream::Stream;
-use crate::sys::{self, CUgraphExec, CUresult};
+use crate::sys;
+use crate::sys::{CUgraphExec, CUresult};
 
 /// Work from [`Stream::capture`], which can be launched any number of times for the cost of about one kernel.
 ///
@@ -46,7 +49,7 @@ impl Graph {
         recording: Arc<Recording>,
         options: &CaptureOptions,
     ) -> Result<Self> {
-        let _entered = context.enter()?;
+        let _current = context.make_current_relaxed()?;
         let mut exec = CUgraphExec::default();
         // SAFETY: the graph is alive, nobody else has it yet, and `exec` is writable.
         unsafe {
@@ -60,7 +63,8 @@ impl Graph {
         turn.share();
         Ok(Self {
             exec,
-            source: order::under_sanitizer().then(|| Arc::clone(&recording.recorded.graph)),
+            source: crate::runtime::sanitizer::is_watching()
+                .then(|| Arc::clone(&recording.recorded.graph)),
             recording: ManuallyDrop::new(recording),
             turn,
             options: options.clone(),
@@ -149,7 +153,7 @@ impl Graph {
     }
 
     fn adopt(&mut self, recording: Arc<Recording>) -> Result<()> {
-        let _entered = self.context().enter()?;
+        let _current = self.context().make_current_relaxed()?;
         if let Err(error) = self.apply(&recording) {
             // Only for this error does the driver promise to have changed nothing.
             if error.code() != Some(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) {
@@ -229,7 +233,7 @@ impl Graph {
     }
 
     fn inspect(&self, read: impl FnOnce(sys::CUgraph) -> Result<()>) -> Result<()> {
-        let _entered = self.context().enter()?;
+        let _current = self.context().make_current_relaxed()?;
         let _alone = self.recording.graph_lock.lock();
         read(self.recording.recorded.graph.handle)
     }

@@ -48,7 +48,7 @@ fn non_negative(what: &str, value: i64) -> Result<usize> {
 /// Makes `stream` wait until someone else may make these accesses. A graph that is capturing it keeps the memory.
 ///
 /// The caller's ownership keeps our other work away from then on. Replays need no borrow, so the loans make them fail.
-fn lend(stream: &Stream, accesses: &[Access<'_>]) -> Result<Vec<Loan>> {
+fn begin_export(stream: &Stream, accesses: &[Access<'_>]) -> Result<Vec<Loan>> {
     if stream.queue().capture()?.is_some_and(|it| it.is_ours()) {
         return Err(Error::new(
             ErrorKind::Capture,

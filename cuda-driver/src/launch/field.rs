@@ -11,7 +11,7 @@ use bytemuck::{NoUninit, Pod};
 
 use super::Args;
 use super::scalar::Route;
-use crate::memory::Seal;
+use crate::buffer::endpoint::Sealed;
 use crate::module::layout::{Layout, Sort};
 use crate::order::Access;
 use crate::{AsView, AsViewMut, View, ViewMut};
@@ -52,7 +52,7 @@ impl<'a> Slice<'a> {
 
     #[inline]
     pub fn read<T: Pod, V: AsView<T> + ?Sized>(buffer: &'a V) -> Self {
-        let region = buffer.region(Seal);
+        let region = buffer.region(Sealed);
         Self {
             length: Some(buffer.len()),
             address: region.address(),
@@ -69,7 +69,7 @@ impl<'a> Slice<'a> {
     #[inline]
     fn written<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a V) -> Self {
         Self {
-            access: buffer.region(Seal).write(),
+            access: buffer.region(Sealed).write(),
             ..Self::read(buffer)
         }
     }

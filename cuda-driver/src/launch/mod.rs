@@ -25,12 +25,13 @@ pub use self::field::Param;
 use self::geometry::Geometry;
 pub use self::occupancy::Occupancy;
 pub use self::typed::{ByValue, Signature, SignatureItem, TypedKernel};
-use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::expected::compare_sizes;
 use crate::module::layout::Named;
 use crate::order::{Access, Operation};
-use crate::sys::{self, CUresult, CUstream};
+use crate::runtime::table::call;
+use crate::sys;
+use crate::sys::{CUresult, CUstream};
 use crate::{Dim, Kernel, Stream};
 
 /// What the output of the macros refers to. It can change in any release.

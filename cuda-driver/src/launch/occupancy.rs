@@ -2,8 +2,8 @@
 
 use super::LaunchConfig;
 use super::geometry::Geometry;
-use crate::driver::call;
 use crate::error::Result;
+use crate::runtime::table::call;
 use crate::{Kernel, sys};
 
 impl Kernel {
@@ -91,7 +91,7 @@ impl Kernel {
     }
 
     pub(super) fn resident_blocks(&self, geometry: &Geometry) -> Result<usize> {
-        let _current = self.context().enter()?;
+        let _current = self.context().make_current_relaxed()?;
         let Some(cluster) = geometry.cluster else {
             let multiprocessors = self.context().device().multiprocessor_count()?;
             return Ok(self.blocks_on_one(geometry)? * multiprocessors);

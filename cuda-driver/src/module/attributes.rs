@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering;
 use cuda_driver_image::{Answer, Behaviour, IndexLimits, RequiredShape};
 
 use super::{Dim, Kernel};
-use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::{self, CUdevice_attribute as OfDevice, CUfunction_attribute as OfFunction};
+use crate::runtime::table::call;
+use crate::sys;
+use crate::sys::{CUdevice_attribute as OfDevice, CUfunction_attribute as OfFunction};
 use crate::{Context, Version};
 
 /// The resources that a kernel uses, from [`Kernel::attributes`].
@@ -231,7 +232,7 @@ impl Kernel {
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
         if bytes > self.0.shared_allowance.load(Ordering::Relaxed) {
-            let _current = self.context().enter()?;
+            let _current = self.context().make_current_relaxed()?;
             let attribute = OfFunction::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             self.set(attribute, bytes.cast_signed())?;
             self.0.shared_allowance.store(bytes, Ordering::Release);
@@ -246,7 +247,10 @@ impl Kernel {
 
     /// Makes driver calls about this kernel, with its context current and its name in any error.
     pub(crate) fn ask<T>(&self, action: &str, calls: impl FnOnce() -> Result<T>) -> Result<T> {
-        let result = self.context().enter().and_then(|_current| calls());
+        let result = self
+            .context()
+            .make_current_relaxed()
+            .and_then(|_current| calls());
         result.map_err(|error| error.doing(format_args!("{action} `{}`", self.symbol())))
     }
 }

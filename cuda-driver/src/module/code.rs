@@ -9,11 +9,13 @@ use cuda_driver_image::{Image, near_matches};
 use super::catalog::Catalog;
 use super::declared::DeclaredVariable;
 use super::variables::Variables;
-use crate::driver::{call, log_failure};
+use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::Variable;
 use crate::order::after_all_work;
-use crate::sys::{self, CUjit_option, CUresult};
+use crate::runtime::failure::log_failure;
+use crate::runtime::table::call;
+use crate::sys;
+use crate::sys::{CUjit_option, CUresult};
 use crate::{Context, Driver, Version};
 
 /// How much of the PTX compiler's log is kept.
@@ -44,7 +46,7 @@ impl Code {
         catalog: Catalog,
         variables: &'static [Option<DeclaredVariable>],
     ) -> Result<Self> {
-        let _current = context.enter()?;
+        let _current = context.make_current_relaxed()?;
         let mut log = vec![0_u8; LOG_BYTES];
         let mut options = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
@@ -116,7 +118,7 @@ impl Code {
 
     /// The symbols of all kernels, which drivers from 12.4 on can list.
     fn symbols(&self) -> Result<Vec<String>> {
-        let _current = self.context().enter()?;
+        let _current = self.context().make_current_relaxed()?;
         let mut count = 0;
         // SAFETY: the module is loaded, and `count` is valid for writing.
         unsafe { call!(cuModuleGetFunctionCount(&mut count, self.raw())) }?;
@@ -145,7 +147,7 @@ impl Code {
 impl Drop for Handle {
     fn drop(&mut self) {
         // Under compute-sanitizer an unload breaks any open capture, so it is left to the context's end.
-        if crate::order::under_sanitizer() {
+        if crate::runtime::sanitizer::is_watching() {
             return;
         }
         let (raw, context) = (self.raw, self.context.clone());

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use once_cell::sync::OnceCell;
 
-use super::alignment::{self, Alignments};
+use super::alignment;
+use super::alignment::Alignments;
 use super::attributes::{Limits, ptx_architecture};
 use super::code::{Code, exists};
 use super::expected::Expected;
 use super::variables::Used;
-use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::Access;
+use crate::runtime::table::call;
 use crate::{Context, sys};
 
 /// A `__global__` function, from [`Module::kernel`](crate::Module::kernel).
@@ -38,7 +39,7 @@ pub(super) struct Inner {
 impl Kernel {
     /// Asks the driver for the function and for all that launches need to know of it.
     pub(super) fn find(code: &Arc<Code>, symbol: &str) -> Result<Option<Self>> {
-        let _current = code.context().enter()?;
+        let _current = code.context().make_current_relaxed()?;
         let mut raw = sys::CUfunction::default();
         let found = exists(symbol, |symbol| {
             // SAFETY: the module is loaded, the name is terminated, and `raw` is writable.
@@ -147,7 +148,7 @@ impl Kernel {
     }
 
     fn params_from_driver(&self) -> Result<Option<Vec<Expected>>> {
-        let _current = self.context().enter()?;
+        let _current = self.context().make_current_relaxed()?;
         let mut params = Vec::new();
         loop {
             let (index, mut offset, mut size) = (params.len(), 0, 0);

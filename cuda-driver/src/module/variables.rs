@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use cuda_driver_image::{Answer, Behaviour, Signatures, Space};
 
 use super::declared::DeclaredVariable;
+use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::Variable;
 use crate::order::{Access, Mode};
 
 /// The variables that the host can reach or a kernel may write. No other ever changes, so it needs no order.

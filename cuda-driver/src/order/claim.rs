@@ -9,8 +9,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::queue::Queue;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process;
-use crate::sync::{ThreadId, thread_id};
+use crate::runtime::locks::{ThreadId, thread_id};
+use crate::runtime::process;
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream};
 
 /// No other lock is taken under this one.

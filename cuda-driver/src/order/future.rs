@@ -10,10 +10,10 @@ use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::uses::Uses;
-use crate::background::{Readiness, WAKES};
 use crate::context::Context;
 use crate::error::{Doing, Result};
-use crate::process;
+use crate::runtime::background::{Readiness, WAKES};
+use crate::runtime::process;
 
 /// How long the first poll keeps asking. Being woken by another thread takes about as long.
 const SPIN: Duration = Duration::from_micros(30);

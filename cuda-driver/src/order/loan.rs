@@ -10,7 +10,7 @@ use super::access::{Access, Mode};
 use super::resource::Resource;
 use super::uses::Uses;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process;
+use crate::runtime::process;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Holder {
@@ -81,7 +81,11 @@ impl Loan {
                 mode: access.mode,
                 holder,
             };
-            resource.settled(access.mode).loans.0.push(terms.clone());
+            resource
+                .lock_and_flush(access.mode)
+                .loans
+                .0
+                .push(terms.clone());
             (Arc::clone(resource), terms)
         }))
     }
@@ -92,7 +96,7 @@ impl Loan {
         let mut uses = Uses::default();
         let _gate = access.resource.map(|resource| resource.gate.lock());
         if let Some(resource) = access.resource {
-            let state = resource.settled(access.mode);
+            let state = resource.lock_and_flush(access.mode);
             resource.admit(&state, access)?;
             state
                 .ledger

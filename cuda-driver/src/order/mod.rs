@@ -29,27 +29,23 @@ mod open;
 mod peers;
 mod queue;
 mod ranges;
-mod raw_event;
 mod release;
 mod resource;
-mod sanitizer;
 mod submit;
 mod timeline;
 mod timelines;
 mod unreplayed;
 mod uses;
 
-pub(crate) use self::access::{Access, Keep, Mode, Operation};
+pub(crate) use self::access::{Access, Mode, Operation};
 pub(crate) use self::capture::{Capture, CapturePoint, RawGraph, Recorded};
 pub use self::future::Completion;
 pub(crate) use self::loan::{Holder, Loan};
 pub(crate) use self::queue::Queue;
-pub(crate) use self::raw_event::RawEvent;
 #[cfg(feature = "dlpack")]
 pub(crate) use self::release::Patience;
 pub(crate) use self::release::{after, after_all_work, try_after_on_gpu};
 pub(crate) use self::resource::{Backing, Kind, Resource};
-pub(crate) use self::sanitizer::{Witness, is_watching as under_sanitizer};
 pub(crate) use self::timelines::wait_for_all_work;
 pub(crate) use self::unreplayed::{Upload, await_replay};
 pub(crate) use self::uses::{Use, Uses};

@@ -9,21 +9,21 @@ use super::capture::{Capture, RawCall};
 use super::claim::{Claim, Purpose};
 use super::loan::{Holder, Loan};
 use super::queue::{Queue, SubmitState};
-use crate::driver::log_failure;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process;
+use crate::runtime::failure::log_failure;
+use crate::runtime::process;
 use crate::sys::CUstream;
 
 impl Queue {
     /// Two submits with `body` in between: the first waits and lends out the memory, and the second notes
     /// the uses, also if `body` panics. None of our captures can come in the way of the second.
-    pub(crate) fn submit_open<R>(
+    pub(crate) fn submit_unlocked<R>(
         &self,
         operation: Operation<'_>,
         holder: Holder,
         body: impl FnOnce(CUstream) -> R,
     ) -> Result<R> {
-        let _bound = self.context.raw().bind()?;
+        let _current = self.context.raw().make_current()?;
         let _claim = Claim::new(self, Purpose::Call)?;
         let mut open = Open {
             queue: self,

@@ -3,8 +3,8 @@
 use super::access::Access;
 use super::resource::{Kind, Resource};
 use crate::context::Context;
-use crate::driver::call;
 use crate::error::{Error, Result};
+use crate::runtime::table::call;
 use crate::sys::{
     CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS as Rights, CUdeviceptr, CUpointer_attribute as Attribute,
     CUresult,
@@ -39,7 +39,7 @@ pub(super) fn check(context: &Context, resource: &Resource, access: &Access<'_>)
 
 /// Asks about each mapping in the range, every time, since its owner can change the rights of any of them.
 fn driver_allows(context: &Context, resource: &Resource, access: &Access<'_>) -> Result<bool> {
-    let _entered = context.enter()?;
+    let _current = context.make_current_relaxed()?;
     let needed = match access.mode.writes() {
         true => Rights::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE.0,
         false => Rights::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ.0,

@@ -8,16 +8,19 @@ use smallvec::SmallVec;
 use super::access::Operation;
 use super::capture::Capture;
 use super::claim;
-use super::raw_event::RawEvent;
-use super::timeline::{self, Timeline};
-use super::timelines::{self, Identity};
+use super::timeline;
+use super::timeline::Timeline;
+use super::timelines;
+use super::timelines::Identity;
 use super::uses::Use;
-use crate::background::RELEASES;
 use crate::context::Context;
-use crate::driver::{call, log_failure};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ownership::Ownership;
-use crate::process;
+use crate::runtime::background::RELEASES;
+use crate::runtime::failure::log_failure;
+use crate::runtime::ownership::Ownership;
+use crate::runtime::process;
+use crate::runtime::raw_event::RawEvent;
+use crate::runtime::table::call;
 use crate::sys::{
     CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUcontext, CUstream, CUstream_flags,
     CUstreamCaptureStatus,
@@ -83,7 +86,7 @@ impl SubmitState {
 impl Queue {
     /// A new stream that does not synchronise with the legacy stream.
     pub(crate) fn create(context: &Context, priority: i32) -> Result<Self> {
-        let _entered = context.enter()?;
+        let _current = context.make_current_relaxed()?;
         let mut raw = CUstream::default();
         // SAFETY: `raw` is writable, and the driver clamps the priority.
         unsafe {
@@ -107,7 +110,7 @@ impl Queue {
         raw: CUstream,
         ownership: Ownership,
     ) -> Result<Self> {
-        let _bound = context.raw().bind()?;
+        let _current = context.raw().make_current()?;
         if is_default(raw) && matches!(ownership, Ownership::Owned) {
             return Err(Error::invalid(
                 "a default stream cannot be owned; borrow it",
@@ -214,7 +217,7 @@ impl Queue {
         may_fork: bool,
         instead_of_capture: &'static str,
     ) -> Result<bool> {
-        let _bound = self.context.raw().bind()?;
+        let _current = self.context.raw().make_current()?;
         let state = self.timeline.submit.lock();
         if self.capture_in(&state)?.is_some() {
             return Err(uncapturable(instead_of_capture));
@@ -223,7 +226,7 @@ impl Queue {
             return Ok(false);
         }
         // SAFETY: the stream is alive, and its context is current.
-        unsafe { event.hold_back(self.raw) }?;
+        unsafe { event.wait_on(self.raw) }?;
         if state.is_private() {
             self.timeline.publish_unmarked();
         }
@@ -243,7 +246,7 @@ impl Queue {
 
     /// Whether all work on the stream has finished.
     pub(crate) fn query(&self) -> Result<bool> {
-        let _entered = self.context.enter()?;
+        let _current = self.context.make_current_relaxed()?;
         let state = self.timeline.submit.lock();
         if self.capture_in(&state)?.is_some() {
             return Err(uncapturable("query the stream after the capture"));

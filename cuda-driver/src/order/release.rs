@@ -2,10 +2,10 @@
 
 use super::timelines::all_work;
 use super::uses::Uses;
-use crate::background::{RELEASES, Readiness};
 use crate::context::Context;
-use crate::driver::CaptureGrace;
 use crate::error::Result;
+use crate::runtime::background::{RELEASES, Readiness};
+use crate::runtime::failure::CaptureGrace;
 use crate::sys::CUstream;
 
 /// Decides what a failed poll means for a release.
@@ -72,7 +72,7 @@ pub(crate) unsafe fn try_after_on_gpu(
     fallback: CUstream,
     enqueue: impl FnOnce(CUstream) -> Result<()>,
 ) -> Result<()> {
-    let _entered = context.enter()?;
+    let _current = context.make_current_relaxed()?;
     for last in uses
         .iter()
         .filter(|last| last.timeline.context.id == context.id())
@@ -95,7 +95,7 @@ pub(crate) unsafe fn try_after_on_gpu(
     for one in uses.iter() {
         if let Some(mark) = one.timeline.try_cover(one.count)? {
             // SAFETY: the caller vouches for the stream, and its context is current.
-            unsafe { mark.event.hold_back(fallback) }?;
+            unsafe { mark.event.wait_on(fallback) }?;
         }
     }
     enqueue(fallback)

@@ -19,8 +19,8 @@ use super::unreplayed::Unreplayed;
 use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process;
-use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex};
+use crate::runtime::locks::{AtomicBool, AtomicU64, Condvar, Mutex};
+use crate::runtime::process;
 use crate::sys::CUdeviceptr;
 
 /// What stands behind a resource.
@@ -185,7 +185,7 @@ impl Resource {
     }
 
     fn note_in_ledger(&self, access: &Access<'_>, timeline: &Arc<Timeline>, count: u64) {
-        let mut state = self.settled(access.mode);
+        let mut state = self.lock_and_flush(access.mode);
         state
             .ledger
             .note(access.range(), access.mode, timeline, count);
@@ -218,7 +218,10 @@ impl Resource {
     }
 
     /// The state, with every shortcut that conflicts with `mode` closed.
-    pub(super) fn settled(&self, mode: Mode) -> crate::sync::MutexGuard<'_, State> {
+    pub(super) fn lock_and_flush(
+        &self,
+        mode: Mode,
+    ) -> crate::runtime::locks::MutexGuard<'_, State> {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         if let Some(timeline) = state.writer.take() {
@@ -286,7 +289,7 @@ impl Resource {
 
     /// Every use that is not known to have finished. Nothing may be accessing the resource.
     pub(crate) fn uses(&self) -> Uses {
-        self.settled(Mode::Write).ledger.uses()
+        self.lock_and_flush(Mode::Write).ledger.uses()
     }
 
     /// Refuses reads of a range until it has been overwritten.
@@ -296,7 +299,7 @@ impl Resource {
         } else {
             range.end
         };
-        self.settled(Mode::Write)
+        self.lock_and_flush(Mode::Write)
             .ledger
             .set_unborn(range.start..end);
     }

@@ -12,7 +12,7 @@ use super::timelines;
 use super::uses::{Use, Uses};
 use super::{loan, peers, unreplayed};
 use crate::error::{Error, Result};
-use crate::sync::{AtomicU64, MutexGuard};
+use crate::runtime::locks::{AtomicU64, MutexGuard};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream};
 
 /// An operation with more accesses than this goes the long way.
@@ -41,7 +41,7 @@ impl Queue {
     ) -> Result<Option<u64>> {
         let mut counts = [None; MOST_SHORTCUTS];
         if let Some(counts) = self.find_shortcuts(operation.accesses, &mut counts) {
-            let _bound = self.context.raw().bind()?;
+            let _current = self.context.raw().make_current()?;
             let state = self.timeline.submit.lock();
             if self.capture_in(&state)?.is_none() {
                 let queued = enqueue(self.raw);
@@ -109,7 +109,7 @@ impl Queue {
         operation: &Operation<'_>,
         enqueue: &mut dyn FnMut(&mut SubmitState) -> Result<()>,
     ) -> Result<Option<u64>> {
-        let _bound = self.context.raw().bind()?;
+        let _current = self.context.raw().make_current()?;
         let shared = self.check_contexts(operation)?;
         loop {
             let mut gates = Gates::new();
@@ -164,7 +164,7 @@ impl Queue {
         for (resource, access) in targets(operation.accesses)
             .filter(|(resource, access)| !resource.has_shortcut(access, &self.timeline))
         {
-            let mut known = resource.settled(access.mode);
+            let mut known = resource.lock_and_flush(access.mode);
             resource.admit(&known, access)?;
             if !known.loans.allow(access)? {
                 return Ok(Some(Obstacle::Transfer(*access)));
@@ -188,7 +188,7 @@ impl Queue {
         }
         for other in conflicts.iter() {
             other.timeline.start_marking();
-            let covered = self.hold_back_for(other)?;
+            let covered = self.wait_on(other)?;
             // What one thread's stream has waited for only reaches the others with the next mark.
             if self.raw != CU_STREAM_PER_THREAD {
                 state.remember(other.timeline.id, covered);
@@ -199,12 +199,12 @@ impl Queue {
 
     /// Makes the stream wait for `other`, and returns the count that the wait covers.
     /// The caller holds the submit lock with the context current, and the stream is not capturing.
-    pub(super) fn hold_back_for(&self, other: &Use) -> Result<u64> {
+    pub(super) fn wait_on(&self, other: &Use) -> Result<u64> {
         let Some(mark) = other.timeline.cover(other.count)? else {
             return Ok(other.count);
         };
         // SAFETY: the stream is alive, and its context is current.
-        unsafe { mark.event.hold_back(self.raw) }?;
+        unsafe { mark.event.wait_on(self.raw) }?;
         Ok(mark.count)
     }
 
@@ -229,7 +229,7 @@ impl Queue {
     pub(crate) fn wait_for(&self, uses: &[Use], instead_of_capture: &'static str) -> Result<()> {
         let wait = |_| {
             uses.iter()
-                .try_for_each(|other| self.hold_back_for(other).map(drop))
+                .try_for_each(|other| self.wait_on(other).map(drop))
         };
         self.submit_now(Operation::new(&[]), instead_of_capture, wait)
             .map(drop)

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::queue::{SubmitState, is_capturing, is_legacy};
-use super::raw_event::RawEvent;
-use crate::context::RawContext;
-use crate::driver::{call, insist};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex};
+use crate::runtime::current::RawContext;
+use crate::runtime::failure::insist;
+use crate::runtime::locks::{AtomicBool, AtomicU64, AtomicUsize, Mutex};
+use crate::runtime::raw_event::RawEvent;
+use crate::runtime::table::call;
 use crate::sys::{CU_STREAM_LEGACY, CUstream};
 
 /// How many marks a timeline keeps. A consumer further behind than this waits a little longer than it needs to.
@@ -153,7 +154,7 @@ impl Timeline {
                 Error::new(ErrorKind::Driver, "earlier work could not be marked")
             })
         })?;
-        let _bound = self.context.bind()?;
+        let _current = self.context.make_current()?;
         if marks.on_legacy {
             // SAFETY: the context is current. This fails where a record would break a blocking stream's capture.
             unsafe { is_capturing(stream) }?;

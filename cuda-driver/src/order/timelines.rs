@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, PoisonError, Weak};
 
 use super::release::Patience;
-use super::sanitizer::Witness;
 use super::timeline::Timeline;
 use super::uses::{Use, Uses};
-use crate::background::Readiness;
 use crate::context::{Context, Layer, Service};
 use crate::error::Result;
-use crate::process;
-use crate::sync::Mutex;
+use crate::runtime::background::Readiness;
+use crate::runtime::locks::Mutex;
+use crate::runtime::process;
+use crate::runtime::sanitizer::Witness;
 use crate::sys::CUstream;
 
 /// Idle timelines are kept up to this number, so that wrapping the streams of a pool again and again finds them.

@@ -93,13 +93,13 @@ impl State {
 /// Makes `target`, which `upload` has just been captured to write, wait for a replay.
 pub(crate) fn await_replay(target: &Access<'_>, upload: Arc<dyn Upload>) {
     if let Some(resource) = target.resource {
-        let mut state = resource.settled(Mode::Write);
+        let mut state = resource.lock_and_flush(Mode::Write);
         state.set_unreplayed(target.range(), Awaited::Upload(upload));
     }
 }
 
 impl Queue {
-    /// [`submit_open`](Self::submit_open) for another library's call.
+    /// [`submit_unlocked`](Self::submit_unlocked) for another library's call.
     ///
     /// The call may itself be the replay that its buffers are waiting for, so it is let through and judged afterwards.
     /// If it replays any graph that uses them, it may name more buffers than that graph needs.
@@ -112,10 +112,10 @@ impl Queue {
             .barrier(true)
             .admitting_unreplayed();
         if !any_reads_unreplayed(accesses) || self.capture()?.is_some() {
-            return self.submit_open(operation, Holder::User, body);
+            return self.submit_unlocked(operation, Holder::User, body);
         }
         let graphs = replays_seen(accesses);
-        let value = self.submit_open(operation, Holder::User, body)?;
+        let value = self.submit_unlocked(operation, Holder::User, body)?;
         self.wait_for_replays(accesses)?;
         if graphs.iter().all(|(replays, seen)| replays.seen() == *seen) {
             refuse_stale(accesses)?;
@@ -127,7 +127,7 @@ impl Queue {
     pub(super) fn wait_for_replays(&self, accesses: &[Access<'_>]) -> Result<()> {
         let mut earlier = Uses::from_iter([self.checkpoint("make the call again")?]);
         for (resource, access) in targets(accesses) {
-            let state = resource.settled(access.mode);
+            let state = resource.lock_and_flush(access.mode);
             state
                 .ledger
                 .conflicts(access.range(), access.mode, |one| earlier.add(one));

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Stream;
-use crate::driver::call;
 use crate::error::{Doing, Result};
-use crate::order::{self, Operation};
-use crate::process;
+use crate::order;
+use crate::order::Operation;
+use crate::runtime::process;
+use crate::runtime::table::call;
 
 type Closure = Arc<std::sync::Mutex<dyn FnMut() + Send>>;
 

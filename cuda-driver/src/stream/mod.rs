@@ -7,12 +7,13 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::background::RELEASES;
 use crate::context::Context;
-use crate::driver::{call, log_failure};
 use crate::error::{Doing, IntoRawError, Result};
 use crate::order::{Operation, Queue};
-use crate::ownership::{Ownership, still_shared};
+use crate::runtime::background::RELEASES;
+use crate::runtime::failure::log_failure;
+use crate::runtime::ownership::{Ownership, still_shared};
+use crate::runtime::table::call;
 use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream};
 
 /// A queue of work for the GPU.
@@ -61,9 +62,9 @@ impl Context {
         let (mut least, mut greatest) = (0, 0);
         // SAFETY: both outputs are writable.
         let read =
-            |_bound| unsafe { call!(cuCtxGetStreamPriorityRange(&mut least, &mut greatest)) };
+            |_current| unsafe { call!(cuCtxGetStreamPriorityRange(&mut least, &mut greatest)) };
         self.raw()
-            .bind()
+            .make_current()
             .and_then(read)
             .doing("read the stream priorities")?;
         Ok(greatest..=least)
@@ -205,7 +206,7 @@ impl Stream {
     }
 
     fn sole_queue(&mut self) -> Result<&mut Queue> {
-        crate::process::check()?;
+        crate::runtime::process::check()?;
         let others = Arc::strong_count(&self.0) - 1;
         Arc::get_mut(&mut self.0).ok_or_else(|| still_shared(others))
     }
@@ -224,9 +225,9 @@ impl Stream {
     pub fn priority(&self) -> Result<i32> {
         let mut priority = 0;
         // SAFETY: the stream is alive, and `priority` is writable.
-        let read = |_entered| unsafe { call!(cuStreamGetPriority(self.0.handle(), &mut priority)) };
+        let read = |_current| unsafe { call!(cuStreamGetPriority(self.0.handle(), &mut priority)) };
         self.context()
-            .enter()
+            .make_current_relaxed()
             .and_then(read)
             .doing("read a stream's priority")?;
         Ok(priority)

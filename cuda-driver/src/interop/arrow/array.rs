@@ -9,8 +9,9 @@ use bytemuck::Pod;
 
 use super::strings::Text;
 use super::types::{Layout, check_native, check_supported, in_field};
+use crate::buffer::device::DeviceBuffer;
+use crate::buffer::view::View;
 use crate::error::{Doing, Error, Result};
-use crate::memory::{DeviceBuffer, View};
 
 pub(super) const MAKE: &str = "make an Arrow array";
 pub(super) const VIEW: &str = "view an Arrow array";

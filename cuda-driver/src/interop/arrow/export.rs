@@ -14,12 +14,13 @@ use super::abi::{ArrowArray, ArrowDeviceArray};
 use super::array::{Body, DeviceArray};
 use super::from_arrow;
 use super::strings::Text;
+use crate::buffer::device::DeviceBuffer;
+use crate::buffer::endpoint::{AsView, Sealed};
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
-use crate::interop::{CUDA, lend};
-use crate::memory::{AsView, DeviceBuffer, Seal};
+use crate::interop::{CUDA, begin_export};
 use crate::order::Loan;
-use crate::process;
+use crate::runtime::process;
 use crate::stream::Stream;
 use crate::sys::CUevent;
 
@@ -97,7 +98,7 @@ fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Res
             stream.context()
         )));
     }
-    let reads: Vec<_> = array.buffers().map(|it| it.region(Seal).read()).collect();
+    let reads: Vec<_> = array.buffers().map(|it| it.region(Sealed).read()).collect();
     let mut addresses = vec![array.validity.as_ref().map_or(0, |it| it.as_raw())];
     match &*array.body {
         Body::Values(values) => addresses.push(values.as_raw()),
@@ -108,7 +109,7 @@ fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Res
     let child = |child| describe(child, stream, event);
     let private = Box::into_raw(Box::new(Private {
         buffers: addresses.into_iter().map(pointer).collect(),
-        _loans: lend(stream, &reads)?,
+        _loans: begin_export(stream, &reads)?,
         children: array
             .body
             .children()

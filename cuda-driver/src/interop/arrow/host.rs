@@ -9,8 +9,8 @@ use bytemuck::Pod;
 use super::array::DeviceArray;
 use super::from_arrow;
 use super::types::{Layout, check_supported, in_field};
+use crate::buffer::view::View;
 use crate::error::{Doing, Error, Result};
-use crate::memory::View;
 use crate::stream::Stream;
 
 impl DeviceArray {

@@ -11,10 +11,11 @@ use super::array::{Body, DeviceArray, fixed_bytes};
 use super::schema;
 use super::strings::Text;
 use super::types::{Layout, in_field};
+use crate::buffer::device::DeviceBuffer;
+use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{check_device, non_negative};
-use crate::memory::{DeviceBuffer, Ready};
 use crate::stream::Stream;
 use crate::sys::{CUdeviceptr, CUevent};
 

@@ -13,7 +13,7 @@ use super::export::export;
 use super::types::check_supported;
 use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::interop::CUDA;
-use crate::process;
+use crate::runtime::process;
 use crate::stream::Stream;
 
 // These `errno` values are the same on every platform that has CUDA.

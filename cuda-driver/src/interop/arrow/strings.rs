@@ -13,9 +13,11 @@ use once_cell::sync::OnceCell;
 use super::abi::ArrowDeviceArray;
 use super::array::{Body, DeviceArray, MAKE, VIEW, wrong_type};
 use super::import::wrap;
+use crate::buffer::device::DeviceBuffer;
+use crate::buffer::view::View;
+use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
 use crate::interop::non_negative;
-use crate::memory::{DeviceBuffer, Ready, View};
 use crate::stream::Stream;
 use crate::sys::CUdeviceptr;
 

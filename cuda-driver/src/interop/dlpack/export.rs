@@ -14,11 +14,11 @@ use super::consumer::Consumer;
 use super::fence::Fence;
 use super::managed::{ManagedTensor, Pointer};
 use super::tensor::Tensor;
+use crate::buffer::endpoint::{AsView, Sealed};
 use crate::error::{Doing, Error, Result};
-use crate::interop::lend;
-use crate::memory::{AsView, Seal};
+use crate::interop::begin_export;
 use crate::order::{Loan, Mode};
-use crate::process;
+use crate::runtime::process;
 
 /// The oldest version that has all we use. Consumers may refuse one newer than their own.
 const VERSION: DLPackVersion = DLPackVersion {
@@ -110,11 +110,11 @@ impl Manager {
             ));
         }
         let fence = Fence::new(consumer)?;
-        let region = tensor.memory.region(Seal);
+        let region = tensor.memory.region(Sealed);
         let access = region
             .part(tensor.span.start, tensor.span.len())
             .access(mode);
-        let loans = lend(&consumer.stream, &[access])?;
+        let loans = begin_export(&consumer.stream, &[access])?;
         Ok(Self {
             shape: tensor.shape().iter().map(|&it| it as i64).collect(),
             strides: tensor.strides().iter().map(|&it| it as i64).collect(),

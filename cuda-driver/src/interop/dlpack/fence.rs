@@ -5,17 +5,17 @@
 //! because the consumer may begin a capture at any moment, which a stream's marks must never land in.
 
 use super::consumer::Consumer;
-use crate::background::{RELEASES, Readiness, WAKES};
 use crate::context::Context;
-use crate::driver::call;
 use crate::error::{ErrorKind, Result};
 use crate::event::Event;
 use crate::order::Patience;
+use crate::runtime::background::{RELEASES, Readiness, WAKES};
+use crate::runtime::table::call;
 use crate::stream::Stream;
 use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstreamCaptureStatus};
 
 /// Dropped when the consumer's work is over, and leaked if that cannot be known.
-type Held = Box<dyn Send>;
+type Exported = Box<dyn Send>;
 
 pub(super) enum Fence {
     Stream(Stream, Event),
@@ -32,7 +32,7 @@ impl Fence {
     }
 
     /// Drops `held` on the background thread, after the work that the consumer has queued. Never blocks.
-    pub(super) fn release(self, held: Held) {
+    pub(super) fn release(self, held: Exported) {
         match self {
             Self::Stream(stream, event) => Pending {
                 stream,
@@ -60,7 +60,7 @@ impl Fence {
 struct Pending {
     stream: Stream,
     event: Event,
-    held: Held,
+    held: Exported,
     patience: Patience,
 }
 
@@ -98,7 +98,7 @@ impl Pending {
 
     /// Records the event behind the consumer's work. Returns false if a capture is in the way.
     fn record(&self) -> Result<bool> {
-        let _bound = self.stream.context().raw().bind()?;
+        let _current = self.stream.context().raw().make_current()?;
         if self.is_capturing()? {
             return Ok(false);
         }
@@ -113,7 +113,7 @@ impl Pending {
     }
 
     fn is_capturing(&self) -> Result<bool> {
-        let _bound = self.stream.context().raw().bind()?;
+        let _current = self.stream.context().raw().make_current()?;
         let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is alive, its context is current, and `status` is writable.
         match unsafe { call!(cuStreamIsCapturing(self.handle(), &mut status)) } {
@@ -131,7 +131,7 @@ impl Pending {
     }
 }
 
-fn release_after(event: Event, held: Held) {
+fn release_after(event: Event, held: Exported) {
     let (context, mut patience) = (event.context().id(), Patience::default());
     let poll = move || match event.query() {
         Err(error) if error.is_fatal() => Readiness::Ready,

@@ -7,9 +7,11 @@ use super::element::DataType;
 use super::layout::{Layout, check_dimensions};
 use super::managed::{ManagedTensor, Pointer};
 use super::tensor::Tensor;
+use crate::buffer::device::DeviceBuffer;
+use crate::buffer::endpoint::{AsView, Sealed};
+use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
 use crate::interop::{check_device, non_negative};
-use crate::memory::{AsView, DeviceBuffer, Ready, Seal};
 use crate::order::{Mode, Operation};
 use crate::stream::Stream;
 
@@ -74,7 +76,7 @@ impl Tensor {
         } else {
             Mode::Write
         };
-        let accesses = [self.memory.region(Seal).access(mode)];
+        let accesses = [self.memory.region(Sealed).access(mode)];
         stream
             .submit(Operation::new(&accesses).without_work(), |_| Ok(()))
             .doing("hand a tensor back")

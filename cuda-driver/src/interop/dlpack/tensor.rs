@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::element::{DataType, Element};
 use super::layout::Layout;
+use crate::buffer::device::DeviceBuffer;
+use crate::buffer::view::{View, ViewMut};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::interop::CUDA;
-use crate::memory::{DeviceBuffer, View, ViewMut};
 use crate::sys::CUdeviceptr;
 
 const VIEW: &str = "view a tensor";

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::trace::{Step, Trace};
 use super::{Capture, info};
-use crate::background::RELEASES;
-use crate::driver::{call, insist, log_failure};
 use crate::error::Result;
 use crate::order::{Access, Mode, Operation, Queue, Resource};
+use crate::runtime::background::RELEASES;
+use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::table::call;
 use crate::sys::{CUuserObject, CUuserObject_flags, CUuserObjectRetain_flags};
 
 /// Every capture that we have recorded into, by the driver's id.
@@ -64,7 +65,7 @@ pub(crate) struct Arrival(Arc<Capture>, Step);
 impl Queue {
     /// The present place in the capture that the stream is in.
     pub(crate) fn arrival(&self) -> Result<Arrival> {
-        let _bound = self.context.raw().bind()?;
+        let _current = self.context.raw().make_current()?;
         let _state = self.timeline.submit.lock();
         // SAFETY: the stream is alive, its context is current, and we hold its lock.
         let nodes = unsafe { info(self.raw) }?.tail.into();

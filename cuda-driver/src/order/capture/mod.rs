@@ -28,9 +28,9 @@ use super::resource::{Kind, Resource};
 use super::submit::Obstacle;
 use super::unreplayed::Awaited;
 use super::uses::Uses;
-use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{Mutex, ThreadId, thread_id};
+use crate::runtime::locks::{Mutex, ThreadId, thread_id};
+use crate::runtime::table::call;
 use crate::sys::{CUgraph, CUgraphNode, CUstream};
 
 pub(crate) struct Capture {
@@ -74,12 +74,12 @@ struct Log {
 impl Queue {
     /// The capture that this thread's work on the stream goes into.
     pub(crate) fn capture(&self) -> Result<Option<Arc<Capture>>> {
-        crate::process::check()?;
+        crate::runtime::process::check()?;
         let state = self.timeline.submit.lock();
-        let _bound = if state.is_private() {
+        let _current = if state.is_private() {
             None
         } else {
-            Some(self.context.raw().bind()?)
+            Some(self.context.raw().make_current()?)
         };
         self.capture_in(&state)
     }
@@ -236,7 +236,7 @@ impl Capture {
         for (resource, access) in targets(operation.accesses) {
             self.check_kind(resource.kind)?;
             self.raw_calls.admit(access)?;
-            let state = resource.settled(access.mode);
+            let state = resource.lock_and_flush(access.mode);
             resource.admit_in(&state, access, Some(self.id))?;
             // We do not see the replays of someone else's graph, so they cannot be made to wait.
             if !self.is_ours() {
@@ -277,7 +277,7 @@ impl Capture {
     fn note(&self, log: &mut Log, operation: &Operation<'_>, step: &Step) {
         log.ranks.see(&step.nodes);
         for (resource, access) in targets(operation.accesses) {
-            let mut state = resource.settled(access.mode);
+            let mut state = resource.lock_and_flush(access.mode);
             let index = state
                 .traces
                 .iter()
@@ -327,7 +327,7 @@ impl Capture {
                 tail.len(),
                 child
             ))?;
-            crate::driver::insist(|| set_tail(stream, vec![node]))
+            crate::runtime::failure::insist(|| set_tail(stream, vec![node]))
                 .inspect_err(|error| self.lose_track(error))
         }
     }
@@ -353,7 +353,7 @@ impl Capture {
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        if crate::process::is_running() {
+        if crate::runtime::process::is_running() {
             foreign::unregister(self.id);
             let resources = std::mem::take(&mut self.log.get_mut().resources);
             self.take_traces(resources);

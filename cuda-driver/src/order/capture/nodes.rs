@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::table::call;
 use crate::sys::{
     CUgraph, CUgraphNode, CUstream, CUstreamCaptureStatus, CUstreamUpdateCaptureDependencies_flags,
 };

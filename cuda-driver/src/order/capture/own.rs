@@ -5,14 +5,15 @@ use std::sync::{Arc, Weak};
 
 use super::{Capture, foreign, info, set_tail};
 use crate::context::Context;
-use crate::driver::{call, insist, log_failure};
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::access::{Keep, Mode};
 use crate::order::claim::{Claim, Purpose};
 use crate::order::queue::Queue;
-use crate::order::raw_event::RawEvent;
 use crate::order::resource::Resource;
-use crate::sync::thread_id;
+use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::locks::thread_id;
+use crate::runtime::raw_event::RawEvent;
+use crate::runtime::table::call;
 use crate::sys::{CU_STREAM_PER_THREAD, CUgraph, CUstreamCaptureMode};
 
 /// A capture that this thread began. Dropping it ends the capture and throws the graph away.
@@ -51,7 +52,7 @@ fn refusal(reason: &str) -> Error {
 
 impl Queue {
     pub(crate) fn begin_capture(&self, parallel: bool) -> Result<OpenCapture<'_>> {
-        let _entered = self.context.enter()?;
+        let _current = self.context.make_current_relaxed()?;
         let mut state = self.timeline.submit.lock();
         if self.capture_in(&state)?.is_some() {
             return Err(refusal(
@@ -91,7 +92,7 @@ impl Queue {
         }
         let claim = Claim::new(self, purpose)?;
         if self.raw == CU_STREAM_PER_THREAD {
-            self.hold_back_for(&self.latest())?;
+            self.wait_on(&self.latest())?;
         }
         // SAFETY: as said above.
         unsafe { self.timeline.publish(self.raw, true) }.map(|()| claim)
@@ -117,7 +118,7 @@ impl Queue {
 
     /// The stream's present place in `capture`, which it is in.
     pub(crate) fn capture_point(&self, capture: &Arc<Capture>) -> Result<CapturePoint> {
-        let _bound = self.context.raw().bind()?;
+        let _current = self.context.raw().make_current()?;
         let event = RawEvent::new(self.context.raw())?;
         let _state = self.timeline.submit.lock();
         // SAFETY: the stream is alive, and its context is current.
@@ -131,7 +132,7 @@ impl Queue {
 
     /// Makes later work on the stream wait for `point`, which forks the stream into its capture if need be.
     pub(crate) fn wait_for_point(self: &Arc<Self>, point: &CapturePoint) -> Result<()> {
-        let _bound = self.context.raw().bind()?;
+        let _current = self.context.raw().make_current()?;
         let capture = point.capture.upgrade();
         let capture = capture.ok_or_else(|| {
             refusal("it was recorded in a capture that has ended; record it again")
@@ -160,7 +161,7 @@ impl Queue {
             })?),
         };
         // SAFETY: the stream is alive, and its context is current.
-        unsafe { point.event.hold_back(self.raw) }?;
+        unsafe { point.event.wait_on(self.raw) }?;
         if fork.is_some() && capture.is_ours() {
             let mut log = capture.log.lock();
             log.began.add(&self.latest());
@@ -181,8 +182,10 @@ impl OpenCapture<'_> {
     fn finish(&mut self) -> Result<Recorded> {
         self.ended = true;
         let context = self.origin.context.raw();
-        let entered = context.enter().or_else(|_| context.enter());
-        crate::process::check()?;
+        let entered = context
+            .make_current_relaxed()
+            .or_else(|_| context.make_current_relaxed());
+        crate::runtime::process::check()?;
         let forks = std::mem::take(&mut self.capture.log.lock().forks);
         let mut state = self.origin.timeline.submit.lock();
         let joined = insist(|| self.join(&forks));
@@ -223,7 +226,7 @@ impl OpenCapture<'_> {
             for fork in forks {
                 let event = RawEvent::new(self.origin.context.raw())?;
                 event.record(fork.raw)?;
-                event.hold_back(origin)?;
+                event.wait_on(origin)?;
             }
         }
         Ok(())

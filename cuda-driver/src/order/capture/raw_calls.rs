@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::order::access::{Access, Mode, targets};
 use crate::order::loan;
 use crate::order::resource::Resource;
-use crate::sync::Mutex;
+use crate::runtime::locks::Mutex;
 
 /// What one call reads and writes.
 type Call = Vec<(Arc<Resource>, Range<usize>, Mode)>;
@@ -57,7 +57,7 @@ impl RawCalls {
 
 impl Drop for RawCall {
     fn drop(&mut self) {
-        if crate::process::is_running() {
+        if crate::runtime::process::is_running() {
             self.all
                 .0
                 .lock()

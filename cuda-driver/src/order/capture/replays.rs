@@ -3,11 +3,14 @@
 use std::sync::atomic::{AtomicU32, Ordering::AcqRel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::context::{Context, Layer, RawContext, Service};
-use crate::driver::{call, log_failure};
+use crate::context::{Context, Layer, Service};
 use crate::error::Result;
 use crate::order::Queue;
-use crate::{process, sys};
+use crate::runtime::current::RawContext;
+use crate::runtime::failure::log_failure;
+use crate::runtime::process;
+use crate::runtime::table::call;
+use crate::sys;
 
 /// How many bytes are pinned at a time.
 const PAGE: usize = 4096;
@@ -94,7 +97,7 @@ impl Words {
         if let Some(word) = lock(&self.free).pop() {
             return Ok(word);
         }
-        let _entered = self.context.enter()?;
+        let _current = self.context.make_current_relaxed()?;
         let mut page = std::ptr::null_mut();
         // SAFETY: `page` is writable, and then points to that many new bytes.
         unsafe {

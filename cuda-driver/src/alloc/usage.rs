@@ -1,0 +1,180 @@
+//! A context's memory as a whole: figures, limits, giving it back, and opening it to peers.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::growable;
+use super::heap::Heap;
+use super::staging::Slabs;
+use super::staging_options::StagingOptions;
+use crate::context::Context;
+use crate::error::{Doing, Error, ErrorKind, Result};
+use crate::order;
+use crate::runtime::background::RELEASES;
+use crate::runtime::process;
+use crate::runtime::table::call;
+use crate::sys::CUresult;
+
+/// How much memory is in use, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUsage {
+    /// The size of the device's memory.
+    pub total: usize,
+    /// Device memory that no process has.
+    pub free: usize,
+    /// Device memory in this context's buffers and graphs.
+    pub in_use: usize,
+    /// Device memory that this context keeps for later buffers.
+    pub cached: usize,
+    /// Pinned memory in this context's buffers and graphs.
+    pub pinned_in_use: usize,
+    /// Pinned memory that this context keeps for later buffers, and for staging copies.
+    pub pinned_cached: usize,
+}
+
+impl Context {
+    /// How much memory the device has, and how much this context is using and keeping. Wrapped memory is not counted.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn memory_usage(&self) -> Result<MemoryUsage> {
+        let read = || {
+            let _current = self.make_current_relaxed()?;
+            let (heap, mut free, mut total) = (Heap::of(self), 0, 0);
+            // SAFETY: both outputs are writable.
+            unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+            let idle = heap.pool()?.map_or(Ok(0), |pool| pool.idle_bytes())?;
+            let (cached, pinned_cached) = (heap.device_cache.bytes(), heap.pinned_cache.bytes());
+            Ok(MemoryUsage {
+                total,
+                free,
+                in_use: heap.device_bytes.load(Relaxed).saturating_sub(cached),
+                cached: cached + idle,
+                pinned_in_use: heap
+                    .pinned_bytes
+                    .load(Relaxed)
+                    .saturating_sub(pinned_cached),
+                pinned_cached: pinned_cached + Slabs::of(self).pinned_bytes(),
+            })
+        };
+        read().doing("read the memory figures")
+    }
+
+    /// Lets this context's private pool give memory back at each synchronisation, until it holds at most `bytes`.
+    ///
+    /// By default it keeps all, which makes allocating cheap; the driver still takes idle memory back when
+    /// someone else needs it. On a device without pools this does nothing. The device's default pool is never changed.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn set_pool_threshold(&self, bytes: usize) -> Result<()> {
+        let set = || {
+            let _current = self.make_current_relaxed()?;
+            let heap = Heap::of(self);
+            let Some(pool) = heap.pool()? else {
+                return Ok(());
+            };
+            pool.set_threshold(bytes)?;
+            heap.limit_recent(bytes)?;
+            heap.device_cache
+                .take_all()
+                .into_iter()
+                .for_each(|retired| heap.free_pooled(self, retired));
+            Ok(())
+        };
+        set().doing("set the pool's threshold")
+    }
+
+    /// Sets how later copies between this context's memory and plain slices are staged.
+    ///
+    /// Changing the amount of pinned memory waits for the copies in what is pinned now and frees it, which makes
+    /// the driver stall other threads while kernels run. So call it early, or at a quiet time.
+    ///
+    /// ```no_run
+    /// use cuda_driver::{Context, StagingOptions};
+    ///
+    /// let context = Context::primary(0)?;
+    /// context.set_staging(&StagingOptions::new().threads(4).pinned_bytes(16 << 20))?;
+    /// # Ok::<(), cuda_driver::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the old memory cannot be freed, as after a fault.
+    pub fn set_staging(&self, options: &StagingOptions) -> Result<()> {
+        process::check()
+            .and_then(|()| Slabs::of(self).set_options(*options))
+            .doing("set the staging options")
+    }
+
+    /// Waits for the work queued in this context, and gives back all device and pinned memory that no buffer is using.
+    ///
+    /// An allocation that runs out of memory does this by itself, and tries again. Freeing pinned memory makes the
+    /// driver stall other threads while kernels run, so call it at a quiet time.
+    ///
+    /// # Errors
+    /// After a fault, or if the driver fails.
+    pub fn trim(&self) -> Result<()> {
+        self.trim_within(Duration::MAX)
+    }
+
+    /// Trims, but gives the background thread only `patience` to release what was dropped.
+    pub(crate) fn trim_within(&self, patience: Duration) -> Result<()> {
+        let trim = || {
+            let _current = self.make_current_relaxed()?;
+            let heap = Heap::of(self);
+            order::wait_for_all_work(self)?;
+            // A release closure cannot flush, and can trim without.
+            drop(RELEASES.flush_within(Some(self.id()), patience));
+            order::wait_for_all_work(self)?;
+            Slabs::of(self).trim()?;
+            heap.empty_caches()?;
+            heap.pool()?.map_or(Ok(()), |pool| pool.trim())
+        };
+        trim().doing("trim a context")
+    }
+
+    /// Lets kernels and raw calls in this context use the buffers of `peer`, and makes copies between them direct.
+    /// Copies work without it too. It is one-way, and holds for these two values and their clones, not for other wraps of the same contexts.
+    ///
+    /// Wrapped or borrowed memory from someone else's pool or mapping also needs access from its owner, by
+    /// `cuMemPoolSetAccess` or `cuMemSetAccess`. The driver is asked at each use, and a use that lacks it is an error.
+    ///
+    /// # Errors
+    /// If the devices cannot reach each other (see [`Device::can_access_peer`](crate::Device::can_access_peer)), or the driver fails.
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
+        let (device, other) = (self.device(), peer.device());
+        let enable = || {
+            if self == peer {
+                return Ok(());
+            }
+            if !device.can_access_peer(other)? {
+                return Err(Error::new(
+                    ErrorKind::Unsupported,
+                    "the devices have no path for it; copy the buffers instead",
+                ));
+            }
+            let _current = self.make_current_relaxed()?;
+            // SAFETY: both contexts are alive, and zero is the only defined flag.
+            match unsafe { call!(cuCtxEnablePeerAccess(peer.as_raw(), 0)) } {
+                Err(error)
+                    if error.code() != Some(CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) =>
+                {
+                    return Err(error);
+                }
+                _ => {}
+            }
+            if let Some(pool) = Heap::of(peer).pool()? {
+                pool.grant(device)?;
+            }
+            growable::open_to(peer, device)?;
+            self.add_peer(peer);
+            Ok(())
+        };
+        enable().doing(format_args!(
+            "give device {} access to device {}",
+            device.ordinal(),
+            other.ordinal()
+        ))
+    }
+}

@@ -1,0 +1,197 @@
+//! The sealed traits by which operations take any buffer, view or host slice.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::device::DeviceBuffer;
+use super::pinned::PinnedBuffer;
+use super::view::{OnHost, View, ViewMut};
+use crate::alloc::place::Region;
+
+/// One end of a copy.
+#[expect(
+    missing_debug_implementations,
+    reason = "not nameable outside the crate"
+)]
+pub enum Endpoint<'a, S> {
+    Device(Region<'a>),
+    Pinned(Region<'a>),
+    Slice(S),
+}
+
+impl<'a, S> Endpoint<'a, S> {
+    pub(crate) fn on_device(&self) -> Option<Region<'a>> {
+        match self {
+            Self::Device(region) => Some(*region),
+            Self::Pinned(_) | Self::Slice(_) => None,
+        }
+    }
+}
+
+/// Keeps the traits' hidden methods from being called, or written, outside the crate.
+#[derive(Debug)]
+pub struct Sealed;
+
+/// What can be copied from: device and pinned buffers, their views, and slices, arrays and `Vec`s. Sealed.
+pub trait CopySource<T> {
+    /// The memory, and its number of elements.
+    #[doc(hidden)]
+    fn source(&self, _: Sealed) -> (Endpoint<'_, &[u8]>, usize);
+}
+
+/// What can be copied to: device and pinned buffers, their mutable views, and slices, arrays and `Vec`s. Sealed.
+pub trait CopyTarget<T>: CopySource<T> {
+    #[doc(hidden)]
+    fn target(&mut self, _: Sealed) -> Endpoint<'_, &mut [u8]>;
+}
+
+/// Device memory that operations can read: a [`DeviceBuffer`] or a view, also behind a reference, `Box` or `Arc`. Sealed.
+pub trait AsView<T>: CopySource<T> {
+    /// The whole as a view.
+    fn as_view(&self) -> View<'_, T>;
+
+    /// The number of elements.
+    fn len(&self) -> usize;
+
+    /// Whether there are no elements.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[doc(hidden)]
+    fn region(&self, _: Sealed) -> Region<'_>;
+}
+
+/// Device memory that operations can write: a [`DeviceBuffer`] or a [`ViewMut`], also behind `&mut` or `Box`. Sealed.
+pub trait AsViewMut<T>: AsView<T> + CopyTarget<T> {
+    /// The whole as a mutable view.
+    fn as_view_mut(&mut self) -> ViewMut<'_, T>;
+}
+
+macro_rules! sources {
+    ($variant:ident: $($type:ty),*) => {$(
+        impl<T: Pod> CopySource<T> for $type {
+            #[inline]
+            fn source(&self, _: Sealed) -> (Endpoint<'_, &[u8]>, usize) {
+                (Endpoint::$variant(self.bytes()), Self::len(self))
+            }
+        }
+    )*};
+}
+sources!(Device: DeviceBuffer<T>, View<'_, T>, ViewMut<'_, T>);
+sources!(Pinned: PinnedBuffer<T>, View<'_, T, OnHost>, ViewMut<'_, T, OnHost>);
+
+macro_rules! targets {
+    ($variant:ident: $($type:ty),*) => {$(
+        impl<T: Pod> CopyTarget<T> for $type {
+            #[inline]
+            fn target(&mut self, _: Sealed) -> Endpoint<'_, &mut [u8]> {
+                Endpoint::$variant(Self::bytes(self))
+            }
+        }
+    )*};
+}
+targets!(Device: DeviceBuffer<T>, ViewMut<'_, T>);
+targets!(Pinned: PinnedBuffer<T>, ViewMut<'_, T, OnHost>);
+
+macro_rules! views {
+    ($($type:ty),*) => {$(
+        impl<T: Pod> AsView<T> for $type {
+            #[inline]
+            fn as_view(&self) -> View<'_, T> {
+                Self::as_view(self)
+            }
+
+            #[inline]
+            fn len(&self) -> usize {
+                Self::len(self)
+            }
+
+            #[inline]
+            fn region(&self, _: Sealed) -> Region<'_> {
+                self.bytes()
+            }
+        }
+    )*};
+}
+views!(DeviceBuffer<T>, View<'_, T>, ViewMut<'_, T>);
+
+impl<T: Pod> AsViewMut<T> for DeviceBuffer<T> {
+    fn as_view_mut(&mut self) -> ViewMut<'_, T> {
+        Self::as_view_mut(self)
+    }
+}
+
+impl<T: Pod> AsViewMut<T> for ViewMut<'_, T> {
+    fn as_view_mut(&mut self) -> ViewMut<'_, T> {
+        Self::as_view_mut(self)
+    }
+}
+
+macro_rules! slices {
+    ($([$($generics:tt)*] $type:ty),*) => {$(
+        impl<T: Pod, $($generics)*> CopySource<T> for $type {
+            #[inline]
+            fn source(&self, _: Sealed) -> (Endpoint<'_, &[u8]>, usize) {
+                let bytes = if size_of::<T>() == 0 { &[] } else { bytemuck::cast_slice(&self[..]) };
+                (Endpoint::Slice(bytes), self[..].len())
+            }
+        }
+
+        impl<T: Pod, $($generics)*> CopyTarget<T> for $type {
+            #[inline]
+            fn target(&mut self, _: Sealed) -> Endpoint<'_, &mut [u8]> {
+                Endpoint::Slice(if size_of::<T>() == 0 { &mut [] } else { bytemuck::cast_slice_mut(&mut self[..]) })
+            }
+        }
+    )*};
+}
+slices!([] [T], [] Vec<T>, [const N: usize] [T; N]);
+
+macro_rules! shared_pointers {
+    ($($type:ty),*) => {$(
+        impl<T, B: CopySource<T> + ?Sized> CopySource<T> for $type {
+            #[inline]
+            fn source(&self, seal: Sealed) -> (Endpoint<'_, &[u8]>, usize) {
+                B::source(self, seal)
+            }
+        }
+
+        impl<T, B: AsView<T> + ?Sized> AsView<T> for $type {
+            #[inline]
+            fn as_view(&self) -> View<'_, T> {
+                B::as_view(self)
+            }
+
+            #[inline]
+            fn len(&self) -> usize {
+                B::len(self)
+            }
+
+            #[inline]
+            fn region(&self, _: Sealed) -> Region<'_> {
+                B::region(self, Sealed)
+            }
+        }
+    )*};
+}
+shared_pointers!(&B, &mut B, Box<B>, Arc<B>);
+
+macro_rules! unique_pointers {
+    ($($type:ty),*) => {$(
+        impl<T, B: CopyTarget<T> + ?Sized> CopyTarget<T> for $type {
+            #[inline]
+            fn target(&mut self, seal: Sealed) -> Endpoint<'_, &mut [u8]> {
+                B::target(self, seal)
+            }
+        }
+
+        impl<T, B: AsViewMut<T> + ?Sized> AsViewMut<T> for $type {
+            fn as_view_mut(&mut self) -> ViewMut<'_, T> {
+                B::as_view_mut(self)
+            }
+        }
+    )*};
+}
+unique_pointers!(&mut B, Box<B>);

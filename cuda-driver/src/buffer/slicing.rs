@@ -1,0 +1,199 @@
+//! The methods that buffers and views have in common, written once.
+//!
+//! They are inherent methods so that no trait has to be imported. The type needs `len`, `memory` and `as_view`.
+
+use crate::error::Result;
+
+#[track_caller]
+pub(crate) fn in_range<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+macro_rules! shared_slicing {
+    ($life:lifetime, $location:ty) => {
+        /// Whether there are no elements.
+        #[must_use]
+        pub fn is_empty(&self) -> bool {
+            self.len() == 0
+        }
+
+        /// The context that the memory belongs to.
+        #[must_use]
+        pub fn context(&self) -> &$crate::Context {
+            self.memory().context()
+        }
+
+        /// A view of a range of the elements.
+        ///
+        /// # Panics
+        /// If the range is out of bounds.
+        #[must_use]
+        #[track_caller]
+        pub fn slice(
+            &self,
+            range: impl std::ops::RangeBounds<usize>,
+        ) -> $crate::View<$life, T, $location> {
+            $crate::buffer::slicing::in_range(self.try_slice(range))
+        }
+
+        /// A view of a range of the elements.
+        ///
+        /// # Errors
+        /// If the range is out of bounds.
+        pub fn try_slice(
+            &self,
+            range: impl std::ops::RangeBounds<usize>,
+        ) -> $crate::Result<$crate::View<$life, T, $location>> {
+            self.as_view().narrowed(range)
+        }
+
+        /// Views of the elements before `middle`, and of the rest.
+        ///
+        /// # Panics
+        /// If `middle` is greater than the length.
+        #[must_use]
+        #[track_caller]
+        pub fn split_at(
+            &self,
+            middle: usize,
+        ) -> (
+            $crate::View<$life, T, $location>,
+            $crate::View<$life, T, $location>,
+        ) {
+            $crate::buffer::slicing::in_range(self.try_split_at(middle))
+        }
+
+        /// Views of the elements before `middle`, and of the rest.
+        ///
+        /// # Errors
+        /// If `middle` is greater than the length.
+        pub fn try_split_at(
+            &self,
+            middle: usize,
+        ) -> $crate::Result<(
+            $crate::View<$life, T, $location>,
+            $crate::View<$life, T, $location>,
+        )> {
+            self.as_view().halves(middle)
+        }
+
+        /// Views of `size` elements each, of which the last may be shorter.
+        ///
+        /// # Errors
+        /// If `size` is zero.
+        pub fn chunks(&self, size: usize) -> $crate::Result<$crate::Chunks<$life, T, $location>> {
+            $crate::Chunks::new(self.as_view(), size)
+        }
+
+        /// A view of the same bytes as elements of another type.
+        ///
+        /// # Errors
+        /// If the size or the alignment does not fit `U`.
+        pub fn cast<U: bytemuck::Pod>(&self) -> $crate::Result<$crate::View<$life, U, $location>> {
+            self.as_view().retyped()
+        }
+
+        /// A mutable view from a shared borrow, for in-place kernels and for buffers held in an `Arc`.
+        /// Work on it is ordered as a write.
+        ///
+        /// # Safety
+        /// While a call has the view, no other thread may be in a call that uses these bytes, and no host guard or
+        /// `with_raw` call may have them. A kernel that is also given these bytes as another argument must be free of
+        /// races with that overlap. Memory that was borrowed for reading must be writable.
+        #[must_use]
+        pub unsafe fn assume_mut(&self) -> $crate::ViewMut<$life, T, $location> {
+            $crate::ViewMut::new(self.as_view())
+        }
+    };
+}
+pub(crate) use shared_slicing;
+
+macro_rules! mutable_slicing {
+    ($location:ty) => {
+        /// The whole as a mutable view.
+        #[must_use]
+        pub fn as_view_mut(&mut self) -> $crate::ViewMut<'_, T, $location> {
+            $crate::ViewMut::new(Self::as_view(self))
+        }
+
+        /// A mutable view of a range of the elements.
+        ///
+        /// # Panics
+        /// If the range is out of bounds.
+        #[must_use]
+        #[track_caller]
+        pub fn slice_mut(
+            &mut self,
+            range: impl std::ops::RangeBounds<usize>,
+        ) -> $crate::ViewMut<'_, T, $location> {
+            $crate::buffer::slicing::in_range(self.try_slice_mut(range))
+        }
+
+        /// A mutable view of a range of the elements.
+        ///
+        /// # Errors
+        /// If the range is out of bounds.
+        pub fn try_slice_mut(
+            &mut self,
+            range: impl std::ops::RangeBounds<usize>,
+        ) -> $crate::Result<$crate::ViewMut<'_, T, $location>> {
+            self.as_view_mut().try_into_slice(range)
+        }
+
+        /// Mutable views of the elements before `middle`, and of the rest.
+        ///
+        /// # Panics
+        /// If `middle` is greater than the length.
+        #[must_use]
+        #[track_caller]
+        pub fn split_at_mut(
+            &mut self,
+            middle: usize,
+        ) -> (
+            $crate::ViewMut<'_, T, $location>,
+            $crate::ViewMut<'_, T, $location>,
+        ) {
+            $crate::buffer::slicing::in_range(self.try_split_at_mut(middle))
+        }
+
+        /// Mutable views of the elements before `middle`, and of the rest.
+        ///
+        /// # Errors
+        /// If `middle` is greater than the length.
+        pub fn try_split_at_mut(
+            &mut self,
+            middle: usize,
+        ) -> $crate::Result<(
+            $crate::ViewMut<'_, T, $location>,
+            $crate::ViewMut<'_, T, $location>,
+        )> {
+            let (left, right) = self.try_split_at(middle)?;
+            Ok(($crate::ViewMut::new(left), $crate::ViewMut::new(right)))
+        }
+
+        /// Mutable views of `size` elements each, of which the last may be shorter.
+        ///
+        /// # Errors
+        /// If `size` is zero.
+        pub fn chunks_mut(
+            &mut self,
+            size: usize,
+        ) -> $crate::Result<$crate::ChunksMut<'_, T, $location>> {
+            $crate::ChunksMut::new(self.as_view_mut(), size)
+        }
+
+        /// A mutable view of the same bytes as elements of another type.
+        ///
+        /// # Errors
+        /// If the size or the alignment does not fit `U`.
+        pub fn cast_mut<U: bytemuck::Pod>(
+            &mut self,
+        ) -> $crate::Result<$crate::ViewMut<'_, U, $location>> {
+            self.as_view_mut().into_cast()
+        }
+    };
+}
+pub(crate) use mutable_slicing;

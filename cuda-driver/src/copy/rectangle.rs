@@ -1,0 +1,280 @@
+//! Copies of rectangles, whose rows are a pitch apart.
+
+use bytemuck::Pod;
+
+use super::advice::NO_SLICE_IN_GRAPH;
+use super::foreign_capture;
+use super::linear::copy_operation;
+use super::transfer::as_uninit;
+use crate::alloc::allocate;
+use crate::alloc::place::Region;
+use crate::buffer::endpoint::{CopySource, CopyTarget, Endpoint, Sealed};
+use crate::context::Context;
+use crate::error::{Doing, Error, Result};
+use crate::order::{Kind, Mode};
+use crate::runtime::table::call;
+use crate::stream::Stream;
+use crate::sys;
+use crate::sys::{CUmemorytype, CUresult};
+
+/// The shape of a [two-dimensional copy](Stream::copy_2d), in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Copy2d {
+    width: usize,
+    height: usize,
+    source_pitch: usize,
+    target_pitch: usize,
+}
+
+impl Copy2d {
+    /// `height` rows of `width` elements, with no gap between the rows at either end.
+    pub fn new(width: usize, height: usize) -> Self {
+        Self {
+            width,
+            height,
+            source_pitch: width,
+            target_pitch: width,
+        }
+    }
+
+    /// The source's rows start `pitch` elements apart.
+    pub fn source_pitch(self, pitch: usize) -> Self {
+        Self {
+            source_pitch: pitch,
+            ..self
+        }
+    }
+
+    /// The target's rows start `pitch` elements apart.
+    pub fn target_pitch(self, pitch: usize) -> Self {
+        Self {
+            target_pitch: pitch,
+            ..self
+        }
+    }
+
+    /// The elements from the first row's start to the last row's end, which must be within `len`.
+    fn check(self, end: &str, pitch: usize, len: usize) -> Result<()> {
+        let span = (self.height as u128 - 1) * pitch as u128 + self.width as u128;
+        let reason = if pitch < self.width {
+            format!(
+                "the {end}'s pitch is {pitch}, which is less than the width {}",
+                self.width
+            )
+        } else if span > len as u128 {
+            format!("the {end} has {len} elements, and rows {pitch} apart need {span}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(reason))
+    }
+
+    /// The checked shape in bytes. The pitch of a single row means nothing, and may be anything.
+    fn in_bytes(self, size: usize) -> Self {
+        let pitch = |pitch: usize| size * if self.height == 1 { self.width } else { pitch };
+        Self {
+            width: self.width * size,
+            height: self.height,
+            source_pitch: pitch(self.source_pitch),
+            target_pitch: pitch(self.target_pitch),
+        }
+    }
+
+    fn span(self, pitch: usize) -> usize {
+        (self.height - 1) * pitch + self.width
+    }
+
+    fn copy_rows<B: Copy>(self, from: &[B], to: &mut [B]) {
+        for (from, to) in from
+            .chunks(self.source_pitch)
+            .zip(to.chunks_mut(self.target_pitch))
+            .take(self.height)
+        {
+            to[..self.width].copy_from_slice(&from[..self.width]);
+        }
+    }
+}
+
+/// A region, and whether it is pinned.
+type End<'a> = (Region<'a>, bool);
+
+impl Stream {
+    /// Copies a rectangle from the start of `source` to the start of `target`. Take views to start elsewhere.
+    ///
+    /// It takes the same ends as [`copy`](Self::copy), and returns and is captured likewise.
+    /// The gaps between the rows are left alone, but are ordered as if they were used.
+    ///
+    /// ```
+    /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
+    /// # use cuda_driver::Copy2d;
+    /// # let stream = cuda_driver::Context::primary(0)?.create_stream()?;
+    /// let matrix = stream.upload(&[1, 2, 3, 4, 5, 6])?;
+    /// let mut corner = [0; 4];
+    /// stream.copy_2d(&matrix.slice(1..), &mut corner, Copy2d::new(2, 2).source_pitch(3))?;
+    /// assert_eq!(corner, [2, 3, 5, 6]);
+    /// # Ok::<(), cuda_driver::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a pitch is less than the width, or an end is too short, and as [`copy`](Self::copy).
+    pub fn copy_2d<T: Pod>(
+        &self,
+        source: &(impl CopySource<T> + ?Sized),
+        target: &mut (impl CopyTarget<T> + ?Sized),
+        shape: Copy2d,
+    ) -> Result<()> {
+        if shape.width == 0 || shape.height == 0 {
+            return Ok(());
+        }
+        let ((source, len), room) = (source.source(Sealed), target.source(Sealed).1);
+        let checked = shape
+            .check("source", shape.source_pitch, len)
+            .and_then(|()| shape.check("target", shape.target_pitch, room));
+        let copy = |()| {
+            if size_of::<T>() == 0 {
+                return Ok(());
+            }
+            let target = target.target(Sealed);
+            self.in_context_of(&[source.on_device(), target.on_device()], |stream| {
+                stream.copy_rectangle(source, target, shape.in_bytes(size_of::<T>()))
+            })
+        };
+        checked.and_then(copy).doing(format_args!(
+            "copy {} rows of {} elements",
+            shape.height, shape.width
+        ))
+    }
+
+    /// If any end is on a device, one is in this stream's context.
+    fn copy_rectangle(
+        &self,
+        source: Endpoint<'_, &[u8]>,
+        target: Endpoint<'_, &mut [u8]>,
+        shape: Copy2d,
+    ) -> Result<()> {
+        let bytes = shape.width * shape.height;
+        let (packing, unpacking) = (
+            shape.target_pitch(shape.width),
+            shape.source_pitch(shape.width),
+        );
+        match (source, target) {
+            (Endpoint::Device(from), Endpoint::Device(to)) => {
+                self.queue_rectangle((from, false), (to, false), shape)
+            }
+            (Endpoint::Pinned(from), Endpoint::Device(to)) => {
+                self.queue_rectangle((from, true), (to, false), shape)
+            }
+            (Endpoint::Device(from), Endpoint::Pinned(to)) => {
+                self.queue_rectangle((from, false), (to, true), shape)
+            }
+            (Endpoint::Slice(from), Endpoint::Device(to)) => {
+                let capture = self.queue().capture()?;
+                let packed =
+                    self.constant(bytes, |packed| packing.copy_rows(as_uninit(from), packed))?;
+                self.queue_rectangle((packed.region(bytes), true), (to, false), unpacking)?;
+                let rows =
+                    (0..shape.height).map(|row| to.part(row * shape.target_pitch, shape.width));
+                capture.map_or(Ok(()), |capture| {
+                    foreign_capture::uploaded(&capture, &packed, to, rows)
+                })
+            }
+            (Endpoint::Device(from), Endpoint::Slice(to)) => {
+                self.queue().refuse_capture(NO_SLICE_IN_GRAPH)?;
+                let packed = allocate::pinned(self.context(), Kind::Pinned, bytes, false)?;
+                self.queue_rectangle((from, false), (packed.region(bytes), true), packing)?;
+                self.on_host(
+                    Endpoint::Pinned(packed.region(bytes)),
+                    Endpoint::Slice(to),
+                    |from, to| unpacking.copy_rows(from, to),
+                )
+            }
+            (source, target) => self.on_host(source, target, |from, to| shape.copy_rows(from, to)),
+        }
+    }
+
+    fn queue_rectangle(&self, source: End<'_>, target: End<'_>, shape: Copy2d) -> Result<()> {
+        let (from, to) = (
+            source.0.part(0, shape.span(shape.source_pitch)),
+            target.0.part(0, shape.span(shape.target_pitch)),
+        );
+        let memory_type = |pinned| {
+            if pinned {
+                CUmemorytype::CU_MEMORYTYPE_HOST
+            } else {
+                CUmemorytype::CU_MEMORYTYPE_DEVICE
+            }
+        };
+        let rows = |first: usize, count: usize| {
+            let (from, to) = (
+                from.part(first * shape.source_pitch, 0),
+                to.part(first * shape.target_pitch, 0),
+            );
+            let pitch = |pitch| if count == 1 { shape.width } else { pitch };
+            sys::CUDA_MEMCPY2D {
+                srcMemoryType: memory_type(source.1),
+                srcHost: from.host_pointer().cast(),
+                srcDevice: from.address(),
+                srcPitch: pitch(shape.source_pitch),
+                dstMemoryType: memory_type(target.1),
+                dstHost: to.host_pointer().cast(),
+                dstDevice: to.address(),
+                dstPitch: pitch(shape.target_pitch),
+                WidthInBytes: shape.width,
+                Height: count,
+                ..Default::default()
+            }
+        };
+        let between_contexts = !source.1 && !target.1 && from.context() != to.context();
+        let copy = |stream| {
+            // SAFETY: `submit` gives a live stream, and orders and keeps both regions, which hold all the rows.
+            let copy = |first, count| unsafe {
+                let rows = rows(first, count);
+                if between_contexts {
+                    let rows = as_peer_copy(&rows, from.context(), to.context());
+                    call!(cuMemcpy3DPeerAsync(&rows, stream))
+                } else {
+                    call!(cuMemcpy2DAsync_v2(&rows, stream))
+                }
+            };
+            match copy(0, shape.height) {
+                // The driver may refuse a pitch that is very large, or that it did not choose itself.
+                Err(error) if error.code() == Some(CUresult::CUDA_ERROR_INVALID_VALUE) => {
+                    (0..shape.height).try_for_each(|row| copy(row, 1))
+                }
+                result => result,
+            }
+        };
+        let mode = if shape.target_pitch == shape.width {
+            Mode::Overwrite
+        } else {
+            Mode::Write
+        };
+        let accesses = [from.read(), to.access(mode)];
+        self.submit(copy_operation(&accesses, between_contexts), copy)
+    }
+}
+
+/// The same rows of device memory as one plane, since the driver has no two-dimensional copy between contexts.
+fn as_peer_copy(
+    rows: &sys::CUDA_MEMCPY2D,
+    source: &Context,
+    target: &Context,
+) -> sys::CUDA_MEMCPY3D_PEER {
+    sys::CUDA_MEMCPY3D_PEER {
+        srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        srcDevice: rows.srcDevice,
+        srcContext: source.as_raw(),
+        srcPitch: rows.srcPitch,
+        srcHeight: rows.Height,
+        dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        dstDevice: rows.dstDevice,
+        dstContext: target.as_raw(),
+        dstPitch: rows.dstPitch,
+        dstHeight: rows.Height,
+        WidthInBytes: rows.WidthInBytes,
+        Height: rows.Height,
+        Depth: 1,
+        ..Default::default()
+    }
+}

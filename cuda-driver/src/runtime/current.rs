@@ -1,0 +1,98 @@
+//! Making a context current for the length of a call, and putting the thread back as it was.
+
+use std::marker::PhantomData;
+
+use super::failure::{insist, log_failure};
+use super::process;
+use super::table::call;
+use crate::error::Result;
+use crate::sys::{CUcontext, CUstreamCaptureMode};
+
+/// A context's handle and identity. It does not keep the context alive: whoever holds one sees to that.
+#[derive(Clone, Copy)]
+pub(crate) struct RawContext {
+    pub(crate) handle: CUcontext,
+    /// Unlike the handle, never reused.
+    pub(crate) id: u64,
+}
+
+impl RawContext {
+    /// Makes the context current. Enough for queueing work.
+    #[inline(always)]
+    pub(crate) fn make_current(self) -> Result<Current> {
+        process::check()?;
+        let mut current = CUcontext::default();
+        // SAFETY: `current` is writable.
+        unsafe { call!(cuCtxGetCurrent(&mut current)) }?;
+        let pushed = current != self.handle;
+        if pushed {
+            // SAFETY: the holder of `self` keeps the context alive.
+            unsafe { call!(cuCtxPushCurrent_v2(self.handle)) }?;
+        }
+        Ok(Current {
+            pushed,
+            this_thread: PhantomData,
+        })
+    }
+
+    /// Makes the context current and relaxes the thread's capture mode, so that allocating,
+    /// freeing and waiting do not break a capture that is open somewhere in the process.
+    pub(crate) fn make_current_relaxed(self) -> Result<Relaxed> {
+        let bound = self.make_current()?;
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: `mode` holds a valid mode and is writable.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
+        Ok(Relaxed {
+            mode,
+            _current: bound,
+        })
+    }
+
+    /// Makes a call that releases something, with the context entered.
+    pub(crate) fn release(self, mut release: impl FnMut() -> Result<()>) -> Result<()> {
+        insist(|| {
+            let _current = self.make_current_relaxed()?;
+            release()
+        })
+    }
+}
+
+/// Restores the thread's current context when dropped.
+#[must_use]
+pub(crate) struct Current {
+    pushed: bool,
+    this_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed {
+            pop();
+        }
+    }
+}
+
+fn pop() {
+    let mut popped = CUcontext::default();
+    // SAFETY: `popped` is writable, and this undoes our own push on this thread.
+    let pop = || unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) };
+    log_failure("the current context", insist(pop));
+}
+
+/// Restores the thread's capture mode and current context when dropped.
+#[must_use]
+pub(crate) struct Relaxed {
+    mode: CUstreamCaptureMode,
+    _current: Current,
+}
+
+impl Drop for Relaxed {
+    fn drop(&mut self) {
+        if self.mode != CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED {
+            // SAFETY: `mode` is what the driver gave us on this thread.
+            let restore = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.mode)) };
+            log_failure("the capture mode", insist(restore));
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Loading and starting the process's one driver.
+
+use std::ffi::{CStr, c_void};
+use std::fmt;
+
+use super::table::{LOADED, check};
+use super::{background, process};
+use crate::error::{Doing, Error, ErrorKind, Result};
+use crate::sys;
+use crate::sys::CUresult;
+
+/// The oldest driver that has every function that this crate relies on.
+const OLDEST: Version = Version {
+    major: 12,
+    minor: 0,
+};
+
+/// The CUDA driver. It is loaded on first use and never unloaded.
+///
+/// Most programs never name it, and start at [`Context::primary`](crate::Context::primary).
+#[derive(Clone, Copy)]
+pub struct Driver(&'static (sys::Driver, u32));
+
+/// A driver's CUDA version, or a device's compute capability.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    /// The number before the dot.
+    pub major: u32,
+    /// The number after it.
+    pub minor: u32,
+}
+
+impl Version {
+    fn of_driver(number: u32) -> Self {
+        Self {
+            major: number / 1000,
+            minor: number % 1000 / 10,
+        }
+    }
+}
+
+impl Driver {
+    /// Loads and starts the driver, if that has not been done yet.
+    ///
+    /// The environment variable `CUDA_DRIVER_LIBRARY` names the file to load in place of the system's.
+    ///
+    /// # Errors
+    /// If there is no driver (the error lists what was tried), it is older than 12.0, or it sees no device.
+    pub fn get() -> Result<Self> {
+        process::check()?;
+        let load = || {
+            // SAFETY: the file is the system's CUDA driver, or one that whoever runs the program named as such.
+            let table = unsafe { sys::Driver::load() };
+            start(table.map_err(|error| Error::new(ErrorKind::NoDriver, error.to_string()))?)
+        };
+        LOADED.get_or_try_init(load).map(Self)
+    }
+
+    /// Uses the functions that `lookup` finds by exported name, in place of loading a library.
+    ///
+    /// This is for a host that has loaded the driver its own way. `source` names it in messages.
+    ///
+    /// # Errors
+    /// If a driver is already in use, or this one does not start.
+    ///
+    /// # Safety
+    /// For each name, `lookup` must return null or a function that behaves as the CUDA driver's export of that name,
+    /// and that stays valid for the rest of the process.
+    pub unsafe fn install(
+        source: &str,
+        lookup: impl Fn(&CStr) -> *const c_void + Send + Sync + 'static,
+    ) -> Result<Self> {
+        process::check()?;
+        let mut installed = false;
+        let loaded = LOADED.get_or_try_init(|| {
+            installed = true;
+            // SAFETY: the caller vouches for `lookup`.
+            start(unsafe { sys::Driver::from_lookup(source, lookup) })
+        })?;
+        if !installed {
+            let reason = format!(
+                "`{}` is already in use; install a driver before any other call",
+                loaded.0.source()
+            );
+            return Err(
+                Error::new(ErrorKind::InUse, reason).doing(format_args!("install `{source}`"))
+            );
+        }
+        Ok(Self(loaded))
+    }
+
+    /// The newest CUDA version that the driver supports.
+    #[must_use]
+    pub fn version(self) -> Version {
+        Version::of_driver(self.0.1)
+    }
+
+    /// The file that was loaded, or the name given to [`install`](Self::install).
+    #[must_use]
+    pub fn source(self) -> &'static str {
+        self.0.0.source()
+    }
+
+    /// The raw function table.
+    #[must_use]
+    pub fn as_raw(self) -> &'static sys::Driver {
+        &self.0.0
+    }
+
+    /// Waits until everything dropped so far has been released, in every context, dropped contexts included.
+    ///
+    /// # Errors
+    /// If called from a host closure or a release closure on the background thread.
+    pub fn flush(self) -> Result<()> {
+        background::RELEASES.flush(None).doing("flush")
+    }
+}
+
+fn start(table: sys::Driver) -> Result<(sys::Driver, u32)> {
+    let version = initialise(&table).map_err(|error| {
+        let advice = match error.code() {
+            Some(CUresult::CUDA_ERROR_STUB_LIBRARY) => {
+                "; this is the toolkit's stub, so take its folder off the library path"
+            }
+            Some(CUresult::CUDA_ERROR_NO_DEVICE) => {
+                "; it sees no GPU, so check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+            }
+            Some(CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => {
+                "; it does not match the kernel module, so reboot or reinstall the driver"
+            }
+            _ => "",
+        };
+        error
+            .explained(ErrorKind::NoDriver, |reason| format!("{reason}{advice}"))
+            .doing(format_args!("start the CUDA driver `{}`", table.source()))
+    })?;
+    process::watch_forks();
+    process::at_exit(background::stop_at_exit);
+    Ok((table, version))
+}
+
+fn initialise(table: &sys::Driver) -> Result<u32> {
+    let mut number = 0;
+    // SAFETY: zero is the only defined flag, and `number` is writable.
+    unsafe {
+        check("cuInit", table.cuInit()?(0))?;
+        check(
+            "cuDriverGetVersion",
+            table.cuDriverGetVersion()?(&mut number),
+        )?;
+    }
+    let number = number.unsigned_abs();
+    let version = Version::of_driver(number);
+    if version < OLDEST {
+        return Err(Error::new(
+            ErrorKind::NoDriver,
+            format!("it supports CUDA {version}, and {OLDEST} is needed; update the driver"),
+        ));
+    }
+    Ok(number)
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Driver")
+            .field("source", &self.source())
+            .field("version", &self.version())
+            .finish()
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}

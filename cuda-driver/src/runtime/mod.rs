@@ -1,0 +1,12 @@
+//! What the whole process shares, and the rules that every call into the driver follows.
+
+pub(crate) mod background;
+pub(crate) mod current;
+pub(crate) mod driver;
+pub(crate) mod failure;
+pub(crate) mod locks;
+pub(crate) mod ownership;
+pub(crate) mod process;
+pub(crate) mod raw_event;
+pub(crate) mod sanitizer;
+pub(crate) mod table;

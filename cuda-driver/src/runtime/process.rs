@@ -1,0 +1,105 @@
+//! Whether the driver may be called here and now: not after `fork`, during exit, or in a callback.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use crate::error::{Error, ErrorKind, Result};
+
+const RUNNING: u8 = 0;
+const FORKED: u8 = 1;
+const EXITING: u8 = 2;
+
+static STATE: AtomicU8 = AtomicU8::new(RUNNING);
+
+crate::runtime::locks::per_thread! {
+    // No destructor, so it can be read while the thread's other locals are dropped.
+    static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+    #[cfg(unix)]
+    safe fn pthread_atfork(
+        prepare: Option<extern "C" fn()>,
+        parent: Option<extern "C" fn()>,
+        child: Option<extern "C" fn()>,
+    ) -> c_int;
+}
+
+/// Starts watching for `fork`.
+pub(crate) fn watch_forks() {
+    #[cfg(unix)]
+    {
+        extern "C" fn forked() {
+            STATE.store(FORKED, Ordering::Relaxed);
+        }
+        pthread_atfork(None, None, Some(forked));
+    }
+}
+
+/// Runs `handler` at exit, before the handlers that the driver has registered so far.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    atexit(handler);
+}
+
+/// Notes that the process is exiting. Returns false if it had already stopped using the driver.
+pub(crate) fn begin_exit() -> bool {
+    STATE
+        .compare_exchange(RUNNING, EXITING, Ordering::SeqCst, Ordering::SeqCst)
+        .is_ok()
+}
+
+/// False after `fork` and during exit, when drops leak.
+#[inline]
+pub(crate) fn is_running() -> bool {
+    STATE.load(Ordering::SeqCst) == RUNNING
+}
+
+#[inline]
+pub(crate) fn in_callback() -> bool {
+    IN_CALLBACK.get()
+}
+
+/// Fails where the driver must not be called.
+#[inline]
+pub(crate) fn check() -> Result<()> {
+    if is_running() && !in_callback() {
+        Ok(())
+    } else {
+        Err(refusal())
+    }
+}
+
+#[cold]
+fn refusal() -> Error {
+    let reason = match STATE.load(Ordering::Relaxed) {
+        FORKED => {
+            "this process was made by `fork` after CUDA had started, and cannot use it; spawn a new process, or fork first"
+        }
+        EXITING => "the process is exiting",
+        _ => {
+            "the driver cannot be called from a host closure on a stream; hand the work to another thread"
+        }
+    };
+    Error::new(ErrorKind::NotPermitted, reason)
+}
+
+/// Runs `body` as a callback from the driver: library calls fail, drops are put off, and no panic escapes.
+pub(crate) fn as_callback(body: impl FnOnce()) {
+    let outer = IN_CALLBACK.replace(true);
+    contain("a host closure", body);
+    IN_CALLBACK.set(outer);
+}
+
+/// Runs a user's closure, and logs its panic in place of unwinding.
+pub(crate) fn contain(what: &str, body: impl FnOnce()) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(body)) {
+        log::error!("{what} panicked");
+        // The payload's own drop may panic.
+        if let Err(again) = catch_unwind(AssertUnwindSafe(move || drop(payload))) {
+            std::mem::forget(again);
+        }
+    }
+}

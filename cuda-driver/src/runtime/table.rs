@@ -1,0 +1,47 @@
+//! The driver's functions, and the macro that calls them.
+
+use once_cell::sync::OnceCell;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::{self, CUresult};
+
+/// The functions and the number that `cuDriverGetVersion` gave. [`Driver`](crate::Driver) fills it in.
+pub(super) static LOADED: OnceCell<(sys::Driver, u32)> = OnceCell::new();
+
+#[inline]
+pub(crate) fn table() -> Result<&'static sys::Driver> {
+    let loaded = LOADED.get().map(|(table, _)| table);
+    loaded.ok_or_else(|| Error::new(ErrorKind::NoDriver, "the driver has not been loaded"))
+}
+
+#[inline]
+pub(crate) fn check(function: &'static str, code: CUresult) -> Result<()> {
+    if code == CUresult::CUDA_SUCCESS {
+        Ok(())
+    } else {
+        Err(Error::driver(function, code))
+    }
+}
+
+/// Like [`check`] for the query functions, which answer "not ready" with a status.
+pub(crate) fn check_ready(function: &'static str, code: CUresult) -> Result<bool> {
+    if code == CUresult::CUDA_ERROR_NOT_READY {
+        Ok(false)
+    } else {
+        check(function, code).map(|()| true)
+    }
+}
+
+/// Calls a driver function, and gives a `Result<()>`. Needs an `unsafe` block, like the function itself.
+macro_rules! call {
+    ($name:ident($($argument:expr),* $(,)?)) => {
+        $crate::runtime::table::call!(check, $name($($argument),*))
+    };
+    ($check:ident, $name:ident($($argument:expr),* $(,)?)) => {
+        match $crate::runtime::table::table().and_then(|table| Ok(table.$name()?)) {
+            Ok(function) => $crate::runtime::table::$check(stringify!($name), function($($argument),*)),
+            Err(error) => Err(error),
+        }
+    };
+}
+pub(crate) use call;
