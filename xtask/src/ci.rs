@@ -31,6 +31,7 @@ const PLAIN: &[(&str, &str)] = &[
     ("bindings", "xtask bindings --check"),
     ("kernels", "xtask kernels --check"),
     ("api", "xtask api --check"),
+    ("imports", "xtask imports"),
     ("install", "xtask install"),
 ];
 

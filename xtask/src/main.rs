@@ -7,6 +7,7 @@ mod bench;
 mod bindings;
 mod bundle;
 mod ci;
+mod imports;
 mod install;
 mod kernels;
 mod toolkit;
@@ -24,6 +25,7 @@ tasks:
     bindings    regenerate the driver bindings, or --check them
     bundle      pack tests, examples and benchmarks for a GPU machine without Rust
     ci          run every check that needs no GPU
+    imports     check that no files of a published crate import each other in a circle
     install     run the README's program in a new crate, from git and from the packages
     kernels     rebuild the committed PTX with clang, or --check it
     toolkit     install the pinned nvcc under target/ and print its path
@@ -63,6 +65,7 @@ fn dispatch() -> Result<()> {
         "bindings" => rerun_with("bindgen", task, args),
         "bundle" => bundle::run(args),
         "ci" => ci::run(args),
+        "imports" => imports::run(args),
         "install" => install::run(args),
         "kernels" => kernels::run(args),
         "toolkit" => toolkit::run(args),
