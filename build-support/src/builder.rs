@@ -8,7 +8,7 @@ use std::{
 use super::{
     cargo, jobs,
     output::{self, Output},
-    plan::Plan,
+    plan::{Plan, Settings},
     prebuilt::{self, Mode},
     search, unit,
 };
@@ -33,16 +33,7 @@ use crate::{Format, Result};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Kernels {
-    pub(super) sources: Vec<(PathBuf, Option<String>)>,
-    pub(super) instances: Vec<(PathBuf, String)>,
-    pub(super) includes: Vec<PathBuf>,
-    pub(super) defines: Vec<(String, String)>,
-    pub(super) flags: Vec<String>,
-    pub(super) nvcc_flags: Vec<String>,
-    pub(super) clang_flags: Vec<String>,
-    pub(super) architectures: Vec<String>,
-    pub(super) format: Option<Format>,
-    pub(super) debug: bool,
+    settings: Settings,
     compiler: Option<PathBuf>,
     prebuilt: Option<PathBuf>,
 }
@@ -62,7 +53,7 @@ impl Kernels {
 
     /// Adds several source files.
     pub fn files(&mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> &mut Self {
-        self.sources.extend(
+        self.settings.sources.extend(
             paths
                 .into_iter()
                 .map(|path| (path.as_ref().to_owned(), None)),
@@ -84,7 +75,8 @@ impl Kernels {
     /// # Ok::<(), cuda_driver_build::Error>(())
     /// ```
     pub fn source(&mut self, name: impl AsRef<Path>, text: impl Into<String>) -> &mut Self {
-        self.sources
+        self.settings
+            .sources
             .push((name.as_ref().to_owned(), Some(text.into())));
         self
     }
@@ -99,19 +91,19 @@ impl Kernels {
         let instances = names
             .into_iter()
             .map(|name| (file.as_ref().to_owned(), name.into()));
-        self.instances.extend(instances);
+        self.settings.instances.extend(instances);
         self
     }
 
     /// Adds a folder to search for headers.
     pub fn include(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.includes.push(folder.as_ref().to_owned());
+        self.settings.includes.push(folder.as_ref().to_owned());
         self
     }
 
     /// Defines a macro. The value is C++ text, so a string needs its quotes, and may be empty.
     pub fn define(&mut self, name: impl Into<String>, value: impl Display) -> &mut Self {
-        self.defines.push((name.into(), value.to_string()));
+        self.settings.defines.push((name.into(), value.to_string()));
         self
     }
 
@@ -127,7 +119,7 @@ impl Kernels {
                 self.define(name, value)
             }
             _ => {
-                self.flags.push(flag);
+                self.settings.flags.push(flag);
                 self
             }
         }
@@ -135,13 +127,13 @@ impl Kernels {
 
     /// Passes one argument, such as `--use_fast_math`, only if the compiler is nvcc.
     pub fn nvcc_flag(&mut self, flag: impl Into<String>) -> &mut Self {
-        self.nvcc_flags.push(flag.into());
+        self.settings.nvcc_flags.push(flag.into());
         self
     }
 
     /// Passes one argument, such as `-ffast-math`, only if the compiler is clang.
     pub fn clang_flag(&mut self, flag: impl Into<String>) -> &mut Self {
-        self.clang_flags.push(flag.into());
+        self.settings.clang_flags.push(flag.into());
         self
     }
 
@@ -150,20 +142,21 @@ impl Kernels {
     /// nvcc then makes a fatbin with machine code and PTX for each. clang makes PTX for the oldest.
     /// With none, the output is PTX for `sm_70`, or for the oldest after it that nvcc supports.
     pub fn architectures(&mut self, list: impl IntoIterator<Item: Display>) -> &mut Self {
-        self.architectures
+        self.settings
+            .architectures
             .extend(list.into_iter().map(|item| item.to_string()));
         self
     }
 
     /// Fixes the kind of image. PTX is built for the oldest architecture; a fatbin needs nvcc.
     pub fn format(&mut self, format: Format) -> &mut Self {
-        self.format = Some(format);
+        self.settings.format = Some(format);
         self
     }
 
     /// Builds without optimisation and with debug information. Cargo's profile has no effect.
     pub fn debug(&mut self, debug: bool) -> &mut Self {
-        self.debug = debug;
+        self.settings.debug = debug;
         self
     }
 
@@ -189,7 +182,7 @@ impl Kernels {
     /// the compiler's messages), prebuilt output is stale, or this is not a build script.
     pub fn build(&self) -> Result<()> {
         let mut plan = Plan::new(
-            self,
+            &self.settings,
             cargo::folder("CARGO_MANIFEST_DIR")?,
             cargo::folder("OUT_DIR")?,
         )?;
@@ -238,7 +231,7 @@ impl Kernels {
     /// As for [`build`](Self::build).
     #[doc(hidden)]
     pub fn to_ptx(&self, root: &Path, scratch: &Path) -> Result<Vec<String>> {
-        let plan = Plan::new(self, root.to_owned(), scratch.to_owned())?;
+        let plan = Plan::new(&self.settings, root.to_owned(), scratch.to_owned())?;
         let compiler = search::find(self.compiler.as_ref(), root)?;
         let target = compiler.target(&plan)?;
         jobs::run(&plan.sources, |source| {

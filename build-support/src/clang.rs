@@ -5,8 +5,8 @@ use std::process::Command;
 use super::{
     architecture::Architecture,
     cargo,
-    compiler::{Site, Step},
     output::write_if_changed,
+    step::{Site, Step},
 };
 use crate::{Error, Result};
 

@@ -3,10 +3,16 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 
-use super::{architecture::Architecture, cargo, clang, hash, nvcc::Nvcc, plan::Plan};
+use super::{
+    architecture::Architecture,
+    cargo, clang, hash,
+    nvcc::Nvcc,
+    plan::Plan,
+    step::{Printed, Site, Step, run},
+};
 use crate::{
     Format,
     error::{Error, Result, bail},
@@ -44,26 +50,6 @@ pub(super) struct Target {
     pub(super) format: Format,
     /// Oldest first. There is exactly one for PTX.
     pub(super) architectures: Vec<Architecture>,
-}
-
-/// One run of the compiler.
-#[derive(Clone, Copy)]
-pub(super) enum Step<'a> {
-    Preprocess(Architecture),
-    Ptx(Architecture),
-    /// PTX that is only read for its names, so every error is wanted and no warning.
-    Probe(Architecture),
-    /// Also leaves the PTX of each architecture in the scratch folder.
-    Fatbin(&'a [Architecture]),
-}
-
-/// Where a step runs and on what.
-#[derive(Clone, Copy)]
-pub(super) struct Site<'a> {
-    pub(super) plan: &'a Plan<'a>,
-    pub(super) scratch: &'a Path,
-    /// Where quoted includes are looked for, if the source's text is pasted into the input.
-    pub(super) source_folder: Option<&'a Path>,
 }
 
 impl Compiler {
@@ -175,28 +161,4 @@ impl Compiler {
         // Microsoft's compiler echoes the name of its input.
         Ok(stdout.replace(INPUT, "") + &stderr)
     }
-}
-
-pub(super) struct Printed {
-    pub(super) stdout: String,
-    pub(super) stderr: String,
-}
-
-/// Runs a program. If it fails, the error holds all that it printed.
-pub(super) fn run(command: &mut Command) -> Result<Printed> {
-    let program = PathBuf::from(command.get_program());
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .map_err(Error::io("run", &program))?;
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
-    if !output.status.success() {
-        bail!(
-            "`{}` failed ({}):\n{stdout}{stderr}",
-            program.display(),
-            output.status
-        );
-    }
-    Ok(Printed { stdout, stderr })
 }

@@ -39,6 +39,7 @@ mod preprocessed;
 mod probe;
 mod scratch;
 mod search;
+mod step;
 mod union;
 mod unit;
 

@@ -15,8 +15,8 @@ use std::{
 use super::{
     architecture::Architecture,
     cargo,
-    compiler::{Site, Step, run},
     output::write_if_changed,
+    step::{Site, Step, run},
 };
 use crate::error::{Result, bail};
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Kernels, architecture::Architecture, cargo, hash};
+use super::{architecture::Architecture, cargo, hash};
 use crate::{
     Format,
     error::{Result, bail},
@@ -12,8 +12,23 @@ use crate::{
 /// How signature files write the start of a path under `OUT_DIR`.
 const OUT_DIR: &str = "$OUT_DIR";
 
+/// What a builder was told about its sources, unchecked.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Settings {
+    pub(super) sources: Vec<(PathBuf, Option<String>)>,
+    pub(super) instances: Vec<(PathBuf, String)>,
+    pub(super) includes: Vec<PathBuf>,
+    pub(super) defines: Vec<(String, String)>,
+    pub(super) flags: Vec<String>,
+    pub(super) nvcc_flags: Vec<String>,
+    pub(super) clang_flags: Vec<String>,
+    pub(super) architectures: Vec<String>,
+    pub(super) format: Option<Format>,
+    pub(super) debug: bool,
+}
+
 pub(super) struct Plan<'a> {
-    pub(super) settings: &'a Kernels,
+    pub(super) settings: &'a Settings,
     pub(super) root: PathBuf,
     pub(super) out_dir: PathBuf,
     pub(super) includes: Vec<PathBuf>,
@@ -35,7 +50,7 @@ pub(super) struct Source<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(settings: &'a Kernels, root: PathBuf, out_dir: PathBuf) -> Result<Self> {
+    pub(super) fn new(settings: &'a Settings, root: PathBuf, out_dir: PathBuf) -> Result<Self> {
         let mut plan = Self {
             settings,
             includes: settings

@@ -9,12 +9,13 @@ use std::{
 use super::{
     architecture::Architecture,
     cargo, clang,
-    compiler::{Compiler, INPUT, OUTPUT, Site, Step, Target},
+    compiler::{Compiler, INPUT, OUTPUT, Target},
     hash,
     output::{Output, path_in, write_if_changed},
     plan::{Plan, Source},
     preprocessed, probe,
     scratch::Scratch,
+    step::{Site, Step},
     union::merge,
 };
 use crate::{

@@ -1,10 +1,10 @@
 //! The table of functions, filled on demand.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::*;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{fmt, mem, ptr};
 
-use crate::generated::{SYMBOL_COUNT, SYMBOLS};
+use crate::generated::*;
 
 /// A slot that has not been looked up.
 const UNBOUND: *mut c_void = ptr::null_mut();
@@ -14,10 +14,10 @@ const MISSING: *mut c_void = ptr::without_provenance_mut(1);
 type Lookup = dyn Fn(&CStr) -> *const c_void + Send + Sync;
 
 #[derive(PartialEq, Eq)]
-pub(crate) struct Symbol {
+struct Symbol {
     /// The exported name, with a NUL at its end.
-    pub(crate) name: &'static str,
-    pub(crate) since: u32,
+    name: &'static str,
+    since: u32,
 }
 
 /// A CUDA driver's functions.
@@ -71,7 +71,7 @@ impl Driver {
     ///
     /// `F` must be the function pointer type of the symbol in `slot`.
     #[inline]
-    pub(crate) unsafe fn function<F>(&self, slot: usize) -> Result<F, MissingFunction> {
+    unsafe fn function<F>(&self, slot: usize) -> Result<F, MissingFunction> {
         let mut address = self.slots[slot].load(Ordering::Acquire);
         if address <= MISSING {
             address = self.bind(slot)?;
@@ -97,6 +97,43 @@ impl Driver {
         Ok(address)
     }
 }
+
+/// Makes the table's slots, and the method of each, from the generated list of functions.
+macro_rules! functions {
+    ($($name:ident($($parameter:ident: $ty:ty),*) since $major:literal, $minor:literal;)*) => {
+        /// The position of each function in `SYMBOLS` and in a driver's table.
+        #[allow(non_camel_case_types, reason = "functions keep their C names")]
+        enum Slot {
+            $($name,)*
+        }
+
+        const SYMBOL_COUNT: usize = [$($major),*].len();
+
+        static SYMBOLS: [Symbol; SYMBOL_COUNT] = [$(Symbol {
+            name: concat!(stringify!($name), "\0"),
+            since: $major * 1000 + $minor * 10,
+        },)*];
+
+        /// The driver's functions. Each method binds one on first use and returns it, or fails if
+        /// the driver lacks it.
+        #[allow(clippy::missing_errors_doc, reason = "said once for all, above")]
+        #[allow(non_snake_case, reason = "functions and parameters keep their C names")]
+        #[allow(clippy::type_complexity, reason = "C dictates the signatures")]
+        impl Driver {$(
+            #[doc = concat!("Since CUDA ", $major, ".", $minor, ".")]
+            #[inline]
+            pub fn $name(
+                &self,
+            ) -> Result<unsafe extern "system" fn($($parameter: $ty),*) -> CUresult, MissingFunction>
+            {
+                // SAFETY: the header gives the symbol in this slot this signature.
+                unsafe { self.function(Slot::$name as usize) }
+            }
+        )*}
+    };
+}
+
+include!("generated/functions.rs");
 
 impl fmt::Debug for Driver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

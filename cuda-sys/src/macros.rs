@@ -96,34 +96,3 @@ macro_rules! assert_layouts {
         );
     )*};
 }
-
-macro_rules! functions {
-    ($($name:ident($($parameter:ident: $ty:ty),*) since $major:literal, $minor:literal;)*) => {
-        /// The position of each function in `SYMBOLS` and in a driver's table.
-        enum Slot {
-            $($name,)*
-        }
-
-        pub(crate) const SYMBOL_COUNT: usize = [$($major),*].len();
-
-        pub(crate) static SYMBOLS: [Symbol; SYMBOL_COUNT] = [$(Symbol {
-            name: concat!(stringify!($name), "\0"),
-            since: $major * 1000 + $minor * 10,
-        },)*];
-
-        /// The driver's functions. Each method binds one on first use and returns it, or fails if
-        /// the driver lacks it.
-        #[allow(clippy::missing_errors_doc, reason = "said once for all, above")]
-        impl Driver {$(
-            #[doc = concat!("Since CUDA ", $major, ".", $minor, ".")]
-            #[inline]
-            pub fn $name(
-                &self,
-            ) -> Result<unsafe extern "system" fn($($parameter: $ty),*) -> CUresult, MissingFunction>
-            {
-                // SAFETY: the header gives the symbol in this slot this signature.
-                unsafe { self.function(Slot::$name as usize) }
-            }
-        )*}
-    };
-}

@@ -5,8 +5,9 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
 
+use super::report::Report;
 use super::types::{Verdict, Wanted, last_name, number};
-use super::{Report, geometry, members, suggest};
+use super::{geometry, members, suggest};
 use crate::source::Image;
 use crate::syntax::{Kernel, Param, Passing, Scalar, element_layout, spelling, value_layout};
 

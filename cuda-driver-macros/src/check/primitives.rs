@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use quote::quote;
 
-use super::Report;
+use super::report::Report;
 use super::types::{Verdict, number};
 use crate::syntax::{Block, Passing, Scalar, spelling};
 

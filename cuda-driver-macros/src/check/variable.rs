@@ -3,8 +3,9 @@
 use cuda_driver_image::{Class, Space};
 use quote::quote;
 
+use super::report::Report;
 use super::types::{Verdict, Wanted, number};
-use super::{Report, members, suggest};
+use super::{members, suggest};
 use crate::source::Image;
 use crate::syntax::{Variable, element_layout, spelling};
 

@@ -8,7 +8,7 @@ use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
-use super::method_head;
+use super::head::method_head;
 use crate::syntax::{Expression, Kernel, Launch, Operand, Param, Passing, Scalar, local};
 
 pub(super) fn expand((index, kernel): (usize, &Kernel), is_checked: bool) -> TokenStream {

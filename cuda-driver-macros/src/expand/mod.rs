@@ -1,5 +1,6 @@
 //! Writes the generated type. It only describes and forwards: the logic is in `cuda-driver`.
 
+mod head;
 mod launcher;
 
 use proc_macro2::TokenStream;
@@ -7,6 +8,7 @@ use quote::quote;
 use syn::Attribute;
 use syn::ext::IdentExt;
 
+use self::head::{doc_or, method_head};
 use crate::source::Image;
 use crate::syntax::{Block, Item, Kernel, Param, Variable, imports};
 
@@ -102,12 +104,6 @@ fn is_lint(attr: &Attribute) -> bool {
         .any(|level| attr.path().is_ident(level))
 }
 
-/// A doc comment for something that the user did not document.
-fn doc_or(attrs: &[Attribute], text: &str) -> Option<TokenStream> {
-    let documented = attrs.iter().any(|attr| attr.path().is_ident("doc"));
-    (!documented).then(|| quote!(#[doc = #text]))
-}
-
 /// The `load` method. Without an image an error has been reported, and only its type matters.
 fn load(image: Option<&Image>) -> TokenStream {
     let bytes = match image {
@@ -163,20 +159,6 @@ fn variable_entry(
 ) -> TokenStream {
     let fields = quote!(bytes: ::core::mem::size_of::<#ty>(), written: #written);
     entry(item, &quote!(__cuda::DeclaredVariable), &fields)
-}
-
-/// The attributes and the keywords of a method, up to its name.
-fn method_head(item: &Item, summary: &str, duty: &str) -> TokenStream {
-    let Item { attrs, vis, .. } = item;
-    let summary = doc_or(attrs, summary);
-    if item.safe {
-        return quote!(#(#attrs)* #summary #[inline] #vis fn);
-    }
-    let explained = attrs
-        .iter()
-        .any(|attr| quote!(#attr).to_string().contains("# Safety"));
-    let duty = (!explained).then(|| quote!(#[doc = ""] #[doc = " # Safety"] #[doc = #duty]));
-    quote!(#(#attrs)* #summary #duty #[inline] #vis unsafe fn)
 }
 
 fn accessor((index, variable): (usize, &Variable)) -> TokenStream {

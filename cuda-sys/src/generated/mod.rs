@@ -1,4 +1,6 @@
 //! The output of `cargo xtask bindings`. Only this file is written by hand.
+//!
+//! `functions.rs` lists the slots of the function table, so `driver.rs` includes it.
 
 #![allow(missing_docs, reason = "NVIDIA documents these items")]
 #![allow(nonstandard_style, reason = "items keep their C names")]
@@ -7,10 +9,7 @@
 use std::ffi::*;
 use std::ptr::without_provenance_mut;
 
-use crate::driver::{Driver, MissingFunction, Symbol};
-
 include!("constants.rs");
 include!("enums.rs");
-include!("functions.rs");
 include!("layout.rs");
 include!("types.rs");

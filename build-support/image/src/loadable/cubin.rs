@@ -1,6 +1,6 @@
 //! Bounds checks for a cubin, which is a 64-bit little-endian ELF file.
 
-use super::{Shapes, field, part};
+use super::binary::{Shapes, field, part};
 use crate::behaviour::RequiredShape;
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";

@@ -1,6 +1,7 @@
 //! Bounds checks for a fatbin: a header, then entries that each hold PTX or a cubin.
 
-use super::{Shapes, cubin, field, part};
+use super::binary::{Shapes, field, part};
+use super::cubin;
 
 pub(super) const MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
 

@@ -4,6 +4,7 @@
 //! the terminator of a textual one. Every check here is one pass over the input, and the only
 //! nesting is a cubin inside a fatbin.
 
+mod binary;
 mod cubin;
 mod fatbin;
 #[cfg(test)]
@@ -15,9 +16,6 @@ use std::ffi::c_void;
 use crate::behaviour::RequiredShape;
 use crate::error::{Error, Result};
 use crate::ptx::Ptx;
-
-/// Kernels' symbols, each with what its machine code demands of a launch.
-type Shapes<'a> = Vec<(&'a [u8], RequiredShape)>;
 
 /// PTX, a cubin or a fatbin that the driver can read without leaving its bounds.
 #[derive(Debug)]
@@ -106,23 +104,4 @@ fn damaged(format: &str, fault: &str) -> Error {
     Error::new(format!(
         "the {format} is truncated or damaged: {fault}; build or copy it again"
     ))
-}
-
-/// The `len` bytes at `offset`, or a complaint that names them as `what`.
-fn part<'a>(bytes: &'a [u8], offset: u64, len: u64, what: &str) -> Result<&'a [u8], String> {
-    let end = u128::from(offset) + u128::from(len);
-    if end > bytes.len() as u128 {
-        let size = bytes.len();
-        return Err(format!(
-            "{what} ends at byte {end}, but there are only {size}"
-        ));
-    }
-    Ok(&bytes[offset as usize..end as usize])
-}
-
-/// The little-endian number of `width` bytes at `offset`, in a header of checked length.
-fn field(header: &[u8], offset: usize, width: usize) -> u64 {
-    let mut bytes = [0; 8];
-    bytes[..width].copy_from_slice(&header[offset..offset + width]);
-    u64::from_le_bytes(bytes)
 }
