@@ -114,8 +114,9 @@ impl<'a> Unit<'a> {
         // Including the file lets it find its neighbours exactly as it would by itself. What cannot
         // be included is pasted: generated text, UTF-16, and a path that `#include` cannot spell.
         let path = source.path.to_string_lossy();
+        let is_transcoded = !contents.ends_with(&text::decode(&contents));
         let is_pasted = source.generated.is_some()
-            || matches!(contents[..], [0xFE | 0xFF, ..])
+            || is_transcoded
             || source
                 .path
                 .to_str()

@@ -1,6 +1,8 @@
 //! Reads text as editors save it.
 
-use std::{borrow::Cow, fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Error, Result, bail};
 
@@ -30,14 +32,23 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The text with UTF-16 turned to UTF-8, no byte-order mark, and LF ending every line.
-/// Other bytes are kept as they are, so Latin-1 stays Latin-1.
-pub fn normalize(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => from_utf16(rest, u16::from_le_bytes).into(),
-        [0xFE, 0xFF, rest @ ..] => from_utf16(rest, u16::from_be_bytes).into(),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => Cow::Borrowed(rest),
-    };
+/// The text with UTF-16 turned to UTF-8, and no byte-order mark.
+///
+/// Other bytes are kept as they are, so Latin-1 stays Latin-1. Committed hashes depend on that.
+pub fn decode(bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(bytes.len());
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
+        .read_to_end(&mut text)
+        .expect("a slice can always be read, and bad UTF-16 is replaced");
+    text
+}
+
+/// The text as [`decode`] gives it, with LF ending every line.
+pub fn normalize(bytes: &[u8]) -> Vec<u8> {
+    let text = decode(bytes);
     if !text.contains(&b'\r') {
         return text;
     }
@@ -49,10 +60,5 @@ pub fn normalize(bytes: &[u8]) -> Cow<'_, [u8]> {
             _ => unix.push(byte),
         }
     }
-    unix.into()
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
-    let units: Vec<_> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-    String::from_utf16_lossy(&units).into_bytes()
+    unix
 }

@@ -37,8 +37,7 @@ pub fn text(report: &Value) -> String {
 }
 
 pub fn parse(file: &[u8]) -> Result<Value> {
-    let report: Value =
-        serde_json::from_slice(file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file))?;
+    let report: Value = serde_json::from_slice(&cuda_driver_image::text::decode(file))?;
     let format = &report["format"];
     ensure!(
         format == FORMAT,

@@ -38,7 +38,7 @@ pub enum Kind {
 
 /// The blocks to compile. `read` gives the text of a file in the repository, if there is one.
 pub fn blocks(page: &str, read: impl Fn(&str) -> Option<String>) -> Result<Vec<Block>, String> {
-    let page = page.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let page = page.replace("\r\n", "\n");
     let (mut blocks, mut for_all, mut for_next) = (Vec::new(), String::new(), String::new());
     let mut events = Parser::new(&page).into_offset_iter();
     while let Some((event, range)) = events.next() {

@@ -53,9 +53,9 @@ fn hidden_code_goes_around_the_blocks_that_it_is_for() {
 }
 
 #[test]
-fn a_page_saved_on_windows_reads_the_same() {
+fn a_page_checked_out_on_windows_reads_the_same() {
     let page = "```cuda\n// kernels/a.cu\n// é\n```\n";
-    let saved = blocks(&format!("\u{feff}{}", page.replace('\n', "\r\n")));
+    let saved = blocks(&page.replace('\n', "\r\n"));
     assert_eq!(saved, blocks(page));
     assert_eq!(saved.unwrap()[0].kind, Kind::Kernels("kernels/a.cu".into()));
 }

@@ -81,7 +81,7 @@ fn read(file: &str) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {file}"))?;
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    let mut lines = text.lines();
     ensure!(
         lines.next() == Some(HEADING),
         "the first line of {file} is not `{HEADING}`"

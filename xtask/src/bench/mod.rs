@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use cuda_driver_image::text;
 
 use crate::{cargo, output, root};
 
@@ -54,8 +55,8 @@ fn benchmark(profile: &str) -> Result<Command> {
 
 fn publish(file: &Path) -> Result<()> {
     let tables = output(benchmark("dev")?.arg("--table").arg(file))?;
-    let json = fs::read_to_string(file)?.replace(['\u{feff}', '\r'], "");
-    let chart = chart::draw(&serde_json::from_str(&json)?)?;
+    let json = text::normalize(&fs::read(file)?);
+    let chart = chart::draw(&serde_json::from_slice(&json)?)?;
     rewrite("figures", &tables)?;
     fs::write(root().join("docs/performance.svg"), chart)?;
     fs::write(root().join("docs/performance.json"), json)?;

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bindgen::{Abi, EnumVariation, Formatter};
+use cuda_driver_image::text::decode;
 
 use super::model::Api;
 use super::{defines, retired, translate};
@@ -56,11 +57,11 @@ pub fn read(include: &Path) -> Result<Api> {
 fn text(include: &Path, name: &str) -> Result<String> {
     let path = include.join(name);
     let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy(&decode(&bytes)).into_owned())
 }
 
 fn parse(header: &str, flags: &[&str]) -> Result<Api> {
-    let lines = header.trim_start_matches('\u{feff}').lines();
+    let lines = header.lines();
     let body: Vec<_> = lines.filter(|line| !line.starts_with("#include")).collect();
     let source = [PRELUDE, &body.join("\n"), PROFILER].join("\n");
     let rust = bindgen::builder()

@@ -72,7 +72,7 @@ impl Ledger {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let mut lines = text.trim_start_matches('\u{feff}').lines();
+        let mut lines = text.lines();
         ensure!(
             lines.next() == Some(HEADING),
             "its first line is not `{HEADING}`"
@@ -142,9 +142,9 @@ mod tests {
     }
 
     #[test]
-    fn a_ledger_saved_on_windows_reads_the_same() {
+    fn a_ledger_checked_out_on_windows_reads_the_same() {
         let clean = ledger("E enum u32\n").to_string();
-        let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let saved = clean.replace('\n', "\r\n");
         assert_eq!(Ledger::parse(&saved).unwrap().to_string(), clean);
     }
 

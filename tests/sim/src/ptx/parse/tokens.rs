@@ -18,7 +18,7 @@ pub struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a str) -> Result<Self, ParseError> {
-        let mut rest = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
+        let mut rest = text.trim_end_matches('\0');
         let (mut tokens, mut line) = (Vec::new(), 1);
         while !rest.is_empty() {
             let (length, keep) = measure(rest).map_err(|why| ParseError::new(line, why))?;

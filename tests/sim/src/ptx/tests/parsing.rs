@@ -60,9 +60,9 @@ fn a_variable_that_holds_an_address_is_not_read_as_zero() {
 }
 
 #[test]
-fn text_as_editors_save_it_and_debug_directives_parse() {
+fn accents_windows_line_ends_and_debug_directives_parse() {
     let text = format!(
-        "\u{feff}// café\n{HEADER}.file 1 \"/tmp/é \\\"x\\\".cu\"\n/* a\nb */ .entry k(
+        "// café\n{HEADER}.file 1 \"/tmp/é \\\"x\\\".cu\"\n/* a\nb */ .entry k(
         .param .u64 .ptr.global.align 16 a, .param .u8 b) .reqntid 8, 4 .minnctapersm 2 {{
         .loc 1 2 3, function_name $L__info, inlined_at 1 5 6
         .pragma \"nounroll\"; ret; }}
