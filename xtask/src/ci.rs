@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 
 use crate::{cargo, output, published, root};
 
@@ -42,21 +43,19 @@ enum Outcome {
 
 type Check<'a> = (&'static str, Box<dyn Fn() -> Result<Outcome> + 'a>);
 
-pub fn run(args: &[String]) -> Result<()> {
-    let (toolchain, chosen) = match args {
-        [option, folder, chosen @ ..] if option == "--toolchain" => {
-            (Some(std::path::absolute(folder)?), chosen)
-        }
-        _ => (None, args),
-    };
+#[derive(clap::Args)]
+pub struct Options {
+    /// The Rust that `oldest` and the checks of platforms use
+    #[arg(long, value_name = "FOLDER")]
+    toolchain: Option<PathBuf>,
+    /// Run only these checks
+    #[arg(value_name = "CHECK", value_parser = names())]
+    chosen: Vec<String>,
+}
+
+pub fn run(Options { toolchain, chosen }: &Options) -> Result<()> {
+    let toolchain = toolchain.as_ref().map(std::path::absolute).transpose()?;
     let mut checks = checks(toolchain.as_deref());
-    let names: Vec<_> = checks.iter().map(|(name, _)| *name).collect();
-    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
-        bail!(
-            "unknown check `{unknown}`\n\nusage: cargo xtask ci [--toolchain <folder>] [{}]...",
-            names.join(" | ")
-        );
-    }
     checks.retain(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
 
     let (mut summary, mut failures) = (String::new(), 0);
@@ -95,6 +94,10 @@ fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
         checks.push((name, Box::new(move || type_check(toolchain, target))));
     }
     checks
+}
+
+fn names() -> PossibleValuesParser {
+    PossibleValuesParser::new(checks(None).into_iter().map(|(name, _)| name))
 }
 
 fn cargo_with(arguments: &str) -> Command {

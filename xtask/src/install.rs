@@ -19,8 +19,7 @@ const FILES: [&str; 4] = ["Cargo.toml", "build.rs", "kernels/blas.cu", "src/main
 const PACKAGE: &str = "[package]\nname = \"first\"\nedition = \"2024\"\n";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn run(args: &[String]) -> Result<()> {
-    ensure!(args.is_empty(), "usage: cargo xtask install");
+pub fn run() -> Result<()> {
     let readme = fs::read_to_string(root().join("README.md")).context("cannot read README.md")?;
     let folder = tempfile::Builder::new().prefix("cuda first ").tempdir()?;
     let user = User {

@@ -18,13 +18,17 @@ const CLANG: &str = "clang-19";
 /// The host decides the sign of `char` and the size of `long`, so it is fixed too.
 const HOST: &str = "--target=x86_64-unknown-linux-gnu";
 
-pub fn run(args: &[String]) -> Result<()> {
-    let (options, files): (Vec<_>, Vec<_>) = args.iter().partition(|arg| arg.starts_with('-'));
-    ensure!(
-        options.iter().all(|option| *option == "--check"),
-        "usage: cargo xtask kernels [--check] [FILE.cu ...]"
-    );
-    let check = !options.is_empty();
+#[derive(clap::Args)]
+pub struct Options {
+    /// Change nothing, and fail if any PTX is stale
+    #[arg(long)]
+    check: bool,
+    /// The sources [default: every kernels/NAME.cu that has a NAME.ptx]
+    #[arg(value_name = "FILE.cu")]
+    files: Vec<PathBuf>,
+}
+
+pub fn run(Options { check, files }: &Options) -> Result<()> {
     let sources = if files.is_empty() {
         committed_sources()?
     } else {
@@ -45,7 +49,7 @@ pub fn run(args: &[String]) -> Result<()> {
             .unwrap_or(&path)
             .display()
             .to_string();
-        if check {
+        if *check {
             stale.push(name);
         } else {
             fs::write(&path, ptx).with_context(|| format!("cannot write {name}"))?;

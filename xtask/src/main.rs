@@ -15,21 +15,40 @@ mod toolkit;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
 
-const USAGE: &str = "usage: cargo xtask <task> [options]
-
-tasks:
-    api         rewrite the snapshots of the public API, or --check them
-    bench       time the safe API beside the bare driver and cudarc, or --publish the figures
-    bindings    regenerate the driver bindings, or --check them
-    bundle      pack tests, examples and benchmarks for a GPU machine without Rust
-    ci          run every check that needs no GPU
-    imports     check that no files of a published crate import each other in a circle
-    install     run the README's program in a new crate, from git and from the packages
-    kernels     rebuild the committed PTX with clang, or --check it
-    toolkit     install the pinned nvcc under target/ and print its path
-";
+/// Development tasks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Rewrite the snapshots of the public API, or --check them
+    #[cfg(feature = "public-api")]
+    Api(api::Options),
+    /// Rewrite the snapshots of the public API, or --check them
+    #[cfg(not(feature = "public-api"))]
+    Api(Rerun),
+    /// Time the safe API beside the bare driver and cudarc, or --publish the figures
+    Bench(bench::Options),
+    /// Regenerate the driver bindings, or --check them
+    #[cfg(feature = "bindgen")]
+    Bindings(bindings::Options),
+    /// Regenerate the driver bindings, or --check them
+    #[cfg(not(feature = "bindgen"))]
+    Bindings(Rerun),
+    /// Pack tests, examples and benchmarks for a GPU machine without Rust
+    Bundle(bundle::Options),
+    /// Run every check that needs no GPU
+    Ci(ci::Options),
+    /// Check that no files of a published crate import each other in a circle
+    Imports,
+    /// Run the README's program in a new crate, from git and from the packages
+    Install,
+    /// Rebuild the committed PTX with clang, or --check it
+    Kernels(kernels::Options),
+    /// Install the pinned nvcc under target/ and print its path
+    Toolkit,
+}
 
 /// The packages that are published, and so have to build everywhere.
 const PUBLISHED: [&str; 5] = [
@@ -41,53 +60,56 @@ const PUBLISHED: [&str; 5] = [
 ];
 
 fn main() -> ExitCode {
-    let Err(error) = dispatch() else {
+    let Err(error) = dispatch(Task::parse()) else {
         return ExitCode::SUCCESS;
     };
     eprintln!("error: {error:#}");
     ExitCode::FAILURE
 }
 
-fn dispatch() -> Result<()> {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    let Some((task, args)) = args.split_first() else {
-        bail!("no task given\n\n{USAGE}");
-    };
-    match task.as_str() {
+fn dispatch(task: Task) -> Result<()> {
+    match task {
         #[cfg(feature = "public-api")]
-        "api" => api::run(args),
+        Task::Api(options) => api::run(&options),
         #[cfg(not(feature = "public-api"))]
-        "api" => rerun_with("public-api", task, args),
-        "bench" => bench::run(args),
+        Task::Api(rerun) => rerun.with("public-api", "api"),
+        Task::Bench(options) => bench::run(&options),
         #[cfg(feature = "bindgen")]
-        "bindings" => bindings::run(args),
+        Task::Bindings(options) => bindings::run(options),
         #[cfg(not(feature = "bindgen"))]
-        "bindings" => rerun_with("bindgen", task, args),
-        "bundle" => bundle::run(args),
-        "ci" => ci::run(args),
-        "imports" => imports::run(args),
-        "install" => install::run(args),
-        "kernels" => kernels::run(args),
-        "toolkit" => toolkit::run(args),
-        "help" | "--help" | "-h" => {
-            print!("{USAGE}");
-            Ok(())
-        }
-        _ => bail!("unknown task `{task}`\n\n{USAGE}"),
+        Task::Bindings(rerun) => rerun.with("bindgen", "bindings"),
+        Task::Bundle(options) => bundle::run(&options),
+        Task::Ci(options) => ci::run(&options),
+        Task::Imports => imports::run(),
+        Task::Install => install::run(),
+        Task::Kernels(options) => kernels::run(&options),
+        Task::Toolkit => toolkit::run(),
     }
 }
 
-/// Runs a task in a build of xtask that has `feature`, which the other tasks need not wait for.
+/// The unread options of a task that this build of xtask lacks, so that the other tasks need not
+/// wait for its dependencies.
 #[cfg(not(all(feature = "bindgen", feature = "public-api")))]
-fn rerun_with(feature: &str, task: &str, args: &[String]) -> Result<()> {
-    let status = cargo()
-        .current_dir(std::env::current_dir()?)
-        .args(["run", "--quiet", "--package=xtask", "--features", feature])
-        .args(["--", task])
-        .args(args)
-        .status()
-        .context("cannot start cargo")?;
-    std::process::exit(status.code().unwrap_or(1))
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Rerun {
+    #[arg(allow_hyphen_values = true)]
+    options: Vec<std::ffi::OsString>,
+}
+
+#[cfg(not(all(feature = "bindgen", feature = "public-api")))]
+impl Rerun {
+    /// Runs the task in a build that has `feature`.
+    fn with(self, feature: &str, task: &str) -> Result<()> {
+        let status = cargo()
+            .current_dir(std::env::current_dir()?)
+            .args(["run", "--quiet", "--package=xtask", "--features", feature])
+            .args(["--", task])
+            .args(self.options)
+            .status()
+            .context("cannot start cargo")?;
+        std::process::exit(status.code().unwrap_or(1))
+    }
 }
 
 /// The root of the workspace.
@@ -127,4 +149,45 @@ fn output(command: &mut Command) -> Result<String> {
     let status = output.status;
     ensure!(status.success(), "{command:?} failed ({status})");
     String::from_utf8(output.stdout).with_context(|| format!("{command:?} did not print UTF-8"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_accepted(line: &str) -> bool {
+        Task::try_parse_from(["xtask"].into_iter().chain(line.split(' '))).is_ok()
+    }
+
+    #[test]
+    fn the_documented_options_are_accepted() {
+        for line in [
+            "api --check",
+            "api --accept",
+            "bench launch copy --json a.json",
+            "bench --check launch",
+            "bench --publish a.json",
+            "bench --build-time",
+            "bench --build-time --publish",
+            "bindings --check --include a --accept A --accept B --exports",
+            "bindings --library libcuda.so",
+            "bundle -p cuda-suite --package cuda-driver",
+            "ci --toolchain a oldest docs.rs",
+            "kernels a.cu --check b.cu",
+        ] {
+            assert!(is_accepted(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn options_that_make_no_sense_are_refused() {
+        for line in [
+            "bench --build-time launch",
+            "bench --publish a.json --check",
+            "ci no-such-check",
+            "install now",
+        ] {
+            assert!(!is_accepted(line), "{line}");
+        }
+    }
 }

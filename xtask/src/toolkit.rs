@@ -6,7 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::{output, root};
 
@@ -20,8 +20,7 @@ const WHEELS: [&str; 5] = [
     "nvidia-cuda-cccl==13.0.85",
 ];
 
-pub fn run(args: &[String]) -> Result<()> {
-    ensure!(args.is_empty(), "usage: cargo xtask toolkit");
+pub fn run() -> Result<()> {
     let nvcc = install()?;
     eprintln!("To build kernels with this nvcc: export NVCC=\"$(cargo xtask toolkit)\"");
     println!("{}", nvcc.display());

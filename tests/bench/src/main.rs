@@ -10,28 +10,31 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Parser;
 use serde_json::Value;
 
 use self::rig::Rig;
 
-const USAGE: &str = "usage: cuda-bench [--json <file>] [--check] [<part of a row's name>]...
-       cuda-bench --table <file>
-
-    --json     also write the figures to this file
-    --check    verify every row once at a small size, and time nothing; this works on the simulator
-    --table    print the tables of an earlier run's file";
-
-#[derive(Default)]
+/// Times the safe API beside the bare driver and cudarc.
+#[derive(Parser)]
 struct Options {
+    /// Also write the figures to this file
+    #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    table: Option<PathBuf>,
+    /// Verify every row once at a small size, and time nothing; this works on the simulator
+    #[arg(long, conflicts_with = "json")]
     check: bool,
+    /// Print the tables of an earlier run's file
+    #[arg(long, value_name = "FILE")]
+    table: Option<PathBuf>,
+    /// Run only the rows whose name holds one of these
+    #[arg(value_name = "PART")]
     filters: Vec<String>,
 }
 
 fn main() -> Result<()> {
-    let options = parse(std::env::args().skip(1))?;
+    let options = Options::parse();
     let Some(file) = &options.table else {
         return run(&options);
     };
@@ -41,29 +44,6 @@ fn main() -> Result<()> {
         read().with_context(|| format!("cannot read {}", file.display()))?
     );
     Ok(())
-}
-
-fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Options> {
-    let mut options = Options::default();
-    while let Some(argument) = arguments.next() {
-        let mut file = || {
-            arguments
-                .next()
-                .with_context(|| format!("{argument} needs a file\n\n{USAGE}"))
-        };
-        match argument.as_str() {
-            "--json" => options.json = Some(file()?.into()),
-            "--table" => options.table = Some(file()?.into()),
-            "--check" => options.check = true,
-            option if option.starts_with('-') => bail!("unexpected `{option}`\n\n{USAGE}"),
-            _ => options.filters.push(argument),
-        }
-    }
-    ensure!(
-        !options.check || options.json.is_none(),
-        "--check gives no figures for --json"
-    );
-    Ok(options)
 }
 
 fn run(options: &Options) -> Result<()> {

@@ -8,15 +8,11 @@ mod changes;
 
 use std::fs;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use self::changes::Changes;
 use crate::{cargo, root};
-
-const USAGE: &str = "usage: cargo xtask api [--check | --accept]
-    --check   change nothing, and fail if a snapshot differs
-    --accept  write the snapshots even if a released item changes or goes";
 
 const HEADING: &str = "# The released public API, format 1. See `cargo xtask api`.";
 
@@ -40,13 +36,17 @@ const FORMAT: (u64, &str) = (57, "1.95.0");
 /// Marker traits that stable Rust cannot name.
 const UNSTABLE: [&str; 3] = ["Freeze", "StructuralPartialEq", "UnsafeUnpin"];
 
-pub fn run(args: &[String]) -> Result<()> {
-    let (check, accept) = match args {
-        [] => (false, false),
-        [option] if option == "--check" => (true, false),
-        [option] if option == "--accept" => (false, true),
-        _ => bail!("{USAGE}"),
-    };
+#[derive(clap::Args)]
+pub struct Options {
+    /// Change nothing, and fail if a snapshot differs
+    #[arg(long)]
+    check: bool,
+    /// Write the snapshots even if a released item changes or goes
+    #[arg(long, conflicts_with = "check")]
+    accept: bool,
+}
+
+pub fn run(&Options { check, accept }: &Options) -> Result<()> {
     let (mut stale, mut breaks) = (Vec::new(), 0);
     for (package, library, file) in LIBRARIES {
         let (released, current) = (read(file)?, items(package, library)?);

@@ -4,7 +4,7 @@ mod build_time;
 mod chart;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -12,37 +12,63 @@ use cuda_driver_image::text;
 
 use crate::{cargo, output, root};
 
-const USAGE: &str = "usage: cargo xtask bench [--json <file>] [--check] [<part of a row's name>]...
-       cargo xtask bench --publish <file>
-       cargo xtask bench --build-time [--publish]
-
-    --json          where the figures go (default: target/bench.json)
-    --check         verify every row once at a small size, and time nothing
-    --publish       rewrite the tables and the chart of docs/performance.md
-    --build-time    time a clean debug build beside cudarc's; this needs no GPU";
-
 const PAGE: &str = "docs/performance.md";
 
-pub fn run(args: &[String]) -> Result<()> {
-    let args: Vec<_> = args.iter().map(String::as_str).collect();
-    match args[..] {
-        ["--help" | "-h"] => println!("{USAGE}"),
-        ["--publish", file] if !file.starts_with('-') => publish(Path::new(file))?,
-        ["--build-time"] => print!("{}", build_time::table()?),
-        ["--build-time", "--publish"] => rewrite("build time", &build_time::table()?)?,
-        _ if args.contains(&"--publish") || args.contains(&"--build-time") => {
-            bail!("unexpected `{}`\n\n{USAGE}", args.join(" "))
-        }
-        _ => {
-            let mut command = benchmark("release")?;
-            if !args.contains(&"--json") && !args.contains(&"--check") {
-                fs::create_dir_all(root().join("target"))?;
-                command.arg("--json").arg(root().join("target/bench.json"));
-            }
-            crate::run(command.args(args))?;
-        }
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    run: Run,
+    /// Rewrite the tables and the chart of docs/performance.md from this file; with --build-time,
+    /// which takes no file, rewrite that table
+    #[arg(long, value_name = "FILE", conflicts_with = "Run")]
+    publish: Option<Option<PathBuf>>,
+    /// Time a clean debug build beside cudarc's; this needs no GPU
+    #[arg(long, conflicts_with = "Run")]
+    build_time: bool,
+}
+
+/// What is passed on to the benchmark.
+#[derive(clap::Args)]
+struct Run {
+    /// Where the figures go [default: target/bench.json]
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Verify every row once at a small size, and time nothing
+    #[arg(long, conflicts_with = "json")]
+    check: bool,
+    /// Print the tables of an earlier run's file
+    #[arg(long, value_name = "FILE")]
+    table: Option<PathBuf>,
+    /// Run only the rows whose name holds one of these
+    #[arg(value_name = "PART")]
+    filters: Vec<String>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    match (options.build_time, &options.publish) {
+        (false, None) => measure(&options.run)?,
+        (false, Some(Some(file))) => publish(file)?,
+        (true, None) => print!("{}", build_time::table()?),
+        (true, Some(None)) => rewrite("build time", &build_time::table()?)?,
+        (_, Some(_)) => bail!("`--publish` goes with either a file of figures or `--build-time`"),
     }
     Ok(())
+}
+
+fn measure(run: &Run) -> Result<()> {
+    let mut command = benchmark("release")?;
+    if let Some(file) = &run.table {
+        command.arg("--table").arg(file);
+    } else if run.check {
+        command.arg("--check");
+    } else {
+        fs::create_dir_all(root().join("target"))?;
+        let default = root().join("target/bench.json");
+        command
+            .arg("--json")
+            .arg(run.json.as_ref().unwrap_or(&default));
+    }
+    crate::run(command.args(&run.filters))
 }
 
 /// The benchmark's binary, run in the user's folder.

@@ -12,52 +12,36 @@ mod translate;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::ledger::Ledger;
 use crate::root;
 
-const USAGE: &str = "usage: cargo xtask bindings [options]
-    --check             change nothing, and fail if the committed files differ
-    --include <folder>  read these headers, not the pinned wheel's
-    --accept <item>     let this released item change or go (repeatable)
-    --exports           check the names against the toolkit's stub library
-    --library <file>    check the names against this libcuda.so";
-
-#[derive(Default)]
-struct Options {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Change nothing, and fail if the committed files differ
+    #[arg(long)]
     check: bool,
+    /// Read these headers, not the pinned wheel's
+    #[arg(long, value_name = "FOLDER")]
     include: Option<PathBuf>,
+    /// Let this released item change or go (repeatable)
+    #[arg(long = "accept", value_name = "ITEM")]
     accepted: Vec<String>,
+    /// Check the names against the toolkit's stub library
+    #[arg(long, overrides_with = "library")]
+    exports: bool,
+    /// Check the names against this libcuda.so
+    #[arg(long, value_name = "FILE")]
     library: Option<PathBuf>,
 }
 
-impl Options {
-    fn parse(args: &[String]) -> Result<Self> {
-        let mut options = Self::default();
-        let mut args = args.iter();
-        while let Some(arg) = args.next() {
-            let mut value =
-                || (args.next()).with_context(|| format!("`{arg}` needs a value\n\n{USAGE}"));
-            match arg.as_str() {
-                "--check" => options.check = true,
-                "--include" => options.include = Some(value()?.into()),
-                "--accept" => options.accepted.push(value()?.clone()),
-                "--exports" => options.library = Some(sources::stub_library()?),
-                "--library" => options.library = Some(value()?.into()),
-                _ => bail!("unknown option `{arg}`\n\n{USAGE}"),
-            }
-        }
-        Ok(options)
-    }
-}
-
-pub fn run(args: &[String]) -> Result<()> {
-    let options = Options::parse(args)?;
+pub fn run(options: Options) -> Result<()> {
     let include = options.include.map_or_else(sources::pinned_headers, Ok)?;
     let api = headers::read(&include)?;
-    if let Some(library) = &options.library {
-        sources::check_exports(&api, library)?;
+    let stub = options.exports.then(sources::stub_library).transpose()?;
+    if let Some(library) = stub.or(options.library) {
+        sources::check_exports(&api, &library)?;
     }
 
     let package = root().join("cuda-sys");

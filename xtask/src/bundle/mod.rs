@@ -8,21 +8,21 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{output, root};
 
 const LIMIT_MIB: f64 = 60.0;
 
-const USAGE: &str = "usage: cargo xtask bundle [--package <name>]...";
+#[derive(clap::Args)]
+pub struct Options {
+    /// Pack only this package (repeatable)
+    #[arg(short, long = "package", value_name = "NAME")]
+    packages: Vec<String>,
+}
 
-pub fn run(args: &[String]) -> Result<()> {
-    let package = |pair: &'_ [String]| match pair {
-        [option, name] if option == "--package" || option == "-p" => Ok(name.clone()),
-        _ => bail!("unexpected `{}`\n\n{USAGE}", pair.join(" ")),
-    };
-    let packages = args.chunks(2).map(package).collect::<Result<Vec<_>>>()?;
-    let artifacts = targets::build(&packages)?;
+pub fn run(options: &Options) -> Result<()> {
+    let artifacts = targets::build(&options.packages)?;
 
     let (bundle, stage) = (
         root().join("target/bundle"),

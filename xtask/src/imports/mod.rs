@@ -32,8 +32,7 @@ const LAYOUT: &[&[&str]] = &[
     &["graph", "interop"],
 ];
 
-pub fn run(args: &[String]) -> Result<()> {
-    ensure!(args.is_empty(), "usage: cargo xtask imports");
+pub fn run() -> Result<()> {
     let metadata = output(cargo().args(["metadata", "--format-version=1", "--no-deps"]))?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let mut count = 0;
