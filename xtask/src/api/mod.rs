@@ -27,6 +27,10 @@ const LIBRARIES: [(&str, &str, &str); 3] = [
     ("libcuda-sys", "cuda_sys", "cuda-sys/loader-api.txt"),
 ];
 
+/// `cuda-driver-build` re-exports this from `cuda-driver-image`, the rest of which is not public API.
+/// For such a re-export rustdoc lists only the name, so the members are read where it is defined.
+const RE_EXPORTED: &str = "cuda_driver_image::Format";
+
 /// The types of `cuda_sys` that are not generated.
 const LOADER: [&str; 3] = ["Driver", "LoadError", "MissingFunction"];
 
@@ -49,7 +53,12 @@ pub struct Options {
 pub fn run(&Options { check, accept }: &Options) -> Result<()> {
     let (mut stale, mut breaks) = (Vec::new(), 0);
     for (package, library, file) in LIBRARIES {
-        let (released, current) = (read(file)?, items(package, library)?);
+        let (released, mut current) = (read(file)?, items(package, library)?);
+        if package == "cuda-driver-build" {
+            let image = items("cuda-driver-image", "cuda_driver_image")?;
+            let members = image.iter().filter(|item| is_of_re_exported(item));
+            current.extend(members.map(|item| item.replace("cuda_driver_image", library)));
+        }
         let changes = Changes::between(&released, &current);
         println!("{file}: {changes}");
         breaks += changes.breaks();
@@ -119,6 +128,13 @@ fn items(package: &str, library: &str) -> Result<Vec<String>> {
     let items = api.items().map(ToString::to_string);
     let items = items.filter(|item| library != "cuda_sys" || is_of_loader(item));
     Ok(items.filter(is_stable).collect())
+}
+
+/// Leaves out the fields and functions of other types that only have this one in their own type.
+fn is_of_re_exported(item: &str) -> bool {
+    item.ends_with(&format!("enum {RE_EXPORTED}"))
+        || item.ends_with(&format!(" for {RE_EXPORTED}"))
+        || item.contains(&format!(" {RE_EXPORTED}::"))
 }
 
 fn is_of_loader(item: &str) -> bool {

@@ -49,7 +49,8 @@ pub enum Format {
 }
 
 impl Format {
-    /// The end of an image's file name.
+    /// The end of an image's file name. `cuda-driver-build` re-exports the type, but not to offer this.
+    #[doc(hidden)]
     pub fn extension(self) -> &'static str {
         word_for(FORMATS, &self)
     }
