@@ -1,7 +1,8 @@
 //! Awaiting the GPU.
 
 use std::pin::pin;
-use std::task::{Context as Task, Waker};
+use std::sync::Arc;
+use std::task::{Context as Task, Poll, Wake, Waker};
 use std::time::Duration;
 
 use cuda_driver::{PinnedBuffer, Result};
@@ -120,6 +121,14 @@ fn nothing_is_polled_while_no_future_is_pending() -> TestResult {
     Ok(())
 }
 
+struct SendOnWake(std::sync::mpsc::Sender<()>);
+
+impl Wake for SendOnWake {
+    fn wake(self: Arc<Self>) {
+        _ = self.0.send(());
+    }
+}
+
 #[cuda_test]
 fn futures_do_not_queue_behind_a_release_closure() -> TestResult {
     let g = gpu()?;
@@ -132,12 +141,15 @@ fn futures_do_not_queue_behind_a_release_closure() -> TestResult {
     // SAFETY: there is no memory.
     drop(unsafe { cuda_driver::DeviceBuffer::<u8>::wrap(&g.a, 0, 0, release)? });
     started.recv()?;
-    g.k.spin(&g.a, SLOW)?;
+    g.k.spin(&g.a, LONG)?;
+    let (wake, woken) = std::sync::mpsc::channel();
+    let waker = Waker::from(Arc::new(SendOnWake(wake)));
     let mut future = pin!(g.a.synchronize_async());
-    drop(paused(|| {
-        future.as_mut().poll(&mut Task::from_waker(Waker::noop()))
-    }));
-    pollster::block_on(future)?;
+    let mut poll = || future.as_mut().poll(&mut Task::from_waker(&waker));
+    assert!(paused(&mut poll).is_pending());
+    // The closure still blocks its thread, so the wake has to come from another.
+    woken.recv_timeout(Duration::from_secs(20))?;
+    assert!(matches!(poll(), Poll::Ready(Ok(()))));
     Ok(finish.send(())?)
 }
 
