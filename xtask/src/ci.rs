@@ -1,10 +1,12 @@
 //! Runs every check that needs no GPU, goes on after a failure, and ends with a summary.
+//!
+//! A check whose tool is missing is skipped, unless `CI` is set, which makes it fail.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValuesParser;
 
 use crate::{cargo, output, published, root};
@@ -27,7 +29,11 @@ const PLAIN: &[(&str, &str)] = &[
         "minimal",
         "clippy -p cuda-driver --no-default-features -- -D warnings",
     ),
-    ("test", "test --workspace --no-fail-fast"),
+    // `compilers` tests the package that is left out.
+    (
+        "test",
+        "test --workspace --exclude cuda-driver-build --no-fail-fast",
+    ),
     ("generator", "test --package xtask --all-features"),
     ("bindings", "xtask bindings --check"),
     ("kernels", "xtask kernels --check"),
@@ -58,23 +64,29 @@ pub fn run(Options { toolchain, chosen }: &Options) -> Result<()> {
     let mut checks = checks(toolchain.as_deref());
     checks.retain(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
 
+    let may_skip = std::env::var_os("CI").is_none();
     let (mut summary, mut failures) = (String::new(), 0);
     for (name, check) in checks {
         println!("\n== {name}");
         let start = Instant::now();
-        let verdict = match check() {
-            Ok(Outcome::Passed) => format!("ok ({} s)", start.elapsed().as_secs()),
-            Ok(Outcome::Skipped(reason)) => format!("skipped: {reason}"),
-            Err(error) => {
-                failures += 1;
-                format!("FAILED: {error:#}")
-            }
-        };
+        let verdict = verdict(check(), start, may_skip).unwrap_or_else(|error| {
+            failures += 1;
+            format!("FAILED: {error:#}")
+        });
         summary += &format!("{name:14}{verdict}\n");
     }
     print!("\n== summary\n{summary}");
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
+}
+
+/// What the summary says of a check that has not failed.
+fn verdict(outcome: Result<Outcome>, start: Instant, may_skip: bool) -> Result<String> {
+    match outcome? {
+        Outcome::Passed => Ok(format!("ok ({} s)", start.elapsed().as_secs())),
+        Outcome::Skipped(reason) if may_skip => Ok(format!("skipped: {reason}")),
+        Outcome::Skipped(reason) => bail!("{reason}, and with `CI` set no check is skipped"),
+    }
 }
 
 fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
@@ -170,12 +182,12 @@ fn exports() -> Result<Outcome> {
     pass(&mut cargo_with("xtask bindings --check --exports"))
 }
 
-/// Runs the build-script tests with both clang and nvcc, which they otherwise may skip.
+/// Tests `cuda-driver-build` with both clang and nvcc. `CI` keeps its tests from skipping either.
 fn compilers() -> Result<Outcome> {
     pass(
         cargo_with("test --package cuda-driver-build")
             .env("NVCC", crate::toolkit::install()?)
-            .env("CUDA_DRIVER_REQUIRE_COMPILERS", "1"),
+            .env("CI", "1"),
     )
 }
 
@@ -185,7 +197,7 @@ fn oldest(toolchain: Option<&Path>) -> Result<Outcome> {
     let found = output(Command::new(tool(toolchain, "rustc")).arg("--version"))?;
     if !found.starts_with(&format!("rustc {wanted}.")) {
         ensure!(
-            toolchain.is_none() && std::env::var_os("CI").is_none(),
+            toolchain.is_none(),
             "needs Rust {wanted}, but has {}",
             found.trim_end()
         );
@@ -222,4 +234,17 @@ fn cargo_of(toolchain: Option<&Path>) -> Command {
         .env("RUSTC", tool(toolchain, "rustc"))
         .env("CARGO_TARGET_DIR", root().join("target/platforms"));
     command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_tool_fails_a_check_only_where_none_may_be_skipped() {
+        let missing = || Ok(Outcome::Skipped("needs ruff".into()));
+        let [skipped, failed] = [true, false].map(|it| verdict(missing(), Instant::now(), it));
+        assert_eq!(skipped.unwrap(), "skipped: needs ruff");
+        assert!(failed.unwrap_err().to_string().contains("needs ruff"));
+    }
 }

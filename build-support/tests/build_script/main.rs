@@ -1,7 +1,7 @@
 //! Runs `Kernels` as a build script would, in a process of its own.
 //!
-//! A test that needs a compiler is ignored where that compiler is missing, unless
-//! `CUDA_DRIVER_REQUIRE_COMPILERS` is set, which makes it fail. The others use a stand-in for nvcc.
+//! A test that needs a compiler is ignored where that compiler is missing, unless `CI` is set,
+//! which makes it fail. The others use a stand-in for nvcc.
 
 mod behaviour;
 mod compiling;
@@ -40,7 +40,7 @@ fn main() -> ExitCode {
     if let Some(code) = roles::play() {
         return code;
     }
-    let required = env::var_os("CUDA_DRIVER_REQUIRE_COMPILERS").is_some();
+    let required = env::var_os("CI").is_some();
     let modules = [
         behaviour::TESTS,
         compiling::TESTS,
@@ -59,7 +59,9 @@ fn main() -> ExitCode {
         {
             let (compiler, ignored) = (compiler.clone(), compiler.is_none() && !required);
             let trial = Trial::test(format!("{kind}::{}", test.name), move || {
-                (test.body)(&compiler.ok_or(format!("there is no {kind}"))?);
+                (test.body)(&compiler.ok_or(format!(
+                    "there is no {kind}, and with `CI` set no test is skipped"
+                ))?);
                 Ok(())
             });
             trials.push(trial.with_ignored_flag(ignored));

@@ -45,7 +45,7 @@ pub use child::{child, output};
 pub use cuda_harness_macros::{cuda_test, entry};
 pub use files::{artifact, library, workspace_root};
 pub use logs::take_logs;
-pub use test::{Test, TestResult, skip};
+pub use test::{Test, TestResult, missing, skip};
 pub use worker::take_leaks;
 #[doc(hidden)]
 pub use {child::Entry, inventory::submit, test::Outcome};

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::time::Duration;
-use std::{fmt, iter};
+use std::{env, fmt, iter};
 
 use cuda_sim::Config;
 
@@ -189,13 +189,27 @@ impl<E: Into<Box<dyn Error>>> Outcome for Result<(), E> {
     }
 }
 
-/// Ends a test that finds it cannot run, so that it shows as ignored: `return skip("no nvcc")`.
+/// Ends a test that the device or the driver cannot run, so that it shows as ignored:
+/// `return skip("this device has no clusters")`. For what could be installed, see [`missing`].
 ///
 /// # Errors
 ///
 /// Always, so that `?` carries it out of helpers too.
 pub fn skip<T>(reason: impl Into<String>) -> TestResult<T> {
     Err(Box::new(Skip(reason.into())))
+}
+
+/// Ends a test whose tool is not installed: `return missing("nvcc")`. It shows as ignored, but with
+/// `CI` set it fails, since a run that tested nothing would otherwise pass.
+///
+/// # Errors
+///
+/// Always, as for [`skip`].
+pub fn missing<T>(tool: &str) -> TestResult<T> {
+    if env::var_os("CI").is_some() {
+        return Err(format!("needs {tool}, and with `CI` set no such test is skipped").into());
+    }
+    skip(format!("needs {tool}"))
 }
 
 #[derive(Debug)]

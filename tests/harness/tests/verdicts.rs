@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 use std::{env, thread};
 
 use cuda_driver::Context;
-use cuda_harness::{TestResult, cuda_test, library, skip, sys};
+use cuda_harness::{TestResult, cuda_test, library, missing, skip, sys};
 use libtest_mimic::{Arguments, Trial};
 
 const SPECIMENS: &str = "CUDA_HARNESS_SPECIMENS";
@@ -84,21 +84,34 @@ fn wants_the_impossible() {}
 
 #[cuda_test]
 fn gives_up() -> TestResult {
-    skip("no nvcc")
+    skip("no clusters")
+}
+
+#[cuda_test]
+fn lacks_a_tool() -> TestResult {
+    missing("nvcc")
 }
 
 /// Whether the run succeeded, and what it printed.
 fn run(backend: &str, driver: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> (bool, String) {
-    let output = Command::new(env::current_exe().unwrap())
-        .args(arguments)
+    outcome(specimens(backend, driver).args(arguments))
+}
+
+fn specimens(backend: &str, driver: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command
         .envs([
             (SPECIMENS, "1"),
             ("CUDA_DRIVER_TEST", backend),
             ("CUDA_SIM_DEVICES", "1"),
         ])
         .env("CUDA_DRIVER_LIBRARY", driver)
-        .output()
-        .unwrap();
+        .env_remove("CI");
+    command
+}
+
+fn outcome(command: &mut Command) -> (bool, String) {
+    let output = command.output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     (output.status.success(), text)
 }
@@ -124,7 +137,8 @@ fn assert_common_verdicts(text: &str) {
         "FAILED",
         &["crashes", "errs", "exits", "hangs", "panics"],
     );
-    assert_verdicts(text, "ignored (no nvcc)", &["gives_up"]);
+    assert_verdicts(text, "ignored (no clusters)", &["gives_up"]);
+    assert_verdicts(text, "ignored (needs nvcc)", &["lacks_a_tool"]);
     assert_verdicts(text, "ignored (never)", &["wants_the_impossible"]);
     assert!(
         text.contains("timed out after 1 s") && text.contains("error: on purpose"),
@@ -180,6 +194,14 @@ fn forcing_a_backend_that_is_not_there_fails() {
     }
 }
 
+fn with_ci_set_a_missing_tool_fails_but_a_missing_gpu_does_not() {
+    let (_, text) = outcome(specimens("sim", "missing.so").env("CI", "1"));
+    assert!(text.contains("error: needs nvcc"), "{text}");
+    assert_verdicts(&text, "FAILED", &["lacks_a_tool"]);
+    assert_verdicts(&text, "ignored (needs a GPU)", &["wants_a_gpu"]);
+    assert_verdicts(&text, "ignored (no clusters)", &["gives_up"]);
+}
+
 fn main() -> ExitCode {
     if env::var_os(SPECIMENS).is_some() {
         return cuda_harness::main();
@@ -197,6 +219,7 @@ fn main() -> ExitCode {
         on_a_gpu_a_bad_test_does_not_hide_the_rest,
         on_a_gpu_tests_share_a_process,
         forcing_a_backend_that_is_not_there_fails,
+        with_ci_set_a_missing_tool_fails_but_a_missing_gpu_does_not,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

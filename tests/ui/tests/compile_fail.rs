@@ -16,3 +16,12 @@ fn wrong_declarations_are_explained() {
 fn the_compiler_refuses_what_the_macro_cannot_see() {
     trybuild::TestCases::new().compile_fail("cases/rustc/*.rs");
 }
+
+#[rustversion::not(stable(1.95))]
+#[test]
+fn with_ci_set_those_cases_are_not_skipped() {
+    assert!(
+        std::env::var_os("CI").is_none(),
+        "the expected messages are those of Rust 1.95; use it, or update them and the version here"
+    );
+}

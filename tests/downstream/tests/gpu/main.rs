@@ -24,10 +24,11 @@ fn start<K>(load: fn(&Context) -> Result<K>) -> Result<(Stream, K)> {
     load(stream.context()).map(|kernels| (stream, kernels))
 }
 
+/// Stands in for `toolkit`, whose declarations are checked as it is built, with or without a GPU.
 #[cfg(not(nvcc))]
-#[cuda_harness::cuda_test(when(|| has_gpu(8), "needs nvcc and compute capability 8.0"))]
-fn kernels_built_by_nvcc_run() -> cuda_harness::TestResult {
-    cuda_harness::skip("this was built without nvcc; `cargo xtask toolkit` installs it")
+#[cuda_harness::cuda_test]
+fn kernels_are_built_by_nvcc() -> cuda_harness::TestResult {
+    cuda_harness::missing("nvcc when it is built, which `cargo xtask toolkit` installs")
 }
 
 fn main() -> std::process::ExitCode {

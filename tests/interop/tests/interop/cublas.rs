@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use cuda_driver::sys::CUstream;
 use cuda_driver::{Context, DeviceBuffer, Stream};
-use cuda_harness::{TestResult, cuda_test};
+use cuda_harness::{TestResult, cuda_test, missing};
 use libloading::Library;
 
 use crate::common::Gpu;
@@ -27,10 +27,6 @@ static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
     // SAFETY: the machine's cuBLAS is trusted.
     paths.find_map(|path| unsafe { Library::new(&*path) }.ok())
 });
-
-fn has_cublas() -> bool {
-    LIBRARY.is_some()
-}
 
 type Handle = *mut c_void;
 #[rustfmt::skip]
@@ -109,8 +105,11 @@ fn pipeline(
     Ok(gpu.kernels.axpy(third, 1.0, &squared, y)?)
 }
 
-#[cuda_test(gpu, when(has_cublas, "needs cuBLAS"), timeout(60))]
+#[cuda_test(gpu, timeout(60))]
 fn cublas_runs_between_two_kernels_eagerly_and_in_a_capture() -> TestResult {
+    if LIBRARY.is_none() {
+        return missing("cuBLAS");
+    }
     let gpu = Gpu::new()?;
     let blas = Cublas::new(&gpu.context)?;
     let streams = [

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use cuda_harness::{
-    TestResult, artifact, cuda_test, library, on_simulator, output, skip, workspace_root,
+    TestResult, artifact, cuda_test, library, missing, on_simulator, output, workspace_root,
 };
 
 fn sources() -> PathBuf {
@@ -43,7 +43,7 @@ fn python(script: &str, module: &str) -> TestResult {
     let python = || tool("PYTHON", "python3");
     let probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))";
     if !succeeds(python().args(["-c", probe, module])) {
-        return skip(format!("needs Python with {module}"));
+        return missing(&format!("Python with {module}"));
     }
     let script = sources().join("python").join(script);
     run(python()
@@ -85,7 +85,7 @@ fn cupy_exchanges_tensors_with_the_plug_in() -> TestResult {
 #[cuda_test(gpu, no_driver, timeout(120))]
 fn a_host_on_the_runtime_api_lends_its_streams() -> TestResult {
     if !succeeds(tool("NVCC", "nvcc").arg("--version")) {
-        return skip("needs nvcc");
+        return missing("nvcc");
     }
     in_scratch(|folder| {
         let (host, hosts) = (folder.join("host"), sources().join("hosts"));
@@ -108,9 +108,7 @@ fn a_host_on_the_runtime_api_lends_its_streams() -> TestResult {
 #[cuda_test(no_driver)]
 fn the_example_beside_cudarc_runs() -> TestResult {
     let Ok(example) = artifact("examples/beside_cudarc") else {
-        return skip(
-            "needs the example, which `cargo test` builds unless given a filter or a target",
-        );
+        return missing("the example, which `cargo test` builds unless given a filter or a target");
     };
     in_scratch(|folder| {
         let mut command = Command::new(example);
