@@ -8,15 +8,11 @@ mod changes;
 
 use std::fs;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use self::changes::Changes;
 use crate::{cargo, root};
-
-const USAGE: &str = "usage: cargo xtask api [--check | --accept]
-    --check   change nothing, and fail if a snapshot differs
-    --accept  write the snapshots even if a released item changes or goes";
 
 const HEADING: &str = "# The released public API, format 1. See `cargo xtask api`.";
 
@@ -31,6 +27,10 @@ const LIBRARIES: [(&str, &str, &str); 3] = [
     ("libcuda-sys", "cuda_sys", "cuda-sys/loader-api.txt"),
 ];
 
+/// `cuda-driver-build` re-exports this from `cuda-driver-image`, the rest of which is not public API.
+/// For such a re-export rustdoc lists only the name, so the members are read where it is defined.
+const RE_EXPORTED: &str = "cuda_driver_image::Format";
+
 /// The types of `cuda_sys` that are not generated.
 const LOADER: [&str; 3] = ["Driver", "LoadError", "MissingFunction"];
 
@@ -40,16 +40,25 @@ const FORMAT: (u64, &str) = (57, "1.95.0");
 /// Marker traits that stable Rust cannot name.
 const UNSTABLE: [&str; 3] = ["Freeze", "StructuralPartialEq", "UnsafeUnpin"];
 
-pub fn run(args: &[String]) -> Result<()> {
-    let (check, accept) = match args {
-        [] => (false, false),
-        [option] if option == "--check" => (true, false),
-        [option] if option == "--accept" => (false, true),
-        _ => bail!("{USAGE}"),
-    };
+#[derive(clap::Args)]
+pub struct Options {
+    /// Change nothing, and fail if a snapshot differs
+    #[arg(long)]
+    check: bool,
+    /// Write the snapshots even if a released item changes or goes
+    #[arg(long, conflicts_with = "check")]
+    accept: bool,
+}
+
+pub fn run(&Options { check, accept }: &Options) -> Result<()> {
     let (mut stale, mut breaks) = (Vec::new(), 0);
     for (package, library, file) in LIBRARIES {
-        let (released, current) = (read(file)?, items(package, library)?);
+        let (released, mut current) = (read(file)?, items(package, library)?);
+        if package == "cuda-driver-build" {
+            let image = items("cuda-driver-image", "cuda_driver_image")?;
+            let members = image.iter().filter(|item| is_of_re_exported(item));
+            current.extend(members.map(|item| item.replace("cuda_driver_image", library)));
+        }
         let changes = Changes::between(&released, &current);
         println!("{file}: {changes}");
         breaks += changes.breaks();
@@ -81,7 +90,7 @@ fn read(file: &str) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {file}"))?;
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    let mut lines = text.lines();
     ensure!(
         lines.next() == Some(HEADING),
         "the first line of {file} is not `{HEADING}`"
@@ -119,6 +128,13 @@ fn items(package: &str, library: &str) -> Result<Vec<String>> {
     let items = api.items().map(ToString::to_string);
     let items = items.filter(|item| library != "cuda_sys" || is_of_loader(item));
     Ok(items.filter(is_stable).collect())
+}
+
+/// Leaves out the fields and functions of other types that only have this one in their own type.
+fn is_of_re_exported(item: &str) -> bool {
+    item.ends_with(&format!("enum {RE_EXPORTED}"))
+        || item.ends_with(&format!(" for {RE_EXPORTED}"))
+        || item.contains(&format!(" {RE_EXPORTED}::"))
 }
 
 fn is_of_loader(item: &str) -> bool {
