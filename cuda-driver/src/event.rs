@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
 use crate::order::{CapturePoint, Completion};
 use crate::runtime::background::release_now_or_soon;
-use crate::runtime::locks::Mutex;
+use crate::runtime::locks::LeafMutex;
 use crate::runtime::ownership::{Ownership, still_shared};
 use crate::runtime::process;
 use crate::runtime::raw_event::RawEvent;
@@ -41,7 +41,7 @@ struct Inner(Option<Parts>);
 /// In the order in which they must be dropped.
 struct Parts {
     /// Where it was last recorded, if that was in a capture. The driver's event is then left as it was.
-    captured: Mutex<Option<Arc<CapturePoint>>>,
+    captured: LeafMutex<Option<Arc<CapturePoint>>>,
     raw: RawEvent,
     ownership: Ownership,
     context: Context,
@@ -75,7 +75,7 @@ impl Event {
 
     fn new(context: &Context, raw: RawEvent, ownership: Ownership, exposed: bool) -> Self {
         let parts = Parts {
-            captured: Mutex::default(),
+            captured: LeafMutex::default(),
             raw,
             ownership,
             context: context.clone(),

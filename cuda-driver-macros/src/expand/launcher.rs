@@ -270,7 +270,7 @@ fn submit(params: &[Param], is_checked: bool) -> TokenStream {
             #(#puts)*
             // SAFETY: the arguments are the declared ones, and the declaration or the caller
             // vouches for the kernel.
-            unsafe { #call.launch(#stream, &[#(__cuda::Call::track(#slices)),*], #packer) }
+            unsafe { #call.launch(#stream, &mut [#(__cuda::Call::operand(#slices),)* __cuda::Call::ROOM_FOR_CODE], #packer) }
         };
     }
     let arguments = params

@@ -7,7 +7,7 @@ use super::heap::Heap;
 use super::place::Place;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::{Kind, Operation, Queue, Use, Uses};
+use crate::order::{Operation, Properties, Queue, Use, Uses};
 use crate::runtime::process;
 use crate::runtime::table::call;
 use crate::sys;
@@ -19,7 +19,7 @@ const RELEASE_WAIT: Duration = Duration::from_secs(1);
 pub(crate) fn device(
     context: &Context,
     queue: Option<&Queue>,
-    kind: Kind,
+    kind: &'static Properties,
     bytes: usize,
 ) -> Result<Place> {
     let heap = Heap::of(context);
@@ -71,7 +71,7 @@ pub(crate) fn device(
 /// Pinned memory that every context can copy with, and that no work is using. Its bytes are not initialised.
 pub(crate) fn pinned(
     context: &Context,
-    kind: Kind,
+    kind: &'static Properties,
     bytes: usize,
     write_combined: bool,
 ) -> Result<Place> {

@@ -9,8 +9,9 @@ use super::growable::Growable;
 use super::place::Place;
 use crate::context::Context;
 use crate::error::Result;
-use crate::order::Kind;
-use crate::runtime::locks::Mutex;
+
+use super::kinds;
+use crate::runtime::locks::{Mutex, rank};
 
 /// In a graph's own arena, smaller allocations are not worth a mapping, whose granularity is about 2 MiB.
 const MAPPED_FROM: usize = 1 << 20;
@@ -44,7 +45,7 @@ pub(crate) struct Inner {
     /// Whether it is a user's, and not one graph's own.
     pub(crate) shared: bool,
     pub(crate) capturing: AtomicBool,
-    chunks: Mutex<Vec<Chunk>>,
+    chunks: Mutex<Vec<Chunk>, { rank::LIST }>,
 }
 
 #[derive(Clone)]
@@ -101,7 +102,11 @@ impl Arena {
         let Inner {
             context, shared, ..
         } = &*self.0;
-        let kind = if *shared { Kind::Scratch } else { Kind::Device };
+        let kind = if *shared {
+            kinds::SCRATCH
+        } else {
+            kinds::DEVICE
+        };
         let mut growable = None;
         if *shared || bytes >= MAPPED_FROM {
             // A process may have thousands of graphs, and too few addresses to give each a device's worth.

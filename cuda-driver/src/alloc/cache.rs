@@ -6,13 +6,13 @@ use smallvec::SmallVec;
 
 use super::block::Block;
 use crate::order::Uses;
-use crate::runtime::locks::Mutex;
+use crate::runtime::locks::{Mutex, rank};
 
 /// A block, and the work that may still be using it.
-pub(crate) type Retired = (Block, Uses);
+pub(super) type Retired = (Block, Uses);
 
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<Blocks>);
+pub(super) struct Cache(Mutex<Blocks, { rank::LIST }>);
 
 #[derive(Default)]
 struct Blocks {
@@ -23,13 +23,13 @@ struct Blocks {
 
 /// How much a cache may hold.
 #[derive(Clone, Copy)]
-pub(crate) struct Limit {
-    pub(crate) blocks: usize,
-    pub(crate) bytes: usize,
+pub(super) struct Limit {
+    pub(super) blocks: usize,
+    pub(super) bytes: usize,
 }
 
 impl Limit {
-    pub(crate) const NONE: Self = Self {
+    pub(super) const NONE: Self = Self {
         blocks: usize::MAX,
         bytes: usize::MAX,
     };
@@ -37,7 +37,7 @@ impl Limit {
 
 impl Cache {
     /// Takes the oldest block that `fits`.
-    pub(crate) fn take(&self, mut fits: impl FnMut(&Block, &mut Uses) -> bool) -> Option<Retired> {
+    pub(super) fn take(&self, mut fits: impl FnMut(&Block, &mut Uses) -> bool) -> Option<Retired> {
         let mut blocks = self.0.lock();
         let index = blocks
             .retired
@@ -47,7 +47,7 @@ impl Cache {
     }
 
     /// Keeps a block, and returns the old ones that make way. Gives it back rather than wait for the lock.
-    pub(crate) fn try_put(
+    pub(super) fn try_put(
         &self,
         retired: Retired,
         limit: Limit,
@@ -63,15 +63,15 @@ impl Cache {
         Ok(evicted)
     }
 
-    pub(crate) fn put(&self, retired: Retired) {
+    pub(super) fn put(&self, retired: Retired) {
         self.0.lock().push(retired);
     }
 
-    pub(crate) fn take_all(&self) -> VecDeque<Retired> {
+    pub(super) fn take_all(&self) -> VecDeque<Retired> {
         std::mem::take(&mut *self.0.lock()).retired
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.0.lock().bytes
     }
 }

@@ -10,20 +10,20 @@ use crate::device::Device;
 use crate::error::Result;
 use crate::order;
 use crate::order::{Backing, Uses};
-use crate::runtime::failure::{insist, log_failure};
-use crate::runtime::locks::Mutex;
+use crate::runtime::failure::log_failure;
+use crate::runtime::locks::{Mutex, rank};
 use crate::runtime::table::call;
 use crate::sys;
 use crate::sys::{CUdevice_attribute, CUdeviceptr};
 
 /// It must be dropped where the driver may be called and may block, with no work left on it.
-pub(crate) struct Growable {
+pub(super) struct Growable {
     context: Context,
-    pub(crate) address: CUdeviceptr,
-    pub(crate) reserved: usize,
+    pub(super) address: CUdeviceptr,
+    pub(super) reserved: usize,
     granularity: usize,
     /// The sizes of the mappings, from the start.
-    mappings: Mutex<Vec<usize>>,
+    mappings: Mutex<Vec<usize>, { rank::DRIVER_OBJECT }>,
 }
 
 /// Peer access does not cover memory that is mapped by hand, so each range is opened to each peer.
@@ -33,9 +33,9 @@ struct Sharing {
     growables: Vec<Weak<Growable>>,
 }
 
-impl Service for Mutex<Sharing> {}
+impl Service for Mutex<Sharing, { rank::LIST }> {}
 
-fn sharing(context: &Context) -> &Mutex<Sharing> {
+fn sharing(context: &Context) -> &Mutex<Sharing, { rank::LIST }> {
     context.service(Layer::Mappings, Mutex::default)
 }
 
@@ -54,7 +54,7 @@ pub(super) fn open_to(context: &Context, peer: Device) -> Result<()> {
 
 impl Growable {
     /// Reserves at least `bytes` of addresses. `None` if the device cannot do that.
-    pub(crate) fn reserve(context: &Context, bytes: usize) -> Result<Option<Arc<Self>>> {
+    pub(super) fn reserve(context: &Context, bytes: usize) -> Result<Option<Arc<Self>>> {
         let device = context.device();
         if device.attribute(
             CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
@@ -100,12 +100,12 @@ impl Growable {
         Ok(Some(growable))
     }
 
-    pub(crate) fn mapped(&self) -> usize {
+    pub(super) fn mapped(&self) -> usize {
         self.mappings.lock().iter().sum()
     }
 
     /// Makes sure that the first `bytes`, which are within the reservation, have memory.
-    pub(crate) fn grow_to(&self, bytes: usize) -> Result<()> {
+    pub(super) fn grow_to(&self, bytes: usize) -> Result<()> {
         let mut mappings = self.mappings.lock();
         let mapped: usize = mappings.iter().sum();
         if bytes <= mapped {
@@ -130,11 +130,10 @@ impl Growable {
         unsafe {
             call!(cuMemCreate(&mut handle, size, &properties(device), 0))?;
             let mapped = call!(cuMemMap(start, size, 0, handle, 0));
-            log_failure("device memory", insist(|| call!(cuMemRelease(handle))));
+            log_failure("device memory", call!(cuMemRelease(handle)));
             mapped?;
-            call!(cuMemSetAccess(start, size, access.as_ptr(), access.len())).inspect_err(
-                |_| log_failure("device memory", insist(|| call!(cuMemUnmap(start, size)))),
-            )?;
+            call!(cuMemSetAccess(start, size, access.as_ptr(), access.len()))
+                .inspect_err(|_| log_failure("device memory", call!(cuMemUnmap(start, size))))?;
         }
         mappings.push(size);
         heap.device_bytes.fetch_add(size, Relaxed);

@@ -18,7 +18,7 @@ use crate::order;
 use crate::order::{Backing, Uses};
 use crate::runtime::background::RELEASES;
 use crate::runtime::current::RawContext;
-use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::failure::{ended, log_failure};
 use crate::runtime::table::call;
 use crate::sys::CUdeviceptr;
 
@@ -28,24 +28,24 @@ const RECENT: Limit = Limit {
     bytes: 256 << 20,
 };
 
-pub(crate) struct Heap {
+pub(super) struct Heap {
     context: RawContext,
     device: Device,
     pool: OnceCell<Option<Pool>>,
     /// Device memory: a few blocks of the pool's, or with no pool, all.
-    pub(crate) device_cache: Cache,
-    pub(crate) pinned_cache: Cache,
+    pub(super) device_cache: Cache,
+    pub(super) pinned_cache: Cache,
     recent_bytes: AtomicUsize,
     /// What we have from the driver, cached or not.
-    pub(crate) device_bytes: AtomicUsize,
-    pub(crate) pinned_bytes: AtomicUsize,
+    pub(super) device_bytes: AtomicUsize,
+    pub(super) pinned_bytes: AtomicUsize,
 }
 
 impl Service for Heap {}
 
 impl Heap {
     #[inline]
-    pub(crate) fn of(context: &Context) -> &Self {
+    pub(super) fn of(context: &Context) -> &Self {
         context.service(Layer::Memory, || Self {
             context: context.raw(),
             device: context.device(),
@@ -60,7 +60,7 @@ impl Heap {
 
     /// The pool, made on first use, or `None` if the device has no pools.
     #[inline]
-    pub(crate) fn pool(&self) -> Result<Option<&Pool>> {
+    pub(super) fn pool(&self) -> Result<Option<&Pool>> {
         let create = || {
             let _current = self.context.make_current_relaxed()?;
             self.limit_recent(usize::MAX)?;
@@ -69,7 +69,7 @@ impl Heap {
         self.pool.get_or_try_init(create).map(Option::as_ref)
     }
 
-    pub(crate) fn limit_recent(&self, threshold: usize) -> Result<()> {
+    pub(super) fn limit_recent(&self, threshold: usize) -> Result<()> {
         self.recent_bytes.store(
             RECENT
                 .bytes
@@ -88,7 +88,7 @@ impl Heap {
         }
     }
 
-    pub(crate) fn cache(&self, origin: Origin) -> &Cache {
+    pub(super) fn cache(&self, origin: Origin) -> &Cache {
         if matches!(origin, Origin::Pinned { .. }) {
             &self.pinned_cache
         } else {
@@ -97,7 +97,7 @@ impl Heap {
     }
 
     /// Counts a new allocation in.
-    pub(crate) fn adopt(&self, address: CUdeviceptr, bytes: usize, origin: Origin) -> Block {
+    pub(super) fn adopt(&self, address: CUdeviceptr, bytes: usize, origin: Origin) -> Block {
         self.counter(origin).fetch_add(bytes, Relaxed);
         Block {
             address,
@@ -106,13 +106,13 @@ impl Heap {
         }
     }
 
-    pub(crate) fn free_pooled(&self, context: &Context, (block, uses): Retired) {
+    pub(super) fn free_pooled(&self, context: &Context, (block, uses): Retired) {
         self.device_bytes.fetch_sub(block.bytes, Relaxed);
         free_in_order(context, block.address, uses);
     }
 
     /// Waits for the work on the cached blocks, and frees them.
-    pub(crate) fn empty_caches(&self) -> Result<()> {
+    pub(super) fn empty_caches(&self) -> Result<()> {
         let cached = self
             .device_cache
             .take_all()
@@ -125,8 +125,7 @@ impl Heap {
 
     fn free_now(&self, (block, uses): Retired) -> Result<()> {
         for last in uses.iter() {
-            insist(|| last.wait())
-                .or_else(|error| if error.is_fatal() { Ok(()) } else { Err(error) })?;
+            ended(last.wait())?;
         }
         self.counter(block.origin).fetch_sub(block.bytes, Relaxed);
         // SAFETY: the block is ours, of this origin, and no work on it is left.

@@ -9,6 +9,7 @@ mod block;
 mod cache;
 mod growable;
 pub(crate) mod heap;
+pub(crate) mod kinds;
 pub(crate) mod place;
 mod pool;
 pub(crate) mod staging;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::order::{Access, Backing, Kind, Mode, Resource, Use};
+use crate::order::{Backing, Mode, Operand, Properties, Resource, Use};
 use crate::sys::CUdeviceptr;
 
 /// What the driver aligns every allocation to.
@@ -24,7 +24,7 @@ impl Place {
     /// A resource of its own.
     pub(crate) fn new(
         context: &Context,
-        kind: Kind,
+        kind: &'static Properties,
         address: CUdeviceptr,
         bytes: usize,
         ready: Option<Use>,
@@ -37,7 +37,7 @@ impl Place {
         }
     }
 
-    pub(crate) fn empty(context: &Context, kind: Kind) -> Self {
+    pub(crate) fn empty(context: &Context, kind: &'static Properties) -> Self {
         Self::new(context, kind, 0, 0, None, None)
     }
 
@@ -83,6 +83,10 @@ impl<'a> Region<'a> {
         self.bytes
     }
 
+    pub(crate) fn resource(self) -> &'a Arc<Resource> {
+        &self.place.resource
+    }
+
     pub(crate) fn context(self) -> &'a Context {
         &self.place.resource.context
     }
@@ -99,23 +103,23 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    pub(crate) fn access(self, mode: Mode) -> Access<'a> {
+    pub(crate) fn access(self, mode: Mode) -> Operand<'a> {
         let start = self.place.offset + self.offset;
-        Access::new(&self.place.resource, start..start + self.bytes, mode)
+        Operand::memory(&self.place.resource, start..start + self.bytes, mode)
     }
 
     #[inline]
-    pub(crate) fn read(self) -> Access<'a> {
+    pub(crate) fn read(self) -> Operand<'a> {
         self.access(Mode::Read)
     }
 
     #[inline]
-    pub(crate) fn write(self) -> Access<'a> {
+    pub(crate) fn write(self) -> Operand<'a> {
         self.access(Mode::Write)
     }
 
     #[inline]
-    pub(crate) fn overwrite(self) -> Access<'a> {
+    pub(crate) fn overwrite(self) -> Operand<'a> {
         self.access(Mode::Overwrite)
     }
 }

@@ -1,11 +1,10 @@
 //! A context's private stream-ordered pool, with the two streams that serve it.
 
-use std::sync::{Mutex, PoisonError};
-
 use crate::device::Device;
 use crate::error::Result;
 use crate::runtime::current::RawContext;
-use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::failure::log_failure;
+use crate::runtime::locks::LeafMutex;
 use crate::runtime::sanitizer::Witness;
 use crate::runtime::table::call;
 use crate::sys;
@@ -18,10 +17,10 @@ use crate::sys::{
 /// The driver promises to put off destroying such a pool, but driver 580 then crashes in a later
 /// `cuCtxSynchronize`. So they wait here, keeping nothing, with the id of
 /// their driver context, and each pool of that context that is dropped looks at them again.
-static RETIRED: Mutex<Vec<(u64, CUmemoryPool)>> = Mutex::new(Vec::new());
+static RETIRED: LeafMutex<Vec<(u64, CUmemoryPool)>> = LeafMutex::new(Vec::new());
 
-/// Every method needs the context entered. It must be dropped where the driver may be called and may block.
-pub(crate) struct Pool {
+/// Every method needs the context current. It must be dropped where the driver may be called and may block.
+pub(super) struct Pool {
     context: RawContext,
     handle: CUmemoryPool,
     /// For frees that no user's stream can take. It may be waiting for any work.
@@ -32,7 +31,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     /// `None` on a device without pools.
-    pub(crate) fn create(context: RawContext, device: Device) -> Result<Option<Self>> {
+    pub(super) fn create(context: RawContext, device: Device) -> Result<Option<Self>> {
         if device.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
             return Ok(None);
         }
@@ -60,17 +59,15 @@ impl Pool {
             ))?;
         }
         // Memory that was taken over can be older than the stream that frees it.
-        if let Some(witness) = Witness::of(context) {
-            // SAFETY: the stream is new, and the context outlives this call.
-            unsafe { witness.brief(pool.frees) }?;
-        }
+        // SAFETY: the stream is new, and the context outlives this call.
+        unsafe { Witness::of(context).inform(pool.frees) }?;
         pool.set_threshold(usize::MAX)?;
         Ok(Some(pool))
     }
 
     /// # Safety
     /// `stream` must be alive and not capturing.
-    pub(crate) unsafe fn allocate(&self, stream: CUstream, bytes: usize) -> Result<CUdeviceptr> {
+    pub(super) unsafe fn allocate(&self, stream: CUstream, bytes: usize) -> Result<CUdeviceptr> {
         let mut address = 0;
         // SAFETY: `address` is writable, and the caller vouches for the stream.
         unsafe {
@@ -85,31 +82,28 @@ impl Pool {
     }
 
     /// Allocates memory that any stream may use at once.
-    pub(crate) fn allocate_now(&self, bytes: usize) -> Result<CUdeviceptr> {
+    pub(super) fn allocate_now(&self, bytes: usize) -> Result<CUdeviceptr> {
         // SAFETY: the stream is ours and never captures, and nobody has seen the memory that a failure frees.
         unsafe {
             let address = self.allocate(self.setup, bytes)?;
             call!(cuStreamSynchronize(self.setup)).inspect_err(|_| {
-                log_failure(
-                    "device memory",
-                    insist(|| call!(cuMemFreeAsync(address, self.setup))),
-                )
+                log_failure("device memory", call!(cuMemFreeAsync(address, self.setup)))
             })?;
             Ok(address)
         }
     }
 
-    pub(crate) fn free_stream(&self) -> CUstream {
+    pub(super) fn free_stream(&self) -> CUstream {
         self.frees
     }
 
-    pub(crate) fn set_threshold(&self, bytes: usize) -> Result<()> {
+    pub(super) fn set_threshold(&self, bytes: usize) -> Result<()> {
         // SAFETY: the pool is ours.
         unsafe { set_threshold(self.handle, bytes) }
     }
 
     /// The bytes that the pool holds and has not handed out.
-    pub(crate) fn idle_bytes(&self) -> Result<usize> {
+    pub(super) fn idle_bytes(&self) -> Result<usize> {
         // SAFETY: the pool is ours, and both attributes are `u64`s.
         unsafe {
             let reserved = attribute(
@@ -124,7 +118,7 @@ impl Pool {
     }
 
     /// Waits for the frees on our own stream, and gives back all that is idle.
-    pub(crate) fn trim(&self) -> Result<()> {
+    pub(super) fn trim(&self) -> Result<()> {
         // SAFETY: the stream and the pool are ours.
         unsafe {
             call!(cuStreamSynchronize(self.frees))?;
@@ -133,7 +127,7 @@ impl Pool {
     }
 
     /// Lets kernels on `device` use the pool's memory.
-    pub(crate) fn grant(&self, device: Device) -> Result<()> {
+    pub(super) fn grant(&self, device: Device) -> Result<()> {
         // SAFETY: there is one description.
         unsafe { call!(cuMemPoolSetAccess(self.handle, &read_write(device), 1)) }
     }
@@ -154,7 +148,7 @@ impl Drop for Pool {
                 release(&mut || call!(cuStreamDestroy_v2(stream)));
             }
         }
-        let mut retired = RETIRED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut retired = RETIRED.lock();
         if !self.handle.is_null() {
             retired.push((self.context.id, self.handle));
         }
@@ -218,14 +212,14 @@ unsafe fn attribute(pool: CUmemoryPool, attribute: CUmemPool_attribute) -> Resul
     .map(|()| value as usize)
 }
 
-pub(crate) fn location(device: Device) -> sys::CUmemLocation {
+pub(super) fn location(device: Device) -> sys::CUmemLocation {
     sys::CUmemLocation {
         type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
         id: device.ordinal() as i32,
     }
 }
 
-pub(crate) fn read_write(device: Device) -> sys::CUmemAccessDesc {
+pub(super) fn read_write(device: Device) -> sys::CUmemAccessDesc {
     sys::CUmemAccessDesc {
         location: location(device),
         flags: sys::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,

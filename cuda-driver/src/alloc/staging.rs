@@ -1,6 +1,6 @@
 //! A context's pinned memory for staging.
 //!
-//! It comes in slabs of one size, each of which is lent to one transfer at a time. A slab hands out its bytes from
+//! It comes in slabs of one size, each of which one transfer has at a time. A slab hands out its bytes from
 //! front to back, and starts again once all copies in it have finished. So a stream of small uploads fills a
 //! slab without a question to the driver, and one answer then frees all of it.
 
@@ -12,8 +12,8 @@ use crate::context::{Context, Layer, Service};
 use crate::error::Result;
 use crate::order::{Queue, Use, Uses};
 use crate::runtime::current::RawContext;
-use crate::runtime::failure::{insist, log_failure};
-use crate::runtime::locks::Mutex;
+use crate::runtime::failure::{ended, log_failure};
+use crate::runtime::locks::{Mutex, rank};
 use crate::runtime::table::call;
 
 /// How many slabs one stream's large transfers keep busy. More would not speed it up, and would starve other streams.
@@ -38,15 +38,15 @@ pub(crate) fn slab_bytes(options: StagingOptions) -> Option<usize> {
 
 pub(crate) struct Slabs {
     context: RawContext,
-    shelf: Mutex<Shelf>,
+    shelf: Mutex<Shelf, { rank::LIST }>,
 }
 
 #[derive(Default)]
 struct Shelf {
     options: StagingOptions,
-    /// The slabs that are not lent, in the order in which they came back.
+    /// The slabs that no transfer has, in the order in which they came back.
     slabs: Vec<Slab>,
-    /// The size of all slabs: here, lent, or being pinned.
+    /// The size of all slabs: here, taken, or being pinned.
     pinned_bytes: usize,
     refused: Option<Instant>,
 }
@@ -86,7 +86,7 @@ impl Slabs {
         self.shelf.lock().pinned_bytes
     }
 
-    /// Lends `bytes` that no work is using, for a copy on `queue`, if they can be had without waiting for the GPU.
+    /// Takes `bytes` that no work is using, for a copy on `queue`, if they can be had without waiting for the GPU.
     pub(crate) fn try_take(&self, queue: &Queue, bytes: usize) -> Option<Piece<'_>> {
         let ready = self.shelf.lock().take_ready(queue, bytes);
         // Sharing comes last, since it lets a slow stream keep the slab from a fast one.
@@ -144,7 +144,7 @@ impl Slabs {
         })
     }
 
-    /// Waits for the copies in the slabs that are not lent, and frees those.
+    /// Waits for the copies in the slabs that no transfer has, and frees those.
     pub(crate) fn trim(&self) -> Result<()> {
         let mut shelf = self.shelf.lock();
         shelf.refused = None;
@@ -155,9 +155,7 @@ impl Slabs {
     }
 
     fn free(&self, slab: Slab) -> Result<()> {
-        if let Err(error) = insist(|| slab.uses.wait())
-            && !error.is_fatal()
-        {
+        if let Err(error) = ended(slab.uses.wait()) {
             self.shelf.lock().slabs.push(slab);
             return Err(error);
         }
@@ -248,11 +246,11 @@ impl<'a> Piece<'a> {
 
     /// The bytes, which no work is using yet.
     pub(crate) fn bytes(&mut self) -> &mut [MaybeUninit<u8>] {
-        // SAFETY: they are in the slab, which is lent to us, and after all that earlier copies may touch.
+        // SAFETY: they are in the slab, which only we have, and after all that earlier copies may touch.
         unsafe { std::slice::from_raw_parts_mut(self.start().cast(), self.bytes) }
     }
 
-    /// Keeps the bytes from being lent again until `copy` has finished.
+    /// Keeps the bytes from being handed out again until `copy` has finished.
     pub(crate) fn hold_for(mut self, copy: &Use) -> PieceInUse<'a> {
         self.slab.uses.add(copy);
         self.slab.used += self.bytes.next_multiple_of(ALIGNMENT);
@@ -267,7 +265,7 @@ impl Drop for Piece<'_> {
     }
 }
 
-/// A piece that the GPU has been given. Until it is dropped, it is not lent again even if the copy has finished.
+/// A piece that the GPU has been given. Until it is dropped, it is not handed out again even if the copy has finished.
 pub(crate) struct PieceInUse<'a> {
     _piece: Piece<'a>,
 }

@@ -10,10 +10,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::allocate;
 use super::arena::{Arena, Chunk};
+use super::kinds;
 use super::place::{ALIGNMENT, Place};
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Capture, Kind, Operation};
-use crate::runtime::locks::Mutex;
+use crate::order::{Capture, Operation};
+use crate::runtime::locks::{LeafMutex, Mutex, rank};
 use crate::runtime::table::call;
 use crate::stream::Stream;
 
@@ -23,11 +24,11 @@ type Slot = (usize, Range<usize>);
 /// The allocations of one capture.
 pub(crate) struct Temporaries {
     arena: Arena,
-    free_list: Mutex<FreeList>,
+    free_list: Mutex<FreeList, { rank::LIST }>,
     /// Apart from the free list, so that a drop never waits for an allocation.
-    dropped: Mutex<Vec<Slot>>,
+    dropped: LeafMutex<Vec<Slot>>,
     /// The shared arenas of the graphs that were launched into this capture.
-    nested: Mutex<Vec<Arena>>,
+    nested: Mutex<Vec<Arena>, { rank::LIST }>,
 }
 
 #[derive(Default)]
@@ -87,7 +88,7 @@ pub(crate) fn allocate(
     if !capture.is_ours() {
         capture.note_allocation(&place.resource);
     } else if !temporaries.arena.0.shared {
-        place.resource.set_unborn(slot.1);
+        place.resource.set_uninitialized(slot.1);
     }
     Ok((place, temporary))
 }
@@ -110,7 +111,7 @@ impl Temporaries {
         Arc::new(Self {
             arena,
             free_list: Mutex::new(free_list),
-            dropped: Mutex::default(),
+            dropped: LeafMutex::default(),
             nested: Mutex::default(),
         })
     }
@@ -283,8 +284,8 @@ impl ArenaLease {
         if self.0.arena.0.shared {
             arenas.push(self.0.arena.clone());
             for (temporary, old) in self.0.live() {
-                let new = allocate::device(stream.context(), None, Kind::Device, temporary.bytes)?;
-                new.resource.set_unborn(0..temporary.bytes);
+                let new = allocate::device(stream.context(), None, kinds::DEVICE, temporary.bytes)?;
+                new.resource.set_uninitialized(0..temporary.bytes);
                 let (from, to) = (old.region(temporary.bytes), new.region(temporary.bytes));
                 // SAFETY: `submit` gives a live stream, and both regions have this size.
                 let copy = |stream| unsafe {
@@ -312,7 +313,7 @@ impl Drop for ArenaLease {
                 temporary.moved.get_or_init(|| {
                     Place::new(
                         arena.context(),
-                        Kind::Void,
+                        kinds::VOID,
                         old.address,
                         temporary.bytes,
                         None,

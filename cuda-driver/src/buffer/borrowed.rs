@@ -7,12 +7,13 @@ use bytemuck::Pod;
 use super::memory::Memory;
 use super::view::{View, ViewMut};
 use super::wrapped::Ready;
+use crate::alloc::kinds;
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::order::{Access, Kind, Mode, Operation, Resource, Use};
-use crate::runtime::failure::{insist, log_failure, wait_or_abort};
+use crate::order::{Mode, Operand, Operation, Resource};
+use crate::runtime::failure::{log_failure, outlast};
 use crate::runtime::process;
 use crate::stream::Stream;
-use crate::sys::{CU_STREAM_PER_THREAD, CUdeviceptr};
+use crate::sys::CUdeviceptr;
 
 impl<'a, T: Pod> View<'a, T> {
     /// Borrows someone else's memory for reading, in the order of `stream`.
@@ -35,13 +36,14 @@ impl<'a, T: Pod> View<'a, T> {
                 .queue()
                 .capture()?
                 .is_some_and(|capture| !capture.is_ours());
-            let place = Ready::AfterStream(stream).track::<T>(Kind::Lent, address, len, None)?;
+            let place =
+                Ready::AfterStream(stream).track::<T>(kinds::BORROWED, address, len, None)?;
             let hand_back = HandBack {
                 stream: stream.clone(),
                 resource: Arc::clone(&place.resource),
                 foreign_capture,
             };
-            Ok(Self::lent(Memory::with_token(place, hand_back), len))
+            Ok(Self::owning(Memory::with_token(place, hand_back), len))
         };
         borrow().doing("borrow device memory")
     }
@@ -76,26 +78,24 @@ impl Drop for HandBack {
         }
         let uses = self.resource.uses();
         let queue = self.stream.queue();
-        // Work on the per-thread stream may have gone to another thread's.
-        let behind =
-            |last: &Use| queue.precedes_next(last) && queue.handle() != CU_STREAM_PER_THREAD;
-        if self.foreign_capture || !uses.iter().all(behind) {
+        if self.foreign_capture || !uses.iter().all(|last| queue.is_behind(last)) {
             let join = || {
                 self.stream.submit(
-                    Operation::new(&[Access::whole(&self.resource, Mode::Write)]).without_work(),
+                    Operation::new(&[Operand::whole(&self.resource, Mode::Write)]).without_work(),
                     |_| Ok(()),
                 )
             };
             // The lender is about to have its memory back, so if its stream cannot wait, we must.
             let wait = |error: Error| match error.kind() {
+                _ if self.foreign_capture && uses.is_empty() => Err(error),
                 ErrorKind::NotPermitted => Err(error),
                 // A fault only ends the work of its own context.
                 _ => uses
                     .iter()
-                    .map(|one| wait_or_abort(|| one.wait()))
+                    .map(|one| outlast(|| one.wait()))
                     .fold(Ok(()), Result::and),
             };
-            log_failure("borrowed memory", insist(join).or_else(wait));
+            log_failure("borrowed memory", join().or_else(wait));
         }
     }
 }

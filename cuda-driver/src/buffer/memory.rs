@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::alloc::allocate;
+use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
 use crate::alloc::temporaries::{self, Temporary};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Kind, Resource, Uses};
+use crate::order::{Resource, Uses};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::stream::Stream;
 
@@ -23,8 +24,8 @@ impl Memory {
     pub(super) fn allocate(stream: &Stream, bytes: usize) -> Result<Self> {
         let (context, queue) = (stream.context(), stream.queue());
         match queue.capture()? {
-            _ if bytes == 0 => Ok(Place::empty(context, Kind::Device).into()),
-            None => allocate::device(context, Some(queue), Kind::Device, bytes).map(Self::from),
+            _ if bytes == 0 => Ok(Place::empty(context, kinds::DEVICE).into()),
+            None => allocate::device(context, Some(queue), kinds::DEVICE, bytes).map(Self::from),
             Some(capture) => {
                 let (place, temporary) = temporaries::allocate(stream, &capture, bytes)?;
                 Ok(Self {

@@ -12,12 +12,13 @@ use super::slicing::{mutable_slicing, shared_slicing};
 use super::view::{OnHost, View, describe};
 use super::wrapped::{Ready, Returned};
 use crate::alloc::allocate;
+use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region, allocation_len, byte_len, check_aligned};
 use crate::context::Context;
 use crate::error::{Doing, IntoRawError, Result};
 use crate::order;
-use crate::order::{Backing, Kind, Uses};
-use crate::runtime::failure::log_failure;
+use crate::order::{Backing, Uses};
+use crate::runtime::failure::{ended, leak};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::runtime::table::call;
 use crate::sys;
@@ -95,7 +96,7 @@ impl<T: Pod> PinnedBuffer<T> {
         fill: impl FnOnce(*mut T),
     ) -> Result<Self> {
         let place = allocation_len::<T>(len)
-            .and_then(|bytes| allocate::pinned(context, Kind::Pinned, bytes, write_combined));
+            .and_then(|bytes| allocate::pinned(context, kinds::PINNED, bytes, write_combined));
         let buffer = Self::new(
             place.doing(format_args!("pin {len} elements of `{}`", type_name::<T>()))?,
             len,
@@ -143,7 +144,7 @@ impl<T: Pod> PinnedBuffer<T> {
             let bytes = byte_len::<T>(len)?;
             if bytes == 0 {
                 return Ready::Now(context).track::<T>(
-                    Kind::Pinned,
+                    kinds::PINNED,
                     address,
                     len,
                     Some(Box::new(Returned(release))),
@@ -161,7 +162,7 @@ impl<T: Pod> PinnedBuffer<T> {
             }?;
             Ok(Place::new(
                 context,
-                Kind::Pinned,
+                kinds::PINNED,
                 address,
                 bytes,
                 None,
@@ -227,7 +228,7 @@ impl<T: Pod> PinnedBuffer<T> {
     ) -> Result<Self> {
         Ok(Self::new(
             ready
-                .track::<T>(Kind::Pinned, address, len, Some(backing))
+                .track::<T>(kinds::PINNED, address, len, Some(backing))
                 .doing("wrap pinned memory")?,
             len,
         ))
@@ -314,8 +315,11 @@ impl Backing for PinnedElsewhere {
                     None => call!(cuMemFreeHost(pointer)),
                 }
             };
-            log_failure("pinned memory", held.raw().release(unpin));
-            drop(self);
+            match ended(held.raw().release(unpin)) {
+                Ok(()) => drop(self),
+                // Its owner would free it while it is still pinned.
+                Err(error) => leak(self, error),
+            }
         });
     }
 

@@ -9,7 +9,7 @@ use super::endpoint::Sealed;
 use super::pinned::PinnedBuffer;
 use super::view::{View, ViewMut};
 use crate::error::{Doing, Result};
-use crate::order::Access;
+use crate::order::{Operand, Operands};
 use crate::stream::Stream;
 use crate::sys::CUstream;
 
@@ -25,7 +25,7 @@ pub trait RawArgs {
     type Raw;
 
     #[doc(hidden)]
-    fn declare<'a>(&'a self, accesses: &mut Declared<'a>, _: Sealed) -> Self::Raw;
+    fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> Self::Raw;
 }
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub trait RawArgs {
     missing_debug_implementations,
     reason = "not nameable outside the crate"
 )]
-pub struct Declared<'a>(smallvec::SmallVec<[Access<'a>; 8]>);
+pub struct Declared<'a>(Operands<'a>);
 
 impl Stream {
     /// Lets another library queue work on this stream, ordered like our own, and returns what `body` returns.
@@ -70,11 +70,12 @@ impl Stream {
         buffers: A,
         body: impl FnOnce(CUstream, A::Raw) -> R,
     ) -> Result<R> {
-        let mut accesses = Declared::default();
-        let raw = buffers.declare(&mut accesses, Sealed);
+        let mut operands = Declared::default();
+        let raw = buffers.declare(&mut operands, Sealed);
+        operands.0.push(Operand::Untracked);
         self.queue().expose().doing("make a raw call")?;
         self.queue()
-            .submit_raw(&accesses.0, |stream| body(stream, raw))
+            .submit_raw(&operands.0, |stream| body(stream, raw))
             .doing("make a raw call")
     }
 }
@@ -84,9 +85,9 @@ macro_rules! buffers {
         impl<T: Pod, $($location)?> RawArgs for $type {
             type Raw = $pointer;
 
-            fn declare<'a>(&'a self, accesses: &mut Declared<'a>, _: Sealed) -> $pointer {
+            fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> $pointer {
                 let region = self.bytes();
-                accesses.0.push(region.$access());
+                operands.0.push(region.$access());
                 region.host_pointer().cast()
             }
         }
@@ -98,17 +99,17 @@ buffers!(write as *mut T: [] &mut DeviceBuffer<T>, [] &mut PinnedBuffer<T>, [L] 
 impl<A: RawArgs> RawArgs for Option<A> {
     type Raw = Option<A::Raw>;
 
-    fn declare<'a>(&'a self, accesses: &mut Declared<'a>, _: Sealed) -> Self::Raw {
-        self.as_ref().map(|one| one.declare(accesses, Sealed))
+    fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> Self::Raw {
+        self.as_ref().map(|one| one.declare(operands, Sealed))
     }
 }
 
 impl<A: RawArgs> RawArgs for Vec<A> {
     type Raw = Vec<A::Raw>;
 
-    fn declare<'a>(&'a self, accesses: &mut Declared<'a>, _: Sealed) -> Self::Raw {
+    fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> Self::Raw {
         self.iter()
-            .map(|one| one.declare(accesses, Sealed))
+            .map(|one| one.declare(operands, Sealed))
             .collect()
     }
 }
@@ -116,8 +117,8 @@ impl<A: RawArgs> RawArgs for Vec<A> {
 impl<A: RawArgs, const N: usize> RawArgs for [A; N] {
     type Raw = [A::Raw; N];
 
-    fn declare<'a>(&'a self, accesses: &mut Declared<'a>, _: Sealed) -> Self::Raw {
-        self.each_ref().map(|one| one.declare(accesses, Sealed))
+    fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> Self::Raw {
+        self.each_ref().map(|one| one.declare(operands, Sealed))
     }
 }
 
@@ -134,9 +135,9 @@ macro_rules! tuples {
             type Raw = ($first::Raw, $($rest::Raw,)*);
 
             #[expect(non_snake_case, reason = "each value is named for its type")]
-            fn declare<'a>(&'a self, accesses: &mut Declared<'a>, _: Sealed) -> Self::Raw {
+            fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> Self::Raw {
                 let ($first, $($rest,)*) = self;
-                ($first.declare(accesses, Sealed), $($rest.declare(accesses, Sealed),)*)
+                ($first.declare(operands, Sealed), $($rest.declare(operands, Sealed),)*)
             }
         }
         tuples!($($rest)*);

@@ -8,10 +8,11 @@ use bytemuck::Pod;
 use super::device::DeviceBuffer;
 use super::memory::Memory;
 use super::wrapped::Returned;
+use crate::alloc::kinds;
 use crate::alloc::place::Place;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Access, Kind, Mode};
+use crate::order::{Mode, Operand};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::sys::CUdeviceptr;
 
@@ -36,7 +37,7 @@ impl Variable {
         let backing = Returned(ReleaseClosure::new(move || drop(module)));
         let place = Place::new(
             context,
-            Kind::Device,
+            kinds::DEVICE,
             address,
             bytes,
             None,
@@ -64,7 +65,7 @@ impl Variable {
 
     /// What a launch that uses it declares.
     #[inline]
-    pub(crate) fn access(&self, mode: Mode) -> Access<'_> {
+    pub(crate) fn access(&self, mode: Mode) -> Operand<'_> {
         self.place.region(self.bytes).access(mode).unborrowed()
     }
 }

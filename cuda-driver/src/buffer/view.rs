@@ -26,7 +26,7 @@ pub enum OnHost {}
 ///
 /// Only the bytes in the range are ordered, so work on disjoint views overlaps.
 pub struct View<'a, T, L = OnDevice> {
-    holder: Holder<'a>,
+    memory: MemoryRef<'a>,
     /// In bytes.
     offset: usize,
     len: usize,
@@ -49,26 +49,26 @@ pub struct View<'a, T, L = OnDevice> {
 pub struct ViewMut<'a, T, L = OnDevice>(View<'a, T, L>, PhantomData<&'a mut [T]>);
 
 #[derive(Clone)]
-enum Holder<'a> {
-    Buffer(&'a Memory),
+enum MemoryRef<'a> {
+    Borrowed(&'a Memory),
     /// Someone else's memory, which has no buffer.
-    Lent(Arc<Memory>),
+    Owned(Arc<Memory>),
 }
 
 impl<'a, T: Pod, L> View<'a, T, L> {
     #[inline]
     pub(crate) fn of(memory: &'a Memory, len: usize) -> Self {
         Self {
-            holder: Holder::Buffer(memory),
+            memory: MemoryRef::Borrowed(memory),
             offset: 0,
             len,
             elements: PhantomData,
         }
     }
 
-    pub(crate) fn lent(memory: Memory, len: usize) -> Self {
+    pub(crate) fn owning(memory: Memory, len: usize) -> Self {
         Self {
-            holder: Holder::Lent(Arc::new(memory)),
+            memory: MemoryRef::Owned(Arc::new(memory)),
             offset: 0,
             len,
             elements: PhantomData,
@@ -77,9 +77,9 @@ impl<'a, T: Pod, L> View<'a, T, L> {
 
     #[inline]
     pub(crate) fn memory(&self) -> &Memory {
-        match &self.holder {
-            Holder::Buffer(memory) => memory,
-            Holder::Lent(memory) => memory,
+        match &self.memory {
+            MemoryRef::Borrowed(memory) => memory,
+            MemoryRef::Owned(memory) => memory,
         }
     }
 
@@ -149,7 +149,7 @@ impl<'a, T: Pod, L> View<'a, T, L> {
             ))
         })?;
         Ok(View {
-            holder: self.holder,
+            memory: self.memory,
             offset: self.offset,
             len: bytes / size_of::<U>(),
             elements: PhantomData,
@@ -245,7 +245,7 @@ impl<T: Pod> ViewMut<'_, T> {
 impl<T, L> Clone for View<'_, T, L> {
     fn clone(&self) -> Self {
         Self {
-            holder: self.holder.clone(),
+            memory: self.memory.clone(),
             ..*self
         }
     }

@@ -4,12 +4,13 @@ use bytemuck::Pod;
 
 use super::device::DeviceBuffer;
 use crate::alloc::heap::free_in_order;
+use crate::alloc::kinds;
 use crate::alloc::place::{Place, byte_len, check_aligned};
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
 use crate::event::Event;
 use crate::order;
-use crate::order::{Backing, Kind, Use, Uses};
+use crate::order::{Arrival, Backing, Properties, Uses};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::runtime::table::call;
 use crate::stream::Stream;
@@ -54,60 +55,48 @@ impl<'a> Ready<'a> {
     /// On failure `backing` is dropped, not released.
     pub(crate) fn track<T>(
         self,
-        kind: Kind,
+        kind: &'static Properties,
         address: CUdeviceptr,
         len: usize,
         backing: Option<Box<dyn Backing>>,
     ) -> Result<Place> {
         let (context, bytes) = (self.context(), byte_len::<T>(len)?);
-        let capture = match self {
-            Self::AfterStream(stream) => stream
-                .queue()
-                .capture()?
-                .map(|capture| (stream, capture.is_ours())),
-            _ => None,
+        let arrival = match self {
+            Self::Now(_) => Arrival::default(),
+            Self::AfterStream(stream) => Arrival::behind(stream.queue())?,
+            Self::AfterEvent(event) => Arrival::after(Stream::position_of(event)?),
         };
-        if kind == Kind::Pinned && matches!(capture, Some((_, false))) {
-            return Err(Error::new(
-                ErrorKind::Capture,
-                "someone else is capturing the stream, whose work a guard could not wait for",
-            ));
+        if kind.is_on_host && arrival.is_in_foreign_capture() {
+            let reason =
+                "someone else is capturing the stream, whose work a guard could not wait for";
+            return Err(Error::new(ErrorKind::Capture, reason));
         }
         if bytes > 0 {
             check_aligned::<T>(address)?;
             // Memory that someone else's graph allocates does not exist yet.
-            if address == 0 || !matches!(capture, Some((_, false))) {
-                check_pointer(context, kind, address, bytes)?;
+            if address == 0 || !arrival.is_in_foreign_capture() {
+                check_pointer(context, kind.is_on_host, address, bytes)?;
             }
         }
-        let ready = match capture {
-            Some((stream, true)) => stream.position_before_capture()?,
-            Some(_) => None,
-            None => self.position()?,
-        };
-        let origin = match capture {
-            Some((stream, false)) => Some(stream.queue().arrival()?),
-            _ => None,
-        };
-        let place = Place::new(context, kind, address, bytes, ready, backing);
-        if let Some(arrival) = origin {
-            arrival.note(&place.resource);
-        }
+        let place = Place::new(
+            context,
+            kind,
+            address,
+            bytes,
+            arrival.ready.clone(),
+            backing,
+        );
+        arrival.note(&place.resource);
         Ok(place)
-    }
-
-    fn position(self) -> Result<Option<Use>> {
-        match self {
-            Self::Now(_) => Ok(None),
-            Self::AfterStream(stream) => {
-                stream.queue().checkpoint("wrap the memory again").map(Some)
-            }
-            Self::AfterEvent(event) => Stream::position_of(event),
-        }
     }
 }
 
-fn check_pointer(context: &Context, kind: Kind, address: CUdeviceptr, bytes: usize) -> Result<()> {
+fn check_pointer(
+    context: &Context,
+    is_on_host: bool,
+    address: CUdeviceptr,
+    bytes: usize,
+) -> Result<()> {
     let _current = context.make_current_relaxed()?;
     let (mut memory_type, mut managed, mut ordinal, mut owner, mut start, mut size) =
         (0u32, 0u32, 0i32, CUcontext::default(), 0u64, 0usize);
@@ -138,11 +127,11 @@ fn check_pointer(context: &Context, kind: Kind, address: CUdeviceptr, bytes: usi
             ))
         }?;
     }
-    let (wanted, name) = match kind {
-        Kind::Pinned => (CUmemorytype::CU_MEMORYTYPE_HOST, "pinned host"),
-        _ => (CUmemorytype::CU_MEMORYTYPE_DEVICE, "device"),
+    let (wanted, name) = match is_on_host {
+        true => (CUmemorytype::CU_MEMORYTYPE_HOST, "pinned host"),
+        false => (CUmemorytype::CU_MEMORYTYPE_DEVICE, "device"),
     };
-    let bound_to_device = kind != Kind::Pinned && managed == 0;
+    let bound_to_device = !is_on_host && managed == 0;
     let room = start.saturating_add(size as u64).saturating_sub(address);
     let reason = if memory_type != wanted.0 {
         format!("{address:#x} is not {name} memory")
@@ -202,7 +191,7 @@ impl<T: Pod> DeviceBuffer<T> {
     ) -> Result<Self> {
         Self::adopt(
             ready.into(),
-            Kind::Device,
+            kinds::DEVICE,
             address,
             len,
             Box::new(TakenOver(address)),
@@ -225,7 +214,7 @@ impl<T: Pod> DeviceBuffer<T> {
         release: impl FnOnce(CUdeviceptr) + Send + 'static,
     ) -> Result<Self> {
         let backing = Box::new(Returned(ReleaseClosure::new(move || release(address))));
-        Self::adopt(ready.into(), Kind::Device, address, len, backing)
+        Self::adopt(ready.into(), kinds::DEVICE, address, len, backing)
     }
 
     /// Like [`wrap`](Self::wrap), for memory that others may go on reading. Any write to the buffer is an error.
@@ -242,12 +231,12 @@ impl<T: Pod> DeviceBuffer<T> {
         release: impl FnOnce(CUdeviceptr) + Send + 'static,
     ) -> Result<Self> {
         let backing = Box::new(Returned(ReleaseClosure::new(move || release(address))));
-        Self::adopt(ready.into(), Kind::ReadOnly, address, len, backing)
+        Self::adopt(ready.into(), kinds::READ_ONLY, address, len, backing)
     }
 
     fn adopt(
         ready: Ready<'_>,
-        kind: Kind,
+        kind: &'static Properties,
         address: CUdeviceptr,
         len: usize,
         backing: Box<dyn Backing>,
@@ -261,7 +250,7 @@ impl<T: Pod> DeviceBuffer<T> {
     /// Whether it came from [`wrap_read_only`](Self::wrap_read_only).
     #[must_use]
     pub fn is_read_only(&self) -> bool {
-        self.memory.place.resource.kind == Kind::ReadOnly
+        self.memory.place.resource.properties.no_writes.is_some()
     }
 
     /// Gives up the memory, which is valid for work queued on `stream` from now on.

@@ -5,7 +5,7 @@ mod shared;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 
 use self::shared::Shared;
 pub(crate) use self::shared::{Layer, Service};
@@ -14,13 +14,14 @@ use crate::error::{Doing, Error, IntoRawError, Result};
 use crate::runtime::background::RELEASES;
 use crate::runtime::current::{RawContext, Relaxed};
 use crate::runtime::driver::Driver;
-use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::failure::log_failure;
+use crate::runtime::locks::LeafMutex;
 use crate::runtime::ownership::{Ownership, still_shared};
 use crate::runtime::table::call;
 use crate::sys::CUcontext;
 
 /// The primary contexts in use, by device, so that all their users share one memory pool.
-static PRIMARY: Mutex<BTreeMap<usize, Weak<Shared>>> = Mutex::new(BTreeMap::new());
+static PRIMARY: LeafMutex<BTreeMap<usize, Weak<Shared>>> = LeafMutex::new(BTreeMap::new());
 
 /// A CUDA context, in which streams, events, memory and modules live.
 ///
@@ -43,7 +44,7 @@ impl Context {
     /// If there is no driver, or no such device.
     pub fn primary(ordinal: usize) -> Result<Self> {
         let device = Device::get(ordinal)?;
-        let mut known = PRIMARY.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = PRIMARY.lock();
         if let Some(shared) = known.get(&ordinal).and_then(Weak::upgrade) {
             return Ok(Self(shared));
         }
@@ -194,7 +195,7 @@ impl Context {
         self.0.raw.id
     }
 
-    /// See [`RawContext::enter`].
+    /// See [`RawContext::make_current_relaxed`].
     pub(crate) fn make_current_relaxed(&self) -> Result<Relaxed> {
         self.0.raw.make_current_relaxed()
     }
@@ -211,14 +212,14 @@ impl Context {
 
     pub(crate) fn add_peer(&self, peer: &Self) {
         if !self.has_peer(peer) {
-            let mut peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut peers = self.0.peers.lock();
             peers.retain(|peer| peer.strong_count() > 0);
             peers.push(Arc::downgrade(&peer.0));
         }
     }
 
     pub(crate) fn has_peer(&self, peer: &Self) -> bool {
-        let peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        let peers = self.0.peers.lock();
         peers
             .iter()
             .any(|known| known.as_ptr() == Arc::as_ptr(&peer.0))
@@ -236,7 +237,7 @@ fn retain_primary(device: Device) -> Result<RawContext> {
         call!(cuCtxGetId(raw.handle, &mut raw.id)).inspect_err(|_| {
             log_failure(
                 "a context",
-                insist(|| call!(cuDevicePrimaryCtxRelease_v2(device.as_raw()))),
+                call!(cuDevicePrimaryCtxRelease_v2(device.as_raw())),
             );
         })?;
     }

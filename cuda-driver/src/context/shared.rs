@@ -1,21 +1,22 @@
 //! What the clones of a context share, and how it is torn down.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::device::Device;
 use crate::error::Result;
-use crate::runtime::background::{RELEASES, Readiness};
+use crate::runtime::background::RELEASES;
 use crate::runtime::current::RawContext;
-use crate::runtime::failure::{insist, log_failure};
+use crate::runtime::failure::log_failure;
+use crate::runtime::locks::LeafMutex;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::table::call;
 
 /// State that a higher layer keeps in each context. It must not hold a `Context`.
 pub(crate) trait Service: Any + Send + Sync {
-    /// Polled once the context's last handle is gone, until the service may be dropped.
-    fn wind_down(&self) -> Readiness {
-        Readiness::Ready
+    /// Polled once the context's last handle is gone, until it says that the service may be dropped.
+    fn wind_down(&self) -> Result<bool> {
+        Ok(true)
     }
 }
 
@@ -38,7 +39,7 @@ pub(super) struct Shared {
     pub(super) ownership: Ownership,
     pub(super) services: Services,
     /// The contexts whose memory kernels in this one may use.
-    pub(super) peers: Mutex<Vec<Weak<Shared>>>,
+    pub(super) peers: LeafMutex<Vec<Weak<Shared>>>,
 }
 
 impl Shared {
@@ -54,7 +55,7 @@ impl Shared {
             primary,
             ownership,
             services: Services::default(),
-            peers: Mutex::default(),
+            peers: LeafMutex::default(),
         })
     }
 
@@ -65,23 +66,18 @@ impl Shared {
         let services = Arc::new(std::mem::take(&mut self.services));
         let polled = Arc::clone(&services);
         let poll = move || {
-            let mut states = polled
-                .iter()
-                .filter_map(OnceLock::get)
-                .map(|service| service.wind_down());
-            states
-                .find(|state| !matches!(state, Readiness::Ready))
-                .unwrap_or(Readiness::Ready)
+            let mut services = polled.iter().filter_map(OnceLock::get);
+            services.try_fold(true, |all, service| Ok(all && service.wind_down()?))
         };
         RELEASES.when(raw.id, poll, move || {
             drop(services);
             let result = match ownership {
                 Ownership::Owned if primary => {
                     // SAFETY: this undoes our own retain.
-                    insist(|| unsafe { call!(cuDevicePrimaryCtxRelease_v2(device.as_raw())) })
+                    unsafe { call!(cuDevicePrimaryCtxRelease_v2(device.as_raw())) }
                 }
                 // SAFETY: the context is ours, and nothing refers to it any more.
-                Ownership::Owned => insist(|| unsafe { call!(cuCtxDestroy_v2(raw.handle)) }),
+                Ownership::Owned => unsafe { call!(cuCtxDestroy_v2(raw.handle)) },
                 _ => Ok(()),
             };
             drop(ownership);

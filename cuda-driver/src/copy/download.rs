@@ -11,11 +11,12 @@ use bytemuck::Pod;
 use super::advice::NO_SLICE_IN_GRAPH;
 use super::transfer;
 use crate::alloc::allocate;
+use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
 use crate::buffer::endpoint::{AsView, Endpoint, Sealed};
 use crate::buffer::guard::first;
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::order::{Completion, Kind};
+use crate::order::Completion;
 use crate::stream::Stream;
 
 /// A future of the elements that a buffer had when [`Stream::download_async`] was called.
@@ -66,7 +67,7 @@ impl Stream {
 
     fn stage(&self, source: Region<'_>) -> Result<Place> {
         self.queue().refuse_capture(NO_SLICE_IN_GRAPH)?;
-        let place = allocate::pinned(self.context(), Kind::Pinned, source.bytes(), false)?;
+        let place = allocate::pinned(self.context(), kinds::PINNED, source.bytes(), false)?;
         if source.bytes() > 0 {
             self.copy_bytes(
                 Endpoint::Device(source),

@@ -78,10 +78,10 @@ impl Stream {
             }
             Ok(())
         };
-        let accesses = [target.overwrite()];
+        let operands = [target.overwrite()];
         match self
             .queue()
-            .submit(Operation::new(&accesses).marked(), fill)?
+            .submit(Operation::new(&operands).marked(), fill)?
         {
             Some(_) => Ok(()),
             None => {

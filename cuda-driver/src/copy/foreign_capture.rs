@@ -5,25 +5,26 @@
 //! may be in use by their other graphs and must not change, so an upload to it waits for a replay.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::alloc::allocate;
+use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
 use crate::buffer::endpoint::Endpoint;
 use crate::buffer::guard::wait_for_host_access;
 use crate::error::Result;
 use crate::order;
-use crate::order::{Access, Capture, Holder, Kind, Mode, Operation, Resource, Upload};
-use crate::runtime::failure::insist;
+use crate::order::{Capture, Holder, Mode, Operand, Operation, Resource, Upload};
 use crate::runtime::table::call;
 use crate::stream::Stream;
 use crate::sys::CUdeviceptr;
 
-/// The bytes of `source` from `offset` on are to go to `target`.
+/// The bytes of `source` from `offset` on are to go to `address`, which is in `target`.
 struct CapturedUpload {
     source: Place,
     offset: usize,
-    target: CUdeviceptr,
+    target: Weak<Resource>,
+    address: CUdeviceptr,
 }
 
 /// Follows a fill of `target` that went into the capture of `stream`. `fill` makes it again, on the stream it is given.
@@ -33,7 +34,7 @@ pub(super) fn filled(
     fill: impl FnOnce(&Stream) -> Result<()>,
 ) -> Result<()> {
     match stream.queue().capture()? {
-        Some(capture) if capture.has_allocated(&target.overwrite()) => run_now(target, fill),
+        Some(capture) if capture.has_allocated(target.overwrite()) => run_now(target, fill),
         _ => Ok(()),
     }
 }
@@ -47,7 +48,7 @@ pub(super) fn uploaded<'a>(
 ) -> Result<()> {
     let rows = rows.into_iter().enumerate();
     let mut rows = rows.map(|(index, row)| (index * row.bytes(), row));
-    if capture.has_allocated(&target.overwrite()) {
+    if capture.has_allocated(target.overwrite()) {
         return run_now(target, |stream| {
             rows.try_for_each(|(offset, row)| {
                 let from = source.region_at(offset, row.bytes());
@@ -60,9 +61,10 @@ pub(super) fn uploaded<'a>(
             let upload = CapturedUpload {
                 source: source.clone(),
                 offset,
-                target: row.address(),
+                target: Arc::downgrade(row.resource()),
+                address: row.address(),
             };
-            order::await_replay(&row.overwrite(), Arc::new(upload));
+            order::await_replay(row.overwrite(), Arc::new(upload));
         }
     }
     Ok(())
@@ -72,15 +74,19 @@ pub(super) fn uploaded<'a>(
 fn run_now(target: Region<'_>, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
     let stream = target.context().create_stream()?;
     let queued = work(&stream);
-    queued.and(insist(|| stream.synchronize()))
+    queued.and(stream.synchronize())
 }
 
 impl Upload for CapturedUpload {
-    fn is_in_place(&self, target: &Arc<Resource>, range: Range<usize>) -> Result<bool> {
+    fn is_in_place(&self, range: Range<usize>) -> Result<bool> {
+        let target = &self.target.upgrade().expect("only the target asks");
         let (address, bytes) = (target.address + range.start as u64, range.len());
-        let landing = allocate::pinned(&target.context, Kind::Pinned, bytes, false)?;
+        let landing = allocate::pinned(&target.context, kinds::PINNED, bytes, false)?;
         let found = landing.region(bytes);
-        let accesses = [Access::new(target, range, Mode::Read), found.overwrite()];
+        let operands = [
+            Operand::memory(target, range, Mode::Read),
+            found.overwrite(),
+        ];
         // SAFETY: `submit` gives a live stream, and orders and keeps both ends, which have this size.
         let copy = |stream| unsafe {
             call!(cuMemcpyDtoHAsync_v2(
@@ -91,9 +97,9 @@ impl Upload for CapturedUpload {
             ))
         };
         let stream = target.context.create_stream()?;
-        stream.submit(Operation::copy(&accesses).admitting_unreplayed(), copy)?;
-        let _loan = wait_for_host_access(found, Mode::Read, Holder::Transfer)?;
-        let start = self.offset + (address - self.target) as usize;
+        stream.submit(Operation::copy(&operands).admitting_unreplayed(), copy)?;
+        let _hold = wait_for_host_access(found, Mode::Read, Holder::Transfer)?;
+        let start = self.offset + (address - self.address) as usize;
         let expected = self.source.region_at(start, bytes);
         // SAFETY: both are filled pinned memory of this size. The download has finished, and a constant never changes.
         let [found, expected] = [found, expected]

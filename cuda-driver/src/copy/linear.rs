@@ -8,12 +8,13 @@ use super::advice::{NO_HOST_COPY_IN_GRAPH, NO_PEER_COPY_IN_GRAPH};
 use super::transfer::as_uninit;
 use super::{foreign_capture, transfer};
 use crate::alloc::allocate;
+use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
 use crate::buffer::device::DeviceBuffer;
 use crate::buffer::endpoint::{CopySource, CopyTarget, Endpoint, Sealed};
 use crate::buffer::guard::{first, wait_for_host_access};
 use crate::error::{Doing, Error, Result};
-use crate::order::{Access, Holder, Kind, Loan, Mode, Operation};
+use crate::order::{Hold, Holder, Mode, Operand, Operation};
 use crate::runtime::table::call;
 use crate::stream::Stream;
 
@@ -154,8 +155,8 @@ impl Stream {
                 ))
             }
         };
-        let accesses = [from.read(), to.overwrite()];
-        self.submit(copy_operation(&accesses, source != target), copy)
+        let operands = [from.read(), to.overwrite()];
+        self.submit(copy_operation(&operands, source != target), copy)
     }
 
     /// Pinned memory that `fill` initialises and nothing changes afterwards, so that any graph can keep it.
@@ -164,7 +165,7 @@ impl Stream {
         bytes: usize,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) -> Result<Place> {
-        let place = allocate::pinned(self.context(), Kind::Constant, bytes, false)?;
+        let place = allocate::pinned(self.context(), kinds::CONSTANT, bytes, false)?;
         // SAFETY: the memory is new, has this size, and no work is using it.
         fill(unsafe { std::slice::from_raw_parts_mut(first(place.region(bytes)), bytes) });
         Ok(place)
@@ -178,9 +179,9 @@ impl Stream {
         body: impl FnOnce(&[u8], &mut [u8]),
     ) -> Result<()> {
         self.queue().refuse_capture(NO_HOST_COPY_IN_GRAPH)?;
-        let mut loans = Vec::<Loan>::new();
+        let mut holds = Vec::<Hold>::new();
         let mut reach = |region: Region<'_>, mode| {
-            loans.push(wait_for_host_access(region, mode, Holder::Transfer)?);
+            holds.push(wait_for_host_access(region, mode, Holder::Transfer)?);
             Ok::<_, Error>(std::ptr::slice_from_raw_parts_mut(
                 first::<u8>(region),
                 region.bytes(),
@@ -188,13 +189,13 @@ impl Stream {
         };
         let from = match source {
             Endpoint::Slice(bytes) => bytes,
-            // SAFETY: the pinned bytes are borrowed, and lent to us until we return.
+            // SAFETY: the pinned bytes are borrowed, and held until we return.
             Endpoint::Pinned(region) => unsafe { &*reach(region, Mode::Read)? },
             Endpoint::Device(_) => unreachable!("the caller has dealt with device memory"),
         };
         let to = match target {
             Endpoint::Slice(bytes) => bytes,
-            // SAFETY: the pinned bytes are borrowed mutably, and lent to us until we return.
+            // SAFETY: the pinned bytes are borrowed mutably, and held until we return.
             Endpoint::Pinned(region) => unsafe { &mut *reach(region, Mode::Write)? },
             Endpoint::Device(_) => unreachable!("the caller has dealt with device memory"),
         };
@@ -205,11 +206,11 @@ impl Stream {
 
 /// A copy, which a capture refuses if it is `between_contexts`.
 pub(super) fn copy_operation<'a>(
-    accesses: &'a [Access<'a>],
+    operands: &'a [Operand<'a>],
     between_contexts: bool,
 ) -> Operation<'a> {
     match between_contexts {
-        true => Operation::copy(accesses).uncapturable(NO_PEER_COPY_IN_GRAPH),
-        false => Operation::copy(accesses),
+        true => Operation::copy(operands).uncapturable(NO_PEER_COPY_IN_GRAPH),
+        false => Operation::copy(operands),
     }
 }

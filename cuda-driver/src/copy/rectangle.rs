@@ -7,11 +7,12 @@ use super::foreign_capture;
 use super::linear::copy_operation;
 use super::transfer::as_uninit;
 use crate::alloc::allocate;
+use crate::alloc::kinds;
 use crate::alloc::place::Region;
 use crate::buffer::endpoint::{CopySource, CopyTarget, Endpoint, Sealed};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
-use crate::order::{Kind, Mode};
+use crate::order::Mode;
 use crate::runtime::table::call;
 use crate::stream::Stream;
 use crate::sys;
@@ -181,7 +182,7 @@ impl Stream {
             }
             (Endpoint::Device(from), Endpoint::Slice(to)) => {
                 self.queue().refuse_capture(NO_SLICE_IN_GRAPH)?;
-                let packed = allocate::pinned(self.context(), Kind::Pinned, bytes, false)?;
+                let packed = allocate::pinned(self.context(), kinds::PINNED, bytes, false)?;
                 self.queue_rectangle((from, false), (packed.region(bytes), true), packing)?;
                 self.on_host(
                     Endpoint::Pinned(packed.region(bytes)),
@@ -250,8 +251,8 @@ impl Stream {
         } else {
             Mode::Write
         };
-        let accesses = [from.read(), to.access(mode)];
-        self.submit(copy_operation(&accesses, between_contexts), copy)
+        let operands = [from.read(), to.access(mode)];
+        self.submit(copy_operation(&operands, between_contexts), copy)
     }
 }
 

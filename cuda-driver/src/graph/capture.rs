@@ -7,7 +7,7 @@ use crate::alloc::arena::Arena;
 use crate::alloc::temporaries::ArenaLease;
 use crate::error::{Doing, Error, Result};
 use crate::order::Recorded;
-use crate::runtime::locks::Mutex;
+use crate::runtime::locks::{Mutex, rank};
 use crate::stream::Stream;
 
 /// How to [capture](Stream::capture_with).
@@ -42,7 +42,7 @@ impl CaptureOptions {
 pub(super) struct Recording {
     pub(super) recorded: Recorded,
     /// The driver does not let two threads at one graph.
-    pub(super) graph_lock: Mutex<()>,
+    pub(super) graph_lock: Mutex<(), { rank::DRIVER_OBJECT }>,
     /// The shared arenas that a replay overwrites.
     pub(super) arenas: Vec<Arena>,
 }

@@ -7,18 +7,17 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 pub use self::capture::CaptureOptions;
 use self::capture::{Recording, record};
+use crate::alloc::kinds;
 use crate::alloc::temporaries::Temporaries;
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::order;
-use crate::order::{Access, Kind, Mode, Operation, RawGraph, Resource};
-use crate::runtime::failure::{insist, log_failure};
-use crate::runtime::process;
+use crate::order::{Mode, Operand, Operands, Operation, RawGraph, Resource};
+use crate::runtime::failure::log_failure;
 use crate::runtime::table::call;
+use crate::runtime::{process, sanitizer};
 use crate::stream::Stream;
 use crate::sys;
 use crate::sys::{CUgraphExec, CUresult};
@@ -34,8 +33,7 @@ pub struct Graph {
     /// Written by each replay, which puts them in order and keeps two threads from launching at once.
     turn: Arc<Resource>,
     options: CaptureOptions,
-    /// Under compute-sanitizer, what `exec` was made from. The sanitizer reads it in each launch, also after an
-    /// update, and crashes if another thread destroys it meanwhile.
+    /// What `exec` was made from, if [a tool needs that](sanitizer::graph_to_keep).
     source: Option<Arc<RawGraph>>,
     /// Why a failed update could not be undone. `exec` may then use memory that `recording` does not declare.
     damage: Option<Error>,
@@ -59,12 +57,11 @@ impl Graph {
                 0
             ))
         }?;
-        let turn = Resource::new(context, Kind::Device, 0, 1, None, None);
+        let turn = Resource::new(context, kinds::DEVICE, 0, 1, None, None);
         turn.share();
         Ok(Self {
             exec,
-            source: crate::runtime::sanitizer::is_watching()
-                .then(|| Arc::clone(&recording.recorded.graph)),
+            source: sanitizer::graph_to_keep(&recording.recorded.graph),
             recording: ManuallyDrop::new(recording),
             turn,
             options: options.clone(),
@@ -94,9 +91,9 @@ impl Graph {
             }));
         }
         let captured = &self.recording.recorded.accesses;
-        let mut accesses = SmallVec::<[Access<'_>; 16]>::with_capacity(captured.len() + 1);
-        accesses.extend(captured.iter().map(|(resource, range, mode)| {
-            Access::new(resource, range.clone(), *mode).unborrowed()
+        let mut operands = Operands::with_capacity(captured.len() + 2);
+        operands.extend(captured.iter().map(|(resource, range, mode)| {
+            Operand::memory(resource, range.clone(), *mode).unborrowed()
         }));
         if let Some(capture) = stream.queue().capture()? {
             if !capture.is_ours() && !self.recording.arenas.is_empty() {
@@ -115,20 +112,17 @@ impl Graph {
                 // SAFETY: this is an operation in that capture, and we hold the graph's lock.
                 unsafe { capture.embed(raw, recorded.graph.handle) }
             };
-            return stream.submit(
-                Operation::new(&accesses)
-                    .keeping(&*self.recording)
-                    .barrier(recorded.has_barrier),
-                embed,
-            );
+            operands.push(Operand::KeepAlive(&*self.recording));
+            operands.extend(recorded.has_untracked.then_some(Operand::Untracked));
+            return stream.submit(Operation::new(&operands), embed);
         }
         // In the order of the addresses, like the rest, so that sorting the gates finds nothing to do.
         let place = captured
             .partition_point(|(resource, ..)| Arc::as_ptr(resource) < Arc::as_ptr(&self.turn));
-        accesses.insert(place, Access::whole(&self.turn, Mode::Write).unborrowed());
+        operands.insert(place, Operand::whole(&self.turn, Mode::Write).unborrowed());
         // SAFETY: `submit` gives a live stream, and holds the turn's gate. All that the nodes use is declared and kept.
         stream.submit(
-            Operation::new(&accesses).uncapturable("launch it again"),
+            Operation::new(&operands).uncapturable("launch it again"),
             |raw| unsafe { call!(cuGraphLaunch(self.exec, raw)) },
         )
     }
@@ -158,7 +152,7 @@ impl Graph {
             // Only for this error does the driver promise to have changed nothing.
             if error.code() != Some(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) {
                 let old = Arc::clone(&self.recording);
-                self.damage = insist(|| self.apply(&old)).err();
+                self.damage = self.apply(&old).err();
                 self.rejected
                     .extend(self.damage.is_some().then_some(recording));
             }
@@ -171,7 +165,7 @@ impl Graph {
         Ok(())
     }
 
-    /// Makes `exec` replay `recording`. The caller has entered the context.
+    /// Makes `exec` replay `recording`. The caller has made the context current.
     fn apply(&mut self, recording: &Recording) -> Result<()> {
         let (graph, mut outcome) = (recording.recorded.graph.handle, Default::default());
         // SAFETY: both graphs are alive and no other thread is using them, and `outcome` is writable.

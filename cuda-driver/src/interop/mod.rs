@@ -7,7 +7,7 @@ pub mod dlpack;
 
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Access, Holder, Loan, Operation};
+use crate::order::{Hold, Holder, Operand, Operation};
 use crate::stream::Stream;
 
 // Both protocols number the kinds of device alike.
@@ -47,16 +47,15 @@ fn non_negative(what: &str, value: i64) -> Result<usize> {
 
 /// Makes `stream` wait until someone else may make these accesses. A graph that is capturing it keeps the memory.
 ///
-/// The caller's ownership keeps our other work away from then on. Replays need no borrow, so the loans make them fail.
-fn begin_export(stream: &Stream, accesses: &[Access<'_>]) -> Result<Vec<Loan>> {
+/// The caller's ownership keeps our other work away from then on. Replays need no borrow, so the hold makes them fail.
+fn begin_export(stream: &Stream, operands: &[Operand<'_>]) -> Result<Hold> {
     if stream.queue().capture()?.is_some_and(|it| it.is_ours()) {
         return Err(Error::new(
             ErrorKind::Capture,
             "the stream is in our own capture, which would not see the consumer's work; export after launching the graph",
         ));
     }
-    let loan = |access| Loan::to_host(access, Holder::User).map(|(loan, _)| loan);
-    let loans = accesses.iter().map(loan).collect::<Result<_>>()?;
-    stream.submit(Operation::new(accesses).without_work(), |_| Ok(()))?;
-    Ok(loans)
+    let (hold, _) = Hold::for_host(operands, Holder::User)?;
+    stream.submit(Operation::new(operands).without_work(), |_| Ok(()))?;
+    Ok(hold)
 }

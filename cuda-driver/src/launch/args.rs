@@ -9,7 +9,7 @@ use bytemuck::{NoUninit, Pod};
 use smallvec::SmallVec;
 
 use super::field::{Derived, Field, Param, Slice};
-use crate::order::Access;
+use crate::order::{Operand, Operands};
 use crate::{AsView, AsViewMut};
 
 /// Up to this many arguments, of up to `INLINE_WORDS` words in all, need no heap.
@@ -17,7 +17,6 @@ const INLINE_ARGS: usize = 48;
 const INLINE_WORDS: usize = 128;
 const WORD: usize = size_of::<u64>();
 
-pub(super) type Accesses<'a> = SmallVec<[Access<'a>; INLINE_ARGS]>;
 pub(super) type Pointers = SmallVec<[*mut c_void; INLINE_ARGS]>;
 
 /// A list of arguments that is put together at run time, for [`Kernel::launch`](crate::Kernel::launch).
@@ -30,8 +29,7 @@ pub struct Args<'a> {
     words: SmallVec<[u64; INLINE_WORDS]>,
     /// The size of each argument.
     sizes: SmallVec<[usize; INLINE_ARGS]>,
-    accesses: Accesses<'a>,
-    has_raw_pointer: bool,
+    operands: Operands<'a>,
     /// Each bit that is set in any address.
     address_bits: u64,
     /// It stands for `&mut` borrows, so two threads must not launch it at once.
@@ -46,8 +44,7 @@ impl<'a> Args<'a> {
         Self {
             words: SmallVec::new(),
             sizes: SmallVec::new(),
-            accesses: SmallVec::new(),
-            has_raw_pointer: false,
+            operands: SmallVec::new(),
             address_bits: 0,
             not_sync: PhantomData,
         }
@@ -113,7 +110,7 @@ impl<'a> Args<'a> {
     /// Notes the access, and returns the address.
     #[inline]
     pub(super) fn tracked(&mut self, slice: Slice<'a>) -> u64 {
-        self.accesses.push(slice.access);
+        self.operands.push(slice.operand);
         self.address_bits |= slice.address;
         slice.address
     }
@@ -121,7 +118,9 @@ impl<'a> Args<'a> {
     /// Notes that the launch may touch anything, and returns the address.
     #[inline]
     pub(super) fn untracked<T>(&mut self, pointer: *const T) -> u64 {
-        self.has_raw_pointer |= !pointer.is_null();
+        if !pointer.is_null() {
+            self.operands.push(Operand::Untracked);
+        }
         self.address_bits |= pointer.addr() as u64;
         pointer.expose_provenance() as u64
     }
@@ -141,13 +140,8 @@ impl<'a> Args<'a> {
     }
 
     #[inline]
-    pub(super) fn accesses(&self) -> &[Access<'a>] {
-        &self.accesses
-    }
-
-    #[inline]
-    pub(super) fn has_raw_pointer(&self) -> bool {
-        self.has_raw_pointer
+    pub(super) fn operands(&self) -> &[Operand<'a>] {
+        &self.operands
     }
 
     #[inline]

@@ -4,15 +4,18 @@ use std::{fmt, ptr};
 
 use bytemuck::NoUninit;
 
+use super::enqueue::{
+    Values, check_alignment, enqueue, enqueue_arguments, enqueue_operands, failed,
+};
 use super::field::{Field, Slice};
 use super::geometry::{AXES, Geometry, refusal, refuse};
 use super::scalar::Route;
 use super::wide::{Integer, Wide};
-use super::{Args, LaunchConfig, Values, check_alignment, enqueue, enqueue_values, failed};
+use super::{Args, LaunchConfig};
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::declared::{Bound, Table};
 use crate::module::layout::{Named, Sort};
-use crate::order::Access;
+use crate::order::Operand;
 use crate::{Dim, Kernel, Stream};
 
 /// Collects a launcher's arguments and checks its declared conditions.
@@ -34,12 +37,12 @@ pub struct Call<'a> {
 #[doc(hidden)]
 pub struct Packer<'a>(Args<'a>);
 
-/// What a slice argument is accessed as.
+/// A slice argument's operand, as generated code can hold it.
 #[derive(Clone, Copy)]
 #[doc(hidden)]
 #[repr(transparent)]
 #[expect(missing_debug_implementations, reason = "only generated code sees it")]
-pub struct Tracked<'a>(Access<'a>);
+pub struct SliceOperand<'a>(Operand<'a>);
 
 /// Numbers and addresses as a kernel's parameters have them: in order, each aligned to its size.
 #[doc(hidden)]
@@ -259,24 +262,30 @@ impl<'a> Call<'a> {
         ));
     }
 
+    /// The last of the operands, which [`launch`](Self::launch) fills in.
+    pub const ROOM_FOR_CODE: SliceOperand<'static> = SliceOperand(Operand::None);
+
     #[inline]
-    pub fn track(slice: Slice<'_>) -> Tracked<'_> {
-        Tracked(slice.access)
+    pub fn operand(slice: Slice<'_>) -> SliceOperand<'_> {
+        SliceOperand(slice.operand)
     }
 
     /// Launches with arguments that are all numbers and slices, unless a step has failed.
     ///
     /// # Safety
-    /// As for [`Kernel::launch`]. `flat` has each argument, and `slices` each one that is a slice.
+    /// As for [`Kernel::launch`]. `flat` has each argument, and `slices` each one that is a slice, and then room for the code.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn launch(
+    pub unsafe fn launch<'b>(
         &mut self,
         stream: &Stream,
-        slices: &[Tracked<'_>],
+        slices: &mut [SliceOperand<'b>],
         flat: &Flat<'_>,
-    ) -> Result<()> {
-        // SAFETY: `Tracked` is transparent.
-        let accesses = unsafe { &*(ptr::from_ref(slices) as *const [Access<'_>]) };
+    ) -> Result<()>
+    where
+        'a: 'b,
+    {
+        // SAFETY: `SliceOperand` is transparent.
+        let operands = unsafe { &mut *(ptr::from_mut(slices) as *mut [Operand<'b>]) };
         if self
             .kernel
             .as_ref()
@@ -285,11 +294,16 @@ impl<'a> Call<'a> {
             self.check_flat(flat);
         }
         let values = Values::Flat(&flat.bytes[..flat.len]);
-        let launched = match self.checked(accesses) {
+        let launched = match self.checked(operands) {
             // SAFETY: the caller vouches for the launch.
-            Ok(kernel) => unsafe {
-                enqueue_values(kernel, stream, &self.geometry, accesses, values, false)
+            Ok(kernel) if kernel.has_variables() => unsafe {
+                enqueue_arguments(kernel, stream, &self.geometry, operands, values)
             },
+            Ok(kernel) => {
+                operands[operands.len() - 1] = kernel.code_operand();
+                // SAFETY: as above.
+                unsafe { enqueue_operands(kernel, stream, &self.geometry, operands, values) }
+            }
             Err(error) => Err(error),
         };
         launched.map_err(|error| self.named(error))
@@ -307,7 +321,7 @@ impl<'a> Call<'a> {
         // SAFETY: the caller vouches for the launch.
         let launch =
             |kernel| unsafe { enqueue(kernel, stream, &self.geometry, args, self.params()) };
-        self.checked(args.accesses())
+        self.checked(args.operands())
             .and_then(launch)
             .map_err(|error| self.named(error))
     }
@@ -331,10 +345,10 @@ impl<'a> Call<'a> {
 
     /// The kernel, if no step has failed.
     #[inline(always)]
-    fn checked(&self, accesses: &[Access<'_>]) -> Result<&'a Kernel> {
+    fn checked(&self, operands: &[Operand<'_>]) -> Result<&'a Kernel> {
         let kernel = self.kernel.clone()?;
         if kernel.has_variables() {
-            self.check_aliases(kernel, accesses)?;
+            self.check_aliases(kernel, operands)?;
         }
         Ok(kernel)
     }
@@ -351,9 +365,9 @@ impl<'a> Call<'a> {
 
     /// The borrow checker keeps arguments apart, but does not see that a kernel also reaches its
     /// module's variables by name.
-    fn check_aliases(&self, kernel: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
+    fn check_aliases(&self, kernel: &Kernel, operands: &[Operand<'_>]) -> Result<()> {
         for (name, variable) in kernel.variable_accesses() {
-            if self.is_safe && accesses.iter().any(|it| it.conflicts_with(&variable)) {
+            if self.is_safe && operands.iter().any(|it| it.conflicts_with(&variable)) {
                 refuse!(
                     InvalidArgument,
                     "an argument is the module's own variable `{name}`, which the kernel can also \

@@ -13,7 +13,7 @@ use super::Args;
 use super::scalar::Route;
 use crate::buffer::endpoint::Sealed;
 use crate::module::layout::{Layout, Sort};
-use crate::order::Access;
+use crate::order::Operand;
 use crate::{AsView, AsViewMut, View, ViewMut};
 
 /// A `repr(C)` struct that a kernel takes by value, even with padding or device memory in it.
@@ -39,7 +39,7 @@ pub struct Slice<'a> {
     /// In elements; `None` for a null pointer.
     pub length: Option<usize>,
     pub(super) address: u64,
-    pub(super) access: Access<'a>,
+    pub(super) operand: Operand<'a>,
 }
 
 #[doc(hidden)]
@@ -47,7 +47,7 @@ impl<'a> Slice<'a> {
     pub const NULL: Self = Self {
         length: None,
         address: 0,
-        access: Access::NONE,
+        operand: Operand::None,
     };
 
     #[inline]
@@ -56,7 +56,7 @@ impl<'a> Slice<'a> {
         Self {
             length: Some(buffer.len()),
             address: region.address(),
-            access: region.read(),
+            operand: region.read(),
         }
     }
 
@@ -69,7 +69,7 @@ impl<'a> Slice<'a> {
     #[inline]
     fn written<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a V) -> Self {
         Self {
-            access: buffer.region(Sealed).write(),
+            operand: buffer.region(Sealed).write(),
             ..Self::read(buffer)
         }
     }

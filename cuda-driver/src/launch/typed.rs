@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 
 use bytemuck::{NoUninit, Pod};
 
+use super::enqueue::{enqueue, failed};
 use super::field::Slice;
 use super::geometry::Geometry;
-use super::{Args, LaunchConfig, Param, enqueue, failed};
+use super::{Args, LaunchConfig, Param};
 use crate::error::Result;
 use crate::module::expected::compare;
 use crate::module::layout::{Layout, Sort};

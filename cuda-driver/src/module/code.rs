@@ -13,6 +13,7 @@ use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::after_all_work;
 use crate::runtime::failure::log_failure;
+use crate::runtime::sanitizer;
 use crate::runtime::table::call;
 use crate::sys;
 use crate::sys::{CUjit_option, CUresult};
@@ -146,8 +147,7 @@ impl Code {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        // Under compute-sanitizer an unload breaks any open capture, so it is left to the context's end.
-        if crate::runtime::sanitizer::is_watching() {
+        if sanitizer::forbids_unloading() {
             return;
         }
         let (raw, context) = (self.raw, self.context.clone());

@@ -13,7 +13,7 @@ use super::code::{Code, exists};
 use super::expected::Expected;
 use super::variables::Used;
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::Access;
+use crate::order::Operand;
 use crate::runtime::table::call;
 use crate::{Context, sys};
 
@@ -115,9 +115,10 @@ impl Kernel {
         self.0.raw
     }
 
+    /// What keeps the module loaded for a graph that captures a launch.
     #[inline]
-    pub(crate) fn code(&self) -> &Arc<Code> {
-        &self.0.code
+    pub(crate) fn code_operand(&self) -> Operand<'_> {
+        Operand::KeepAlive(&self.0.code)
     }
 
     #[inline]
@@ -136,7 +137,7 @@ impl Kernel {
     }
 
     /// What each launch does to the module's variables, with their names.
-    pub(crate) fn variable_accesses(&self) -> impl Iterator<Item = (&str, Access<'_>)> {
+    pub(crate) fn variable_accesses(&self) -> impl Iterator<Item = (&str, Operand<'_>)> {
         self.0.code.variables.accesses(&self.0.variables)
     }
 

@@ -7,7 +7,7 @@ use cuda_driver_image::{Answer, Behaviour, Signatures, Space};
 use super::declared::DeclaredVariable;
 use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Access, Mode};
+use crate::order::{Mode, Operand};
 
 /// The variables that the host can reach or a kernel may write. No other ever changes, so it needs no order.
 pub(crate) struct Variables(Vec<Entry>);
@@ -90,7 +90,7 @@ impl Variables {
     pub(super) fn accesses<'a>(
         &'a self,
         used: &'a Used,
-    ) -> impl Iterator<Item = (&'a str, Access<'a>)> {
+    ) -> impl Iterator<Item = (&'a str, Operand<'a>)> {
         used.iter().filter_map(|&(index, mode)| {
             let Entry {
                 symbol,

@@ -5,14 +5,15 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Doing, Result};
-use crate::runtime::background::{Readiness, WAKES};
+use crate::runtime::background::WAKES;
+use crate::runtime::locks::LeafMutex;
 use crate::runtime::process;
 
 /// How long the first poll keeps asking. Being woken by another thread takes about as long.
@@ -31,7 +32,7 @@ pub struct Completion {
 
 struct Watched {
     finished: Box<dyn Fn() -> Result<bool> + Send + Sync>,
-    state: Mutex<State>,
+    state: LeafMutex<State>,
 }
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ impl Completion {
     ) -> Self {
         let watched = Arc::new(Watched {
             finished: Box::new(finished),
-            state: Mutex::default(),
+            state: LeafMutex::default(),
         });
         Self {
             context: context.id(),
@@ -69,14 +70,11 @@ impl Completion {
         WAKES.ensure_started()?;
         self.handed_over = true;
         let (polled, woken) = (Arc::downgrade(&self.watched), Arc::downgrade(&self.watched));
-        let poll = move || match polled.upgrade() {
-            Some(watched) if !watched.ask() => Readiness::Pending,
-            _ => Readiness::Ready,
-        };
+        let poll = move || Ok(polled.upgrade().is_none_or(|watched| watched.ask()));
         WAKES.when(self.context, poll, move || {
             if let Some(waker) = woken
                 .upgrade()
-                .and_then(|watched| watched.state().waker.take())
+                .and_then(|watched| watched.state.lock().waker.take())
             {
                 waker.wake();
             }
@@ -95,26 +93,24 @@ impl Completion {
                 }
             }
         }
-        let mut state = self.watched.state();
-        if let Some(outcome) = &state.outcome {
-            return outcome.clone().map(|()| true);
-        }
-        state.waker = Some(waker.clone());
-        Ok(false)
+        // A waker's clone and drop are the executor's code, so neither runs under the lock.
+        let mut waker = Some(waker.clone());
+        let mut state = self.watched.state.lock();
+        std::mem::swap(&mut state.waker, &mut waker);
+        state
+            .outcome
+            .clone()
+            .map_or(Ok(false), |outcome| outcome.map(|()| true))
     }
 }
 
 impl Watched {
-    fn state(&self) -> std::sync::MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Asks the driver, and returns whether there is an outcome.
     fn ask(&self) -> bool {
         let finished = (self.finished)();
         let over = !matches!(finished, Ok(false));
         if over {
-            self.state().outcome = Some(finished.map(drop));
+            self.state.lock().outcome = Some(finished.map(drop));
         }
         over
     }

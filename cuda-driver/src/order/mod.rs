@@ -1,51 +1,115 @@
-//! Keeping on the GPU the order that the borrow checker gave the calls on the host.
+//! Keeping on the GPU the order that calls had on the host.
 //!
-//! Each stream has a [`Timeline`]: a count of the operations queued on it, and a ring of *marks*
-//! (events), each of which stands for a count. A [`Use`] is a timeline and a count. Each
-//! [`Resource`] keeps a ledger that gives, for every byte range, its last write and the reads since.
+//! Rust's borrows already put conflicting calls in order: nobody reads a buffer during a call that has it as `&mut`.
+//! But a call only queues work, and streams do not wait for each other. So this module remembers what each
+//! operation reads and writes, and makes a later one wait, on the GPU, for those it conflicts with. Two accesses
+//! *conflict* if they share a byte and at least one writes it.
 //!
-//! Every operation goes through [`Queue::submit`]: it declares its [`Access`]es, the ledgers give the
-//! uses that conflict, the stream waits for a mark that covers each one from another timeline, the
-//! work is queued, and the new use is noted. A stream takes no marks until another needs it, so work
-//! on one stream makes no event call. In a capture the same accesses give graph edges instead.
+//! # The common path
 //!
-//! Locks are taken in this order, and none is held while waiting for the GPU or running a user's closure:
+//! | Concept | What it is | Why it exists |
+//! |---|---|---|
+//! | [`Operand`] | One thing that an operation reads, writes or needs alive. | It is all that this module knows of launches, copies and the rest. |
+//! | [`Queue`] | A stream's handle and its timeline. [`Queue::submit`] puts an [`Operation`] on it. | Every operation is ordered in one place. |
+//! | [`Timeline`](timeline::Timeline) | A count of the operations on a stream. | Counting is free, while an event costs as much as a tenth of a launch. |
+//! | [`Use`] | A timeline and a count, which name one operation. | It is what others wait for. It stays valid after the stream is gone. |
+//! | [`Mark`](timeline::Mark) | An event that stands for a count. | The driver can only wait for events. |
+//! | [`Resource`] | Some memory, and what becomes of it after its last use. | Buffers and views are ranges of one. |
+//! | [`Ledger`](ledger::Ledger) | For each byte range of a resource, the last write and the reads since. | It gives the uses that an access conflicts with. |
+//! | [Shortcut](shortcut) | A note that one stream may use a whole resource with no wait. | Most launches then take no lock for their buffers. |
 //!
-//! 1. the gates of the resources that a graph or module can change without a borrow, by address;
-//! 2. one stream's submit lock;
-//! 3. a capture's log;
-//! 4. one resource's ledger, a capture's raw calls or its attachment, the claims, or the context's list of timelines;
-//! 5. one timeline's marks, or the count of one graph's replays.
+//! Take two new streams `a` and `b`, and a buffer `x` that has no work on it.
 //!
-//! Drops only try the submit and mark locks, and leave the rest to the background thread.
+//! 1. `scale(&a, &mut x)`. The ledger is empty, so the kernel is queued at once. It is operation 1 on `a`, and the
+//!    ledger notes the write `(a, 1)`. `a` gets a shortcut.
+//! 2. `scale(&a, &mut x)` again. The shortcut's count becomes 2, and that is all. No event has been recorded yet.
+//! 3. `sum(&b, &x)`. `b` has no shortcut, so it locks the resource, which closes the shortcut of `a` and moves
+//!    `(a, 2)` into the ledger. The read conflicts with that write. `a` has no mark yet, so one is recorded on it now,
+//!    and `b` waits for it. The kernel is queued, and the ledger notes the read `(b, 1)`. From here on `a` marks each
+//!    operation, since a mark that is taken late also covers the unrelated work that was queued in between.
+//! 4. `scale(&a, &mut x)`. The write conflicts with `(a, 2)`, which is on the same stream, and with `(b, 1)`, for which
+//!    `a` waits. The ledger now holds only the write `(a, 3)`.
+//! 5. `drop(x)`. The resource gives `(a, 3)` to its [`Backing`], which releases the memory after that.
+//!
+//! # Other people's streams
+//!
+//! We can only record a late mark on a stream that is *private*: we made it, and nobody else has its handle. Any other
+//! may have been destroyed by then, or be in someone's capture. So such a stream is marked after every operation, and
+//! before each we ask the driver whether it is being captured. The two default streams have further rules, which
+//! [`StreamKind`](stream_kind::StreamKind) holds.
+//!
+//! # Accesses with no borrow
+//!
+//! A graph's replay uses buffers that it does not borrow, and so does a kernel that names a module's variable. Nothing
+//! on the host keeps these apart from other calls, so two things take the borrow's place.
+//!
+//! - The **gate** is a lock in each resource. Once a resource is [shared](Resource::share) with a graph or a module,
+//!   each operation on it holds the gate from looking for conflicts until it has noted its own use.
+//! - A [`Hold`] covers what takes too long for a lock: a raw call, a long copy, a host guard or an export. A replay that
+//!   conflicts with one waits or is refused. A hold also keeps our captures off the stream of a call that is under way.
+//!
+//! So suppose that a graph writes `x`, and is launched on `a` while another thread writes `x` on `b`. Whichever takes
+//! the gate first is queued first and is noted in the ledger. The other finds it there, and its stream waits for it.
+//!
+//! # Captures
+//!
+//! Captured work does not run, so it gets no count and no mark, and the ledgers stay as they are. Each resource gets a
+//! [`Trace`](capture::Trace) instead: the same [`History`](history::History) of writes and reads, with graph nodes in
+//! place of uses. A conflict becomes an edge. When our own capture ends, its traces become the operands of each replay.
+//! Bytes that only a replay will fill are [uninitialized] until then, and reading them is refused.
+//!
+//! # What does not go through `submit`
+//!
+//! Three things reach a stream another way, and none of them touches a user's bytes: a free, because a drop must
+//! not block ([`try_after_on_gpu`]); a wait for an event, which may take the stream into a capture
+//! ([`Queue::wait_for_event`], [`Queue::wait_for_point`]); and the event that a DLPack deleter records.
+//!
+//! # Adding an operation or an argument
+//!
+//! Collect its operands, and call [`Queue::submit`] with a closure that makes the driver call. If that call may block
+//! or is the user's code, call [`Queue::submit_unlocked`]. Nothing here has to change. A new kind of memory is a
+//! [`Properties`] and a [`Backing`]. The rules for locks are in [`locks`](crate::runtime::locks), and those for failed
+//! calls in [`failure`](crate::runtime::failure).
 
-mod access;
 mod capture;
-mod claim;
 mod future;
+mod history;
+mod hold;
+mod hold_record;
 mod ledger;
-mod loan;
-mod open;
+mod locked;
+mod operand;
 mod peers;
+mod properties;
 mod queue;
 mod ranges;
+mod registry;
 mod release;
 mod resource;
+mod shortcut;
+mod span;
+mod stream_kind;
 mod submit;
 mod timeline;
-mod timelines;
+mod uninitialized;
+mod unlocked;
 mod unreplayed;
 mod uses;
+mod waits;
 
-pub(crate) use self::access::{Access, Mode, Operation};
-pub(crate) use self::capture::{Capture, CapturePoint, RawGraph, Recorded};
+pub(crate) use self::capture::{Arrival, Capture, CapturePoint, RawGraph, Recorded};
 pub use self::future::Completion;
-pub(crate) use self::loan::{Holder, Loan};
+pub(crate) use self::hold::Hold;
+pub(crate) use self::hold_record::Holder;
+pub(crate) use self::operand::{Operand, Operands, Operation};
+pub(crate) use self::properties::Properties;
 pub(crate) use self::queue::Queue;
-#[cfg(feature = "dlpack")]
-pub(crate) use self::release::Patience;
+pub(crate) use self::registry::wait_for_all_work;
 pub(crate) use self::release::{after, after_all_work, try_after_on_gpu};
-pub(crate) use self::resource::{Backing, Kind, Resource};
-pub(crate) use self::timelines::wait_for_all_work;
-pub(crate) use self::unreplayed::{Upload, await_replay};
+pub(crate) use self::resource::{Backing, Resource};
+pub(crate) use self::span::Mode;
+#[cfg(feature = "dlpack")]
+pub(crate) use self::stream_kind::is_capturing;
+pub(crate) use self::uninitialized::Upload;
+pub(crate) use self::unreplayed::await_replay;
 pub(crate) use self::uses::{Use, Uses};

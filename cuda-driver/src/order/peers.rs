@@ -1,7 +1,6 @@
 //! Whether a kernel, a fill or a raw call can reach memory of another context.
 
-use super::access::Access;
-use super::resource::{Kind, Resource};
+use super::operand::Access;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::runtime::table::call;
@@ -10,10 +9,11 @@ use crate::sys::{
     CUresult,
 };
 
-/// Refuses `access` to `resource`, which is in another context, unless work in `context` can make it.
+/// Refuses `access`, whose memory is in another context, unless work in `context` can make it.
 #[cold]
-pub(super) fn check(context: &Context, resource: &Resource, access: &Access<'_>) -> Result<()> {
-    if matches!(resource.kind, Kind::Pinned | Kind::Constant) {
+pub(super) fn check(context: &Context, access: &Access<'_>) -> Result<()> {
+    let resource = access.resource;
+    if resource.properties.is_on_host {
         return Ok(());
     }
     let [here, there] = [context, &resource.context].map(|context| context.device().ordinal());
@@ -23,7 +23,7 @@ pub(super) fn check(context: &Context, resource: &Resource, access: &Access<'_>)
         )));
     }
     // Peer access does not cover pools and mappings. We open our own, and leave other people's to them.
-    if resource.is_open_to_peers() || driver_allows(context, resource, access)? {
+    if resource.is_open_to_peers() || driver_allows(context, access)? {
         return Ok(());
     }
     let verb = if access.mode.writes() {
@@ -38,13 +38,13 @@ pub(super) fn check(context: &Context, resource: &Resource, access: &Access<'_>)
 }
 
 /// Asks about each mapping in the range, every time, since its owner can change the rights of any of them.
-fn driver_allows(context: &Context, resource: &Resource, access: &Access<'_>) -> Result<bool> {
+fn driver_allows(context: &Context, access: &Access<'_>) -> Result<bool> {
     let _current = context.make_current_relaxed()?;
     let needed = match access.mode.writes() {
         true => Rights::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE.0,
         false => Rights::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ.0,
     };
-    let range = access.range();
+    let (resource, range) = (access.resource, access.span().range());
     let mut address = resource.address + range.start as u64;
     while address < resource.address + range.end.min(resource.bytes) as u64 {
         match mapping_at(address) {

@@ -1,62 +1,26 @@
 //! Acting once work has finished, without waiting for it.
 
-use super::timelines::all_work;
-use super::uses::Uses;
+use super::registry::all_work;
+use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::Result;
-use crate::runtime::background::{RELEASES, Readiness};
-use crate::runtime::failure::CaptureGrace;
+use crate::runtime::background::RELEASES;
+use crate::runtime::failure::is_over;
 use crate::sys::CUstream;
 
-/// Decides what a failed poll means for a release.
-#[derive(Default)]
-pub(crate) struct Patience {
-    failures: u32,
-    grace: CaptureGrace,
-}
-
-impl Patience {
-    pub(crate) fn judge(&mut self, finished: Result<bool>) -> Readiness {
-        match finished {
-            Ok(true) => Readiness::Ready,
-            Ok(false) => Readiness::Pending,
-            Err(error) if self.grace.excuses(&error) => Readiness::Pending,
-            Err(error) => {
-                self.failures += 1;
-                if self.failures < 8 {
-                    return Readiness::Pending;
-                }
-                log::error!(
-                    "{}",
-                    error.doing("tell whether work has finished, so what it uses is leaked")
-                );
-                Readiness::Never
-            }
-        }
-    }
-}
-
-/// Runs `job` on the background thread once `uses` have finished. Work in a faulted context counts as finished.
+/// Runs `job` on the background thread once `uses` are over. If that cannot be known, it is leaked.
 pub(crate) fn after(context: &Context, uses: Uses, job: impl FnOnce() + Send + 'static) {
-    let mut patience = Patience::default();
+    // Each is judged by itself, since a fault only ends the work of its own context.
     let poll = move || {
-        let over = |one: &super::Use| {
-            one.poll().or_else(|error| {
-                if error.is_fatal() {
-                    Ok(true)
-                } else {
-                    Err(error)
-                }
-            })
-        };
-        patience.judge(uses.iter().try_fold(true, |all, one| Ok(all && over(one)?)))
+        uses.iter()
+            .try_fold(true, |all, one| Ok(all && is_over(one.poll())?))
     };
     RELEASES.when(context.id(), poll, job);
 }
 
 /// Runs `job` on the background thread once all work queued in the context so far has finished.
 pub(crate) fn after_all_work(context: &Context, job: impl FnOnce() + Send + 'static) {
-    // The list's lock is no lock for a drop to wait for, so it is read in the background too.
+    // Another thread may be in the driver with the list of timelines locked, so that is read in the background too.
     let held = context.clone();
     RELEASES.soon(context.id(), move || after(&held, all_work(&held), job));
 }
@@ -77,25 +41,27 @@ pub(crate) unsafe fn try_after_on_gpu(
         .iter()
         .filter(|last| last.timeline.context.id == context.id())
     {
-        let Some(state) = last.timeline.submit.try_lock() else {
+        let Some(mut state) = last.timeline.submit.try_lock() else {
             continue;
         };
         let Some(stream) = state.private_stream() else {
             continue;
         };
-        if uses
-            .iter()
-            .all(|other| other == last || state.has_waited_for(other))
-        {
+        let is_in_front = |other: &Use| {
+            other == last
+                || other.is_known_finished()
+                || state.has_waited_for(other.timeline.id, other.count)
+        };
+        if uses.iter().all(is_in_front) {
             enqueue(stream)?;
-            last.timeline.publish_unmarked();
+            last.timeline.count_one(&mut state);
             return Ok(());
         }
     }
     for one in uses.iter() {
         if let Some(mark) = one.timeline.try_cover(one.count)? {
             // SAFETY: the caller vouches for the stream, and its context is current.
-            unsafe { mark.event.wait_on(fallback) }?;
+            unsafe { mark.event.make_wait(fallback) }?;
         }
     }
     enqueue(fallback)

@@ -1,25 +1,21 @@
 //! Memory whose uses are ordered.
-//!
-//! Most launches use whole buffers on the stream that used them last, and take no lock for it. A
-//! *shortcut* says that one timeline may read, or write, the whole resource with no wait, and holds the
-//! count of its latest such access. Any other access takes the lock and first moves the shortcuts that it
-//! conflicts with into the ledger. That cannot race with their use: a shortcut is for the whole resource, so
-//! conflicting accesses are kept apart by their borrows, or by the gate where there is no borrow.
-//! Several timelines can have a shortcut for reading, so that threads that share weights do not queue for the lock.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, OnceLock};
 
-use super::access::{Access, Mode};
 use super::capture::Trace;
+use super::hold_record::{HoldRecord, Holder};
 use super::ledger::Ledger;
-use super::loan::Loans;
+use super::properties::Properties;
+use super::shortcut::{Owners, Shortcuts};
+use super::span::{Mode, Span};
 use super::timeline::Timeline;
-use super::unreplayed::Unreplayed;
+use super::uninitialized::{Awaited, Uninitialized};
 use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::locks::{AtomicBool, AtomicU64, Condvar, Mutex};
+use crate::runtime::locks::{self, AtomicBool, Condvar, Mutex, MutexGuard, rank};
 use crate::runtime::process;
 use crate::sys::CUdeviceptr;
 
@@ -42,106 +38,69 @@ pub(crate) trait Backing: Send + Sync {
     fn give_up(self: Box<Self>, _context: &Context) {}
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Device,
-    /// Device memory that must not be written.
-    ReadOnly,
-    /// Device memory that is only valid for a lifetime, so that our graphs cannot keep it.
-    Lent,
-    /// Host memory that the host may look at through a guard.
-    Pinned,
-    /// Host memory that nobody changes after it is filled.
-    Constant,
-    /// The temporaries of several graphs, which means nothing between replays.
-    Scratch,
-    /// Left over from a capture that failed.
-    Void,
-}
-
 /// All that a launch or a replay touches comes first, on one cache line that no other resource shares.
 #[repr(C, align(64))]
 pub(crate) struct Resource {
     pub(crate) context: Context,
     pub(super) bytes: usize,
-    pub(crate) kind: Kind,
     /// Whether it can be accessed with no borrow, in which case every operation on it takes the gate.
     shared: AtomicBool,
-    pub(super) gate: Mutex<()>,
-    reader: Shortcut,
-    writer: Shortcut,
-    /// Made when a second timeline reads.
-    more_readers: OnceLock<Box<[Apart; MORE_READERS]>>,
-    pub(super) state: Mutex<State>,
-    pub(super) loan_returned: Condvar,
+    pub(super) gate: Mutex<(), { rank::GATE }>,
+    pub(super) shortcuts: Shortcuts,
+    pub(super) state: Mutex<State, { rank::RESOURCE }>,
+    pub(super) transfer_ended: Condvar,
+    pub(crate) properties: &'static Properties,
     /// Of its first byte, or zero if it has no memory.
     pub(crate) address: CUdeviceptr,
     backing: Option<Box<dyn Backing>>,
 }
 
-#[derive(Default)]
-struct Shortcut {
-    /// A timeline's id, or zero.
-    timeline: AtomicU64,
-    count: AtomicU64,
-}
-
-/// How many timelines beside the first can have a shortcut for reading. A timeline's id picks its place.
-const MORE_READERS: usize = 16;
-
-/// On a cache line of its own, since each is written by another thread.
-#[derive(Default)]
-#[repr(align(64))]
-struct Apart(Shortcut);
-
 pub(super) struct State {
     pub(super) ledger: Ledger,
-    pub(super) loans: Loans,
-    /// What open captures have done to it.
+    pub(super) holds: Vec<(Span, HoldRecord)>,
+    /// What captures have done to it: ours while they are open, and other people's while their graphs live.
     pub(super) traces: Vec<Trace>,
-    pub(super) unreplayed: Unreplayed,
-    reader: Option<Arc<Timeline>>,
-    writer: Option<Arc<Timeline>>,
-    more_readers: Vec<Arc<Timeline>>,
+    pub(super) uninitialized: Uninitialized,
+    owners: Owners,
 }
 
 impl Resource {
     /// A resource that is valid after `ready`.
     pub(crate) fn new(
         context: &Context,
-        kind: Kind,
+        properties: &'static Properties,
         address: CUdeviceptr,
         bytes: usize,
         ready: Option<Use>,
         backing: Option<Box<dyn Backing>>,
     ) -> Arc<Self> {
-        let state = State {
-            ledger: Ledger::new(ready),
-            loans: Loans::default(),
-            traces: Vec::new(),
-            unreplayed: Unreplayed::default(),
-            reader: None,
-            writer: None,
-            more_readers: Vec::new(),
-        };
+        let (holds, traces, uninitialized, owners) = Default::default();
+        let ledger = Ledger::new(ready);
         Arc::new(Self {
             context: context.clone(),
-            kind,
             bytes,
             shared: AtomicBool::new(false),
-            reader: Shortcut::default(),
-            writer: Shortcut::default(),
-            more_readers: OnceLock::new(),
             gate: Mutex::default(),
-            state: Mutex::new(state),
-            loan_returned: Condvar::default(),
+            shortcuts: Shortcuts::default(),
+            state: Mutex::new(State {
+                ledger,
+                holds,
+                traces,
+                uninitialized,
+                owners,
+            }),
+            transfer_ended: Condvar::default(),
+            properties,
             address,
             backing,
         })
     }
 
-    /// Allows unborrowed accesses from now on. An operation that is under way and has not seen this cannot
-    /// conflict with them, because they repeat an access whose borrow the caller holds now.
+    /// Allows accesses with no borrow from now on.
+    ///
+    /// Another thread may have just read `shared == false`, and be submitting without the gate. That is safe. A replay
+    /// only repeats the access that our caller is borrowing for now, and the borrow checker already keeps that thread
+    /// from conflicting with it.
     pub(crate) fn share(&self) {
         self.shared.store(true, Release);
     }
@@ -151,139 +110,106 @@ impl Resource {
         self.shared.load(Acquire)
     }
 
-    /// Where the count goes, if the timeline with this id has a shortcut for `access`.
-    #[inline(always)]
-    pub(super) fn shortcut(&self, access: &Access<'_>, timeline: u64) -> Option<&AtomicU64> {
-        let is_ours = |shortcut: &&Shortcut| shortcut.timeline.load(Relaxed) == timeline;
-        let shortcut = match (access.is_whole(), access.mode.writes()) {
-            (false, _) => None,
-            (true, true) => Some(&self.writer).filter(is_ours),
-            (true, false) if is_ours(&&self.reader) => Some(&self.reader),
-            (true, false) => self.further_reader(timeline).filter(is_ours),
-        };
-        shortcut.map(|shortcut| &shortcut.count)
-    }
-
-    #[cold]
-    fn further_reader(&self, timeline: u64) -> Option<&Shortcut> {
-        Some(&self.more_readers.get()?[timeline as usize % MORE_READERS].0)
-    }
-
-    /// Whether `access` on `timeline` is known to need no wait and no check.
+    /// `range` as a [`Span`] has it.
     #[inline]
-    pub(super) fn has_shortcut(&self, access: &Access<'_>, timeline: &Timeline) -> bool {
-        self.shortcut(access, timeline.id).is_some()
-    }
-
-    /// Notes an access that came after its conflicts. The caller holds the timeline's submit lock.
-    #[inline]
-    pub(super) fn note(&self, access: &Access<'_>, timeline: &Arc<Timeline>, count: u64) {
-        match self.shortcut(access, timeline.id) {
-            Some(latest) => latest.store(count, Relaxed),
-            None => self.note_in_ledger(access, timeline, count),
-        }
-    }
-
-    fn note_in_ledger(&self, access: &Access<'_>, timeline: &Arc<Timeline>, count: u64) {
-        let mut state = self.lock_and_flush(access.mode);
-        state
-            .ledger
-            .note(access.range(), access.mode, timeline, count);
-        state.ledger.prune_if_grown();
-        if access.mode == Mode::Overwrite {
-            state.unreplayed.remove(access.range());
-        }
-        // Another context gets none, since each of its operations must be checked for peer access.
-        if access.is_whole()
-            && timeline.context.id == self.context.id()
-            && state.loans.is_empty()
-            && state.unreplayed.is_empty()
-            && !state.traces.iter().any(Trace::is_binding)
-        {
-            if state.reader.is_none() {
-                state.reader = Some(self.reader.open(timeline));
-            } else if !self.has_shortcut(access, timeline) {
-                self.more_readers.get_or_init(Box::default);
-                let free = self
-                    .further_reader(timeline.id)
-                    .filter(|place| place.timeline.load(Relaxed) == 0);
-                state
-                    .more_readers
-                    .extend(free.map(|place| place.open(timeline)));
-            }
-            if access.mode.writes() {
-                state.writer = Some(self.writer.open(timeline));
-            }
+    pub(super) fn open_ended(&self, range: Range<usize>) -> Range<usize> {
+        range.start..if range.end >= self.bytes {
+            usize::MAX
+        } else {
+            range.end
         }
     }
 
     /// The state, with every shortcut that conflicts with `mode` closed.
-    pub(super) fn lock_and_flush(
-        &self,
-        mode: Mode,
-    ) -> crate::runtime::locks::MutexGuard<'_, State> {
+    pub(super) fn lock_and_flush(&self, mode: Mode) -> MutexGuard<'_, State> {
         let mut guard = self.state.lock();
         let state = &mut *guard;
-        if let Some(timeline) = state.writer.take() {
-            self.writer.close(&mut state.ledger, Mode::Write, &timeline);
-        }
-        if mode.writes() {
-            if let Some(timeline) = state.reader.take() {
-                self.reader.close(&mut state.ledger, Mode::Read, &timeline);
-            }
-            while let Some(timeline) = state.more_readers.pop() {
-                if let Some(shortcut) = self.further_reader(timeline.id) {
-                    shortcut.close(&mut state.ledger, Mode::Read, &timeline);
-                }
-            }
-        }
+        self.shortcuts
+            .close(&mut state.owners, mode, &mut state.ledger);
         guard
     }
 
-    /// Checks an access that is about to run, outside any capture.
-    pub(super) fn admit(&self, state: &State, access: &Access<'_>) -> Result<()> {
-        self.admit_in(state, access, None)?;
-        if self.kind == Kind::Scratch && access.borrowed {
-            return Err(Error::new(
-                ErrorKind::Capture,
-                "the buffer is a temporary of a capture; use it on the capturing stream",
-            ));
-        }
-        if access.mode != Mode::Overwrite && state.ledger.is_unborn(access.range()) {
-            let reason = "the buffer was allocated in a capture and holds nothing yet; launch that graph first";
-            return Err(Error::new(ErrorKind::Capture, reason));
-        }
-        Ok(())
-    }
-
-    /// Checks what holds for an access in `capture` as well as outside.
-    pub(super) fn admit_in(
+    /// Refuses an access that cannot be made now, in the capture with this id or in none.
+    pub(super) fn admit(
         &self,
         state: &State,
-        access: &Access<'_>,
+        span: Span,
+        borrowed: bool,
         capture: Option<u64>,
     ) -> Result<()> {
-        match self.kind {
-            Kind::ReadOnly if access.mode.writes() => Err(Error::invalid(
-                "the buffer was wrapped as read-only; copy it to change it",
-            )),
-            Kind::Void => Err(Error::new(
-                ErrorKind::Capture,
-                "the buffer was allocated in a capture that failed",
-            )),
-            Kind::Scratch if !access.borrowed => Ok(()),
-            _ if state
+        let Properties {
+            is_scratch,
+            no_writes,
+            no_access,
+            ..
+        } = *self.properties;
+        if let Some(reason) = no_writes.filter(|_| span.mode.writes()) {
+            return Err(Error::invalid(reason));
+        }
+        if !borrowed && state.is_held(span, Holder::User, capture) {
+            let reason = "a host guard, a `with_raw` call or an export has one of the buffers that it uses; let go of that first";
+            return Err(Error::new(ErrorKind::InUse, reason));
+        }
+        // One graph of a shared arena can be replayed while the next is captured, since neither keeps anything there.
+        let is_blocked = (borrowed || !is_scratch)
+            && state
                 .traces
                 .iter()
-                .any(|trace| trace.forbids(access, capture)) =>
-            {
-                Err(Error::new(
-                    ErrorKind::Capture,
-                    "it conflicts with work in an open capture, which has not run; \
-                 fork this stream into the capture with `wait_stream`, or do this after the capture",
-                ))
-            }
-            _ => Ok(()),
+                .any(|trace| trace.forbids(span, capture));
+        let reads_now = capture.is_none() && span.mode != Mode::Overwrite;
+        let reason = if let Some(reason) = no_access {
+            reason
+        } else if is_blocked {
+            "it conflicts with work in an open capture, which has not run; \
+             fork this stream into the capture with `wait_stream`, or do this after the capture"
+        } else if capture.is_none() && is_scratch && borrowed {
+            "the buffer is a temporary of a capture; use it on the capturing stream"
+        } else if reads_now
+            && state
+                .uninitialized
+                .any(span.range(), |it| matches!(it, Awaited::OurGraph))
+        {
+            "the buffer was allocated in a capture and holds nothing yet; launch that graph first"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Capture, reason))
+    }
+
+    /// Blocks until no copy holds bytes that `span` conflicts with.
+    pub(super) fn wait_for_transfers(&self, span: Span) {
+        locks::assert_unlocked("waiting for a copy");
+        let mut state = self.state.lock();
+        while state.is_held(span, Holder::Transfer, None) {
+            state = state.wait_with(|state| self.transfer_ended.wait(state));
+        }
+    }
+
+    /// Notes an access that came after its conflicts, and is operation `count` on `timeline`.
+    #[inline(always)]
+    pub(super) fn note(&self, span: Span, timeline: &Arc<Timeline>, count: u64) {
+        match self.shortcuts.find(span, timeline.id) {
+            Some(latest) => latest.store(count, Relaxed),
+            None => self.note_in_ledger(span, timeline, count),
+        }
+    }
+
+    #[inline(never)]
+    fn note_in_ledger(&self, span: Span, timeline: &Arc<Timeline>, count: u64) {
+        let mut state = self.lock_and_flush(span.mode);
+        state.ledger.note(span, timeline, count);
+        state.ledger.prune_if_grown();
+        if span.mode == Mode::Overwrite {
+            state.uninitialized.remove(span.range());
+        }
+        // A shortcut skips every check, so none is opened while one could fail. That of peer access always can.
+        if span.is_whole()
+            && timeline.context.id == self.context.id()
+            && state.holds.is_empty()
+            && state.uninitialized.is_empty()
+            && !state.traces.iter().any(|trace| trace.is_binding)
+        {
+            self.shortcuts.open(&mut state.owners, span.mode, timeline);
         }
     }
 
@@ -292,16 +218,10 @@ impl Resource {
         self.lock_and_flush(Mode::Write).ledger.uses()
     }
 
-    /// Refuses reads of a range until it has been overwritten.
-    pub(crate) fn set_unborn(&self, range: std::ops::Range<usize>) {
-        let end = if range.end >= self.bytes {
-            usize::MAX
-        } else {
-            range.end
-        };
-        self.lock_and_flush(Mode::Write)
-            .ledger
-            .set_unborn(range.start..end);
+    /// Refuses reads of `range`, which our own capture has just allocated, until it has been overwritten.
+    pub(crate) fn set_uninitialized(&self, range: Range<usize>) {
+        let mut state = self.lock_and_flush(Mode::Write);
+        state.set_uninitialized(self.open_ended(range), Awaited::OurGraph);
     }
 
     /// Whether [`give_up`](Self::give_up) makes sense.
@@ -325,28 +245,49 @@ impl Resource {
     }
 }
 
-impl Shortcut {
-    /// Returns the timeline, which the state keeps until the shortcut is closed.
-    fn open(&self, timeline: &Arc<Timeline>) -> Arc<Timeline> {
-        self.count.store(0, Relaxed);
-        self.timeline.store(timeline.id, Relaxed);
-        Arc::clone(timeline)
+impl State {
+    /// Whether `holder` has bytes that `span` conflicts with, in the capture with this id or in none.
+    pub(super) fn is_held(&self, span: Span, holder: Holder, capture: Option<u64>) -> bool {
+        self.holds.iter().any(|(held, record)| {
+            record.holder == holder && record.capture == capture && held.conflicts_with(span)
+        })
     }
 
-    /// Moves the latest access through it, if there was one, into the ledger.
-    fn close(&self, ledger: &mut Ledger, mode: Mode, timeline: &Arc<Timeline>) {
-        self.timeline.store(0, Relaxed);
-        if let count @ 1.. = self.count.load(Relaxed) {
-            ledger.note(0..usize::MAX, mode, timeline, count);
+    /// Makes `range` wait for a replay that is still to come. Its shortcuts must be closed.
+    pub(super) fn set_uninitialized(&mut self, range: Range<usize>, awaited: Awaited) {
+        self.see_replays();
+        self.uninitialized.insert(range, awaited);
+    }
+
+    /// Whether an access may read bytes that wait for someone else's graph.
+    pub(super) fn reads_unreplayed(&mut self, span: Span) -> bool {
+        let is_foreign = |awaited: &Awaited| !matches!(awaited, Awaited::OurGraph);
+        if span.mode == Mode::Overwrite || !self.uninitialized.any(span.range(), is_foreign) {
+            return false;
+        }
+        self.see_replays();
+        self.uninitialized.any(span.range(), is_foreign)
+    }
+
+    /// Takes note of other people's graphs that have run since the last look.
+    pub(super) fn see_replays(&mut self) {
+        for range in self.traces.iter_mut().flat_map(Trace::newly_replayed) {
+            self.uninitialized.remove(range);
         }
     }
 }
 
 impl Drop for Resource {
     fn drop(&mut self) {
-        match self.backing.take() {
-            Some(backing) if process::is_running() => backing.release(&self.context, self.uses()),
-            leaked => std::mem::forget(leaked),
+        let backing = self.backing.take();
+        if !process::is_running() {
+            return std::mem::forget(backing);
+        }
+        if let Some(backing) = backing {
+            let state = self.state.get_mut();
+            self.shortcuts
+                .close(&mut state.owners, Mode::Write, &mut state.ledger);
+            backing.release(&self.context, state.ledger.uses());
         }
     }
 }

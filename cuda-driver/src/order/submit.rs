@@ -1,31 +1,46 @@
-//! The one way in which work gets onto a stream.
+//! Putting an operation on a stream.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use super::access::{Access, Operation, targets};
-use super::queue::{Queue, SubmitState, uncapturable};
-use super::resource::Resource;
-use super::timelines;
+use super::capture::{Capture, uncapturable};
+use super::hold::Hold;
+use super::hold_record::Holder;
+use super::locked::{Locked, Uncaptured};
+use super::operand::{Access, Operation};
+use super::queue::Queue;
 use super::uses::{Use, Uses};
-use super::{loan, peers, unreplayed};
+use super::{peers, unreplayed};
 use crate::error::{Error, Result};
-use crate::runtime::locks::{AtomicU64, MutexGuard};
-use crate::sys::{CU_STREAM_PER_THREAD, CUstream};
-
-/// An operation with more accesses than this goes the long way.
-const MOST_SHORTCUTS: usize = 32;
+use crate::runtime::locks::MutexGuard;
+use crate::runtime::process;
+use crate::runtime::table::call;
+use crate::sys::CUstream;
 
 type Gates<'a> = SmallVec<[MutexGuard<'a, ()>; 16]>;
 
+/// Where an operation is about to go, with all that it conflicts with in front of it.
+pub(super) enum Target<'a> {
+    Stream(Uncaptured<'a, 'a>),
+    Capture(&'a Arc<Capture>),
+}
+
 /// What has to happen, with no lock held, before an operation is tried again.
-pub(super) enum Obstacle<'a> {
-    Transfer(Access<'a>),
+enum Obstacle<'a> {
+    /// It has no borrow, and one of our copies holds the bytes.
+    Transfer(&'a Access<'a>),
+    /// It goes into someone else's graph, whose replays cannot be made to wait for these.
     Unfinished(Uses),
     /// It reads bytes that no replay of someone else's graph has been seen to write.
     Unreplayed,
+}
+
+/// An operation that has been counted, even if `queued` is an error: a call that fails may have queued some work.
+struct Counted {
+    count: u64,
+    queued: Result<()>,
+    marked: Result<()>,
 }
 
 impl Queue {
@@ -39,24 +54,21 @@ impl Queue {
         operation: Operation<'_>,
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Option<u64>> {
-        let mut counts = [None; MOST_SHORTCUTS];
-        if let Some(counts) = self.find_shortcuts(operation.accesses, &mut counts) {
-            let _current = self.context.raw().make_current()?;
-            let state = self.timeline.submit.lock();
-            if self.capture_in(&state)?.is_none() {
-                let queued = enqueue(self.raw);
-                // SAFETY: we hold the submit lock, the stream is not capturing, and the context is current.
-                let marked = unsafe { self.timeline.publish(self.raw, operation.mark) };
-                let count = self.timeline.count();
-                for latest in counts.iter().flatten() {
-                    latest.store(count, Relaxed);
-                }
-                return queued.and(marked).map(|()| Some(count));
+        // As is usual for a launch, there is nothing to check or to wait for. The borrows keep that true.
+        let is_free =
+            |access: &Access<'_>| self.has_shortcut(access) && !access.resource.is_shared();
+        if self.kind.is_one_stream() && operation.accesses().all(is_free) {
+            let mut locked = Locked::new(self)?;
+            if let Some(mut stream) = locked.uncaptured()? {
+                let counted = count_and_note(&mut stream, &operation, enqueue(self.raw));
+                drop(locked);
+                return self.conclude(counted);
             }
         }
         self.submit_slowly(Operation { ..operation }, enqueue)
     }
 
+    /// Apart from `submit`, so that the fast path need not build what this is given.
     #[cold]
     #[inline(never)]
     fn submit_slowly(
@@ -65,30 +77,9 @@ impl Queue {
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Option<u64>> {
         let mut enqueue = Some(enqueue);
-        self.submit_dyn(&operation, &mut |_| {
+        self.submit_to(&operation, &mut |_| {
             enqueue.take().map_or(Ok(()), |enqueue| enqueue(self.raw))
         })
-    }
-
-    /// Where to note each access, if none needs a gate, a wait or a check, as is usual for a launch.
-    /// Their borrows keep that true, so no lock is needed.
-    #[inline(always)]
-    fn find_shortcuts<'a, 'b>(
-        &self,
-        accesses: &[Access<'a>],
-        counts: &'b mut [Option<&'a AtomicU64>],
-    ) -> Option<&'b [Option<&'a AtomicU64>]> {
-        let (counts, timeline) = (counts.get_mut(..accesses.len())?, self.timeline.id);
-        for (count, access) in counts.iter_mut().zip(accesses) {
-            if let Some(resource) = access.resource {
-                *count = Some(
-                    resource
-                        .shortcut(access, timeline)
-                        .filter(|_| !resource.is_shared())?,
-                );
-            }
-        }
-        (self.raw != CU_STREAM_PER_THREAD).then_some(counts)
     }
 
     /// Like [`submit`](Self::submit), for an operation that a capture refuses with this advice.
@@ -104,161 +95,197 @@ impl Queue {
             .ok_or_else(|| uncapturable(instead_of_capture))
     }
 
-    pub(super) fn submit_dyn(
+    /// The whole of [`submit`](Self::submit), for an `enqueue` that needs to know where its work goes.
+    pub(super) fn submit_to(
         &self,
         operation: &Operation<'_>,
-        enqueue: &mut dyn FnMut(&mut SubmitState) -> Result<()>,
+        enqueue: &mut dyn FnMut(Target<'_>) -> Result<()>,
     ) -> Result<Option<u64>> {
-        let _current = self.context.raw().make_current()?;
-        let shared = self.check_contexts(operation)?;
+        process::check()?;
+        if !operation.any_context {
+            let mut foreign = operation
+                .accesses()
+                .filter(|it| it.resource.context != self.context);
+            foreign.try_for_each(|access| peers::check(&self.context, access))?;
+        }
         loop {
             let mut gates = Gates::new();
-            if shared {
-                lock_gates(operation.accesses, &mut gates);
-            }
-            let mut state = self.timeline.submit.lock();
-            let obstacle = match self.capture_in(&state)? {
-                None => match self.wait_for_conflicts(&mut state, operation)? {
-                    None => {
-                        let queued = enqueue(&mut state);
-                        return self.note(&state, operation, queued).map(Some);
-                    }
-                    Some(obstacle) => obstacle,
-                },
-                Some(capture) => match capture.record(self, &mut state, operation, enqueue)? {
+            lock_gates(operation, &mut gates);
+            let mut locked = Locked::new(self)?;
+            let obstacle = if let Some(mut stream) = locked.uncaptured()? {
+                let Some(obstacle) = wait_for_conflicts(&mut stream, operation)? else {
+                    let queued = enqueue(Target::Stream(Uncaptured {
+                        queue: self,
+                        state: stream.state,
+                    }));
+                    let counted = count_and_note(&mut stream, operation, queued);
+                    drop(locked);
+                    gates.clear();
+                    return self.conclude(counted);
+                };
+                obstacle
+            } else {
+                let capture = locked.capture()?;
+                match capture.record(&locked, operation, &mut || {
+                    enqueue(Target::Capture(&capture))
+                })? {
                     None => return Ok(None),
-                    Some(obstacle) => obstacle,
-                },
+                    Some(uses) => Obstacle::Unfinished(uses),
+                }
             };
-            drop((state, gates));
+            drop((locked, gates));
             match obstacle {
-                Obstacle::Transfer(access) => loan::wait_for_transfers(&access),
+                Obstacle::Transfer(access) => access.resource.wait_for_transfers(access.span()),
                 Obstacle::Unfinished(uses) => uses.wait()?,
                 Obstacle::Unreplayed => {
-                    self.wait_for_replays(operation.accesses)?;
-                    unreplayed::refuse_stale(operation.accesses)?;
+                    self.wait_for_replays(operation)?;
+                    unreplayed::refuse_stale(operation)?;
                 }
             }
         }
     }
 
-    /// Refuses memory that this context cannot reach. Returns whether any of it is shared.
-    #[inline]
-    fn check_contexts(&self, operation: &Operation<'_>) -> Result<bool> {
-        let mut shared = false;
-        for (resource, access) in targets(operation.accesses) {
-            if resource.context != self.context && !operation.any_context {
-                peers::check(&self.context, resource, access)?;
-            }
-            shared |= resource.is_shared();
-        }
-        Ok(shared)
-    }
-
-    fn wait_for_conflicts<'a>(
-        &self,
-        state: &mut SubmitState,
-        operation: &Operation<'a>,
-    ) -> Result<Option<Obstacle<'a>>> {
-        let mut conflicts = Uses::default();
-        for (resource, access) in targets(operation.accesses)
-            .filter(|(resource, access)| !resource.has_shortcut(access, &self.timeline))
-        {
-            let mut known = resource.lock_and_flush(access.mode);
-            resource.admit(&known, access)?;
-            if !known.loans.allow(access)? {
-                return Ok(Some(Obstacle::Transfer(*access)));
-            }
-            if !operation.admits_unreplayed && known.reads_unreplayed(access) {
-                return Ok(Some(Obstacle::Unreplayed));
-            }
-            known
-                .ledger
-                .conflicts(access.range(), access.mode, |other| {
-                    if !self.precedes_next(other) && !state.has_waited_for(other) {
-                        conflicts.add(other);
-                    }
-                });
-        }
-        // The per-thread handle names another stream on each thread, so its operations are chained by hand.
-        if self.raw == CU_STREAM_PER_THREAD {
-            conflicts.add(&self.latest());
-            // SAFETY: the stream is alive, and is not capturing.
-            unsafe { timelines::brief(&self.context, self.raw) }?;
-        }
-        for other in conflicts.iter() {
-            other.timeline.start_marking();
-            let covered = self.wait_on(other)?;
-            // What one thread's stream has waited for only reaches the others with the next mark.
-            if self.raw != CU_STREAM_PER_THREAD {
-                state.remember(other.timeline.id, covered);
-            }
-        }
-        Ok(None)
-    }
-
-    /// Makes the stream wait for `other`, and returns the count that the wait covers.
-    /// The caller holds the submit lock with the context current, and the stream is not capturing.
-    pub(super) fn wait_on(&self, other: &Use) -> Result<u64> {
-        let Some(mark) = other.timeline.cover(other.count)? else {
-            return Ok(other.count);
-        };
-        // SAFETY: the stream is alive, and its context is current.
-        unsafe { mark.event.wait_on(self.raw) }?;
-        Ok(mark.count)
-    }
-
-    /// Counts an operation that has just been queued, or has failed to be, and notes its uses.
     #[inline(always)]
-    fn note(
+    fn has_shortcut(&self, access: &Access<'_>) -> bool {
+        let shortcuts = &access.resource.shortcuts;
+        shortcuts.find(access.span(), self.timeline.id).is_some()
+    }
+
+    /// Blocks until all has finished that `operation` would come after on this stream.
+    pub(super) fn wait_for_replays(&self, operation: &Operation<'_>) -> Result<()> {
+        let end = self.submit_now(Operation::new(&[]).marked(), "make the call again", |_| {
+            Ok(())
+        })?;
+        let mut earlier = Uses::from_iter([end]);
+        for access in operation.accesses() {
+            let state = access.resource.lock_and_flush(access.mode);
+            state
+                .ledger
+                .conflicts(access.span(), |one| earlier.add(one));
+        }
+        earlier.wait()
+    }
+
+    /// What `submit` returns, once its locks are let go.
+    #[inline(always)]
+    fn conclude(
         &self,
-        _locked: &SubmitState,
-        operation: &Operation<'_>,
-        queued: Result<()>,
-    ) -> Result<u64> {
-        // SAFETY: the caller holds the submit lock, the stream is not capturing, and the context is current.
-        let marked = unsafe { self.timeline.publish(self.raw, operation.mark) };
-        let count = self.timeline.count();
-        for (resource, access) in targets(operation.accesses) {
-            resource.note(access, &self.timeline, count);
+        Counted {
+            count,
+            queued,
+            marked,
+        }: Counted,
+    ) -> Result<Option<u64>> {
+        if marked.is_err() {
+            self.wait_for_unmarked(count);
         }
-        queued.and(marked).map(|()| count)
+        queued.and(marked).map(|()| Some(count))
     }
 
-    /// Makes later work on the stream wait for `uses`.
-    pub(crate) fn wait_for(&self, uses: &[Use], instead_of_capture: &'static str) -> Result<()> {
-        let wait = |_| {
-            uses.iter()
-                .try_for_each(|other| self.wait_on(other).map(drop))
-        };
-        self.submit_now(Operation::new(&[]), instead_of_capture, wait)
-            .map(drop)
+    /// Waits for an operation that has no mark, so that nobody needs one. If that fails as well, whatever has to come
+    /// after the operation fails, until the stream gets its next mark.
+    #[cold]
+    pub(super) fn wait_for_unmarked(&self, count: u64) {
+        if self.drain().is_ok() {
+            self.timeline.set_finished(count);
+        }
     }
 
-    /// Notes the uses of work that is on the stream and could be neither marked nor waited for.
-    /// Whatever has to come after it fails, until a mark can be taken.
-    pub(super) fn note_unmarked(&self, accesses: &[Access<'_>], error: Error) {
+    /// Blocks until the stream is idle, with the driver's own call and no mark. It fails rather than break a capture.
+    pub(crate) fn drain(&self) -> Result<()> {
+        let _hold = Hold::for_call(self, Holder::Transfer);
+        self.refuse_capture("wait for the stream after the capture")?;
+        // SAFETY: the stream is alive and not capturing, and the hold keeps our captures from beginning.
+        self.context
+            .raw()
+            .release(|| unsafe { call!(cuStreamSynchronize(self.raw)) })
+    }
+
+    /// Notes the uses of work that is on the stream already, and that `error` kept from being submitted.
+    pub(super) fn note_unmarked(&self, operation: &Operation<'_>, error: Error) {
         let mut gates = Gates::new();
-        lock_gates(accesses, &mut gates);
-        let _state = self.timeline.submit.lock();
-        self.timeline.publish_unmarkable(self.raw, error);
-        for (resource, access) in targets(accesses) {
-            resource.note(access, &self.timeline, self.timeline.count());
+        lock_gates(operation, &mut gates);
+        let mut state = self.timeline.submit.lock();
+        self.timeline.fail_next(&state, self.raw, error);
+        self.timeline.count_one(&mut state);
+        let count = self.timeline.count();
+        for access in operation.accesses() {
+            access.resource.note(access.span(), &self.timeline, count);
         }
+        drop((state, gates));
+        self.wait_for_unmarked(count);
     }
 }
 
-fn lock_gates<'a>(accesses: &[Access<'a>], gates: &mut Gates<'a>) {
+/// Checks each access, and makes the stream wait for the work on other streams that it conflicts with.
+fn wait_for_conflicts<'a>(
+    stream: &mut Uncaptured<'_, '_>,
+    operation: &Operation<'a>,
+) -> Result<Option<Obstacle<'a>>> {
+    let (queue, mut conflicts) = (stream.queue, Uses::default());
+    for access in operation
+        .accesses()
+        .filter(|access| !queue.has_shortcut(access))
+    {
+        let (resource, span) = (access.resource, access.span());
+        let mut state = resource.lock_and_flush(span.mode);
+        resource.admit(&state, span, access.borrowed, None)?;
+        if !access.borrowed && state.is_held(span, Holder::Transfer, None) {
+            return Ok(Some(Obstacle::Transfer(access)));
+        }
+        if !operation.admits_unreplayed && state.reads_unreplayed(span) {
+            return Ok(Some(Obstacle::Unreplayed));
+        }
+        state.ledger.conflicts(span, |other| {
+            if !queue.precedes_next(other)
+                && !stream.state.has_waited_for(other.timeline.id, other.count)
+            {
+                conflicts.add(other);
+            }
+        });
+    }
+    stream.follow_latest()?;
+    for other in conflicts.iter() {
+        other.timeline.start_marking_all();
+        stream.wait_on(other)?;
+    }
+    Ok(None)
+}
+
+#[inline(always)]
+fn count_and_note(
+    stream: &mut Uncaptured<'_, '_>,
+    operation: &Operation<'_>,
+    queued: Result<()>,
+) -> Counted {
+    let marked = stream.count_operation(operation.mark);
+    let timeline = &stream.queue.timeline;
+    let count = timeline.count();
+    for access in operation.accesses() {
+        access.resource.note(access.span(), timeline, count);
+    }
+    Counted {
+        count,
+        queued,
+        marked,
+    }
+}
+
+/// Takes the gate of each shared resource, in order of address.
+fn lock_gates<'a>(operation: &Operation<'a>, gates: &mut Gates<'a>) {
     let shared = || {
-        targets(accesses)
-            .map(|(resource, _)| resource)
+        operation
+            .accesses()
+            .map(|access| access.resource)
             .filter(|resource| resource.is_shared())
     };
-    gates.reserve(accesses.len());
     // A replay's accesses are in order already, which it finds out as it goes.
     let mut last = std::ptr::null();
     let in_order = shared().all(|resource| {
         let before = std::mem::replace(&mut last, Arc::as_ptr(resource));
+        if before.is_null() {
+            gates.reserve(operation.operands.len());
+        }
         if before < last {
             gates.push(resource.gate.lock());
         }
@@ -266,7 +293,7 @@ fn lock_gates<'a>(accesses: &[Access<'a>], gates: &mut Gates<'a>) {
     });
     if !in_order {
         gates.clear();
-        let mut sorted: SmallVec<[&Arc<Resource>; 16]> = shared().collect();
+        let mut sorted: SmallVec<[_; 16]> = shared().collect();
         sorted.sort_unstable_by_key(|resource| Arc::as_ptr(resource));
         sorted.dedup_by_key(|resource| Arc::as_ptr(resource));
         gates.extend(sorted.into_iter().map(|resource| resource.gate.lock()));

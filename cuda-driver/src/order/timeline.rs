@@ -4,14 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::queue::{SubmitState, is_capturing, is_legacy};
+use smallvec::SmallVec;
+
+use super::stream_kind::{StreamKind, is_capturing};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::current::RawContext;
-use crate::runtime::failure::insist;
-use crate::runtime::locks::{AtomicBool, AtomicU64, AtomicUsize, Mutex};
+use crate::runtime::locks::{self, AtomicBool, AtomicU64, AtomicUsize, Mutex, rank};
 use crate::runtime::raw_event::RawEvent;
-use crate::runtime::table::call;
-use crate::sys::{CU_STREAM_LEGACY, CUstream};
+use crate::sys::CUstream;
+
+/// How many other timelines a stream remembers having waited for.
+const REMEMBERED: usize = 32;
 
 /// How many marks a timeline keeps. A consumer further behind than this waits a little longer than it needs to.
 const RING: usize = 256;
@@ -22,7 +25,7 @@ pub(super) struct Mark {
     pub(super) count: u64,
 }
 
-/// It outlives its stream for as long as a use refers to it. The context's list retires it before the context goes.
+/// It outlives its stream for as long as a use refers to it. The registry retires it before the context goes.
 /// Each launch writes to it, so it shares no cache line with another thread's.
 #[repr(align(64))]
 pub(super) struct Timeline {
@@ -31,14 +34,61 @@ pub(super) struct Timeline {
     pub(super) context: RawContext,
     /// How many queues submit to this timeline.
     pub(super) queues: AtomicUsize,
-    pub(super) submit: Mutex<SubmitState>,
+    pub(super) submit: Mutex<SubmitState, { rank::SUBMIT }>,
     /// Operations queued. Changed only under the submit lock.
     count: AtomicU64,
     /// Operations known to have finished.
     finished: AtomicU64,
     /// Whether every operation is followed by a mark.
-    marking: AtomicBool,
-    marks: Mutex<Marks>,
+    marks_all: AtomicBool,
+    marks: Mutex<Marks, { rank::MARKS }>,
+}
+
+/// What a stream's submit lock guards. A reference to it proves that the lock is held.
+pub(super) struct SubmitState {
+    /// The stream, while it is alive and nobody else can add work to it or begin a capture on it.
+    private: Option<CUstream>,
+    /// The id of our own capture, which the stream began or was forked into.
+    pub(super) capture: Option<u64>,
+    /// Timelines and the counts already waited for, most recent last.
+    waited: SmallVec<[(u64, u64); 4]>,
+}
+
+impl SubmitState {
+    fn new(private: Option<CUstream>) -> Self {
+        Self {
+            private,
+            capture: None,
+            waited: SmallVec::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_private(&self) -> bool {
+        self.private.is_some()
+    }
+
+    /// The stream, if it is private and not capturing.
+    pub(super) fn private_stream(&self) -> Option<CUstream> {
+        self.private.filter(|_| self.capture.is_none())
+    }
+
+    pub(super) fn has_waited_for(&self, timeline: u64, count: u64) -> bool {
+        self.waited
+            .iter()
+            .any(|&(id, covered)| id == timeline && covered >= count)
+    }
+
+    pub(super) fn remember(&mut self, timeline: u64, count: u64) {
+        if self.has_waited_for(timeline, count) {
+            return;
+        }
+        self.waited.retain(|(id, _)| *id != timeline);
+        if self.waited.len() == REMEMBERED {
+            self.waited.remove(0);
+        }
+        self.waited.push((timeline, count));
+    }
 }
 
 #[derive(Default)]
@@ -46,12 +96,12 @@ struct Marks {
     /// Oldest first.
     ring: VecDeque<Arc<Mark>>,
     spare: Vec<Arc<Mark>>,
-    /// The stream, while any thread may record on it. Otherwise every operation has been marked already.
+    /// The stream, while it is private, so that any thread may record on it. Otherwise every operation has been marked already.
     stream: Option<CUstream>,
     /// Why the latest mark could not be taken.
     failure: Option<Error>,
-    /// Whether that was on the legacy stream, where any thread can take it later, since it lives as long as its context.
-    on_legacy: bool,
+    /// Where that mark can still be taken, although the stream is not private.
+    late_stream: Option<CUstream>,
 }
 
 impl Timeline {
@@ -65,7 +115,7 @@ impl Timeline {
             submit: Mutex::new(SubmitState::new(private)),
             count: AtomicU64::new(0),
             finished: AtomicU64::new(0),
-            marking: AtomicBool::new(private.is_none()),
+            marks_all: AtomicBool::new(private.is_none()),
             marks: Mutex::new(Marks {
                 stream: private,
                 ..Marks::default()
@@ -83,48 +133,38 @@ impl Timeline {
         count <= self.finished.load(Acquire)
     }
 
-    pub(super) fn start_marking(&self) {
-        self.marking.store(true, Relaxed);
+    pub(super) fn set_finished(&self, count: u64) {
+        self.finished.fetch_max(count, AcqRel);
     }
 
-    /// Counts the operation just queued, and marks it if asked or if marking. It is counted even if this fails.
-    ///
-    /// # Safety
-    /// The caller holds the submit lock, `stream` is this timeline's and is not capturing, and the context is current.
-    #[inline(always)]
-    pub(super) unsafe fn publish(&self, stream: CUstream, mark: bool) -> Result<()> {
-        if mark || self.marking.load(Relaxed) {
-            // SAFETY: passed on from the caller.
-            return unsafe { self.publish_marked(stream, self.count() + 1) };
-        }
-        self.publish_unmarked();
-        Ok(())
-    }
-
-    /// Counts an operation on a private stream, where a mark can be taken later. The caller holds the submit lock.
     #[inline]
-    pub(super) fn publish_unmarked(&self) {
+    pub(super) fn marks_all(&self) -> bool {
+        self.marks_all.load(Relaxed)
+    }
+
+    pub(super) fn start_marking_all(&self) {
+        self.marks_all.store(true, Relaxed);
+    }
+
+    /// Counts an operation. Unless the stream is private, it has to have been marked, or that has to have failed.
+    #[inline]
+    pub(super) fn count_one(&self, _locked: &mut SubmitState) {
         self.count.store(self.count.load(Relaxed) + 1, Release);
     }
 
-    /// Counts an operation that `error` keeps from being marked. The caller holds the submit lock.
-    pub(super) fn publish_unmarkable(&self, stream: CUstream, error: Error) {
-        self.marks.lock().fail(stream, error);
-        self.publish_unmarked();
+    /// Marks the operation that will be counted next.
+    ///
+    /// # Safety
+    /// `stream` must be this timeline's and not capturing, with the context current.
+    pub(super) unsafe fn mark_next(&self, locked: &SubmitState, stream: CUstream) -> Result<()> {
+        debug_assert!(locked.capture.is_none());
+        // SAFETY: passed on from the caller.
+        unsafe { self.marks.lock().record(self, stream, self.count() + 1) }
     }
 
-    /// # Safety
-    /// As for [`publish`](Self::publish).
-    unsafe fn publish_marked(&self, stream: CUstream, count: u64) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        let recorded = unsafe { self.marks.lock().record(self, stream, count) };
-        // With no mark to wait for, the operation has to be over before anyone hears of it.
-        // SAFETY: passed on from the caller.
-        if recorded.is_err() && unsafe { drain(self.context, stream) }.is_ok() {
-            self.finished.fetch_max(count, AcqRel);
-        }
-        self.count.store(count, Release);
-        recorded
+    /// Notes that `error` keeps the operation that will be counted next from being marked.
+    pub(super) fn fail_next(&self, _locked: &SubmitState, stream: CUstream, error: Error) {
+        self.marks.lock().fail(stream, error);
     }
 
     /// The oldest mark that covers `count`, taken now if there is none. `None` if `count` has finished.
@@ -148,56 +188,55 @@ impl Timeline {
         {
             return Ok(Some(Arc::clone(mark)));
         }
-        let late = marks.on_legacy.then_some(CU_STREAM_LEGACY);
-        let stream = marks.stream.or(late).ok_or_else(|| {
+        let stream = marks.stream.or(marks.late_stream).ok_or_else(|| {
             marks.failure.clone().unwrap_or_else(|| {
                 Error::new(ErrorKind::Driver, "earlier work could not be marked")
             })
         })?;
         let _current = self.context.make_current()?;
-        if marks.on_legacy {
+        if marks.late_stream.is_some() {
             // SAFETY: the context is current. This fails where a record would break a blocking stream's capture.
             unsafe { is_capturing(stream) }?;
         }
-        // SAFETY: `marks.stream` is cleared before the stream is destroyed or shared. It is not capturing,
-        // because a capture begins by covering every count and adds none. The legacy stream never is.
+        // SAFETY: `marks.stream` is cleared before the stream is destroyed or exposed. It is not capturing,
+        // because a capture begins by covering every count and adds none. A late stream never is.
         unsafe { marks.record(self, stream, self.count()) }?;
         Ok(marks.ring.back().cloned())
     }
 
-    /// Covers all work so far, after which only the holder of the submit lock records on the stream.
-    /// If this fails nothing has changed. With `wait` false it fails rather than wait for the lock.
-    pub(super) fn seal(&self, wait: bool) -> Result<()> {
-        let mut marks = if wait {
-            self.marks.lock()
-        } else {
-            self.marks.try_lock().ok_or_else(busy)?
+    /// Marks the work so far and every later operation, since no mark can be taken late once others have the stream.
+    /// Returns the count of the work so far if that could not be marked, so that the caller can wait for it instead.
+    ///
+    /// A caller that may not block gets an error in that case, and also if the lock is taken. Nothing has changed then.
+    pub(super) fn end_privacy(
+        &self,
+        locked: &mut SubmitState,
+        may_block: bool,
+    ) -> Result<Option<u64>> {
+        if !locked.is_private() {
+            return Ok(None);
+        }
+        let mut marks = match may_block {
+            true => self.marks.lock(),
+            false => self.marks.try_lock().ok_or_else(busy)?,
         };
-        match insist(|| self.cover_in(&mut marks, self.count()).map(drop)) {
-            Err(error) if !error.is_fatal() => return Err(error),
-            covered => marks.failure = covered.err(),
-        }
-        marks.stream = None;
-        self.start_marking();
-        Ok(())
-    }
-
-    /// For a stream that is going away and cannot be sealed: waits for its work in place of marking it.
-    pub(super) fn seal_by_waiting(&self) {
-        let stream = self.marks.lock().stream.take();
-        // SAFETY: `marks.stream` is only set while the stream is alive, and its last queue is not capturing.
-        match stream.map(|stream| unsafe { drain(self.context, stream) }) {
-            Some(Ok(())) => drop(self.finished.fetch_max(self.count(), AcqRel)),
-            Some(Err(error)) => self.marks.lock().failure = Some(error),
-            None => {}
-        }
+        marks.failure = match self.cover_in(&mut marks, self.count()) {
+            Err(error) if !may_block || error.kind() == ErrorKind::NotPermitted => {
+                return Err(error);
+            }
+            covered => covered.err(),
+        };
+        (locked.private, marks.stream) = (None, None);
+        self.start_marking_all();
+        Ok(marks.failure.is_some().then(|| self.count()))
     }
 
     /// Blocks until `count` has finished.
     pub(super) fn wait(&self, count: u64) -> Result<()> {
+        locks::assert_unlocked("waiting for the GPU");
         if let Some(mark) = self.cover(count)? {
             mark.event.synchronize()?;
-            self.finished.fetch_max(mark.count, AcqRel);
+            self.set_finished(mark.count);
         }
         Ok(())
     }
@@ -236,7 +275,7 @@ impl Timeline {
     fn query(&self, mark: &Mark) -> Result<bool> {
         let finished = mark.event.query()?;
         if finished {
-            self.finished.fetch_max(mark.count, AcqRel);
+            self.set_finished(mark.count);
         }
         Ok(finished)
     }
@@ -268,7 +307,7 @@ impl Timeline {
 impl Marks {
     fn fail(&mut self, stream: CUstream, error: Error) {
         self.failure = Some(error);
-        self.on_legacy = is_legacy(stream);
+        self.late_stream = StreamKind::of(stream).handle_for_late_marks();
     }
 
     /// # Safety
@@ -323,15 +362,6 @@ impl Marks {
         self.spare.extend(self.ring.drain(..finished));
         self.ring.front().cloned()
     }
-}
-
-/// Blocks until the stream is idle, for when there is no mark to wait for.
-///
-/// # Safety
-/// `stream` must be alive and not capturing.
-pub(super) unsafe fn drain(context: RawContext, stream: CUstream) -> Result<()> {
-    // SAFETY: passed on from the caller.
-    context.release(|| unsafe { call!(cuStreamSynchronize(stream)) })
 }
 
 pub(super) fn busy() -> Error {

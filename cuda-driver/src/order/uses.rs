@@ -22,6 +22,15 @@ impl Use {
         }
     }
 
+    /// If it is on `timeline`, makes it stand for `count` too, and returns true.
+    pub(super) fn advance_to(&mut self, timeline: &Timeline, count: u64) -> bool {
+        let is_same = self.timeline.id == timeline.id;
+        if is_same {
+            self.count = self.count.max(count);
+        }
+        is_same
+    }
+
     /// Whether it has been seen to finish. Makes no driver call.
     #[inline]
     pub(crate) fn is_known_finished(&self) -> bool {
@@ -33,7 +42,7 @@ impl Use {
         self.timeline.poll(self.count)
     }
 
-    /// Blocks until it has finished. The caller must hold no lock.
+    /// Blocks until it has finished.
     pub(crate) fn wait(&self) -> Result<()> {
         self.timeline.wait(self.count)
     }
@@ -46,34 +55,20 @@ impl PartialEq for Use {
 }
 
 /// The latest of some uses on each timeline.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub(crate) struct Uses(SmallVec<[Use; 2]>);
 
 impl Uses {
-    pub(super) fn note(&mut self, timeline: &Arc<Timeline>, count: u64) {
-        match self
-            .0
-            .iter_mut()
-            .find(|known| known.timeline.id == timeline.id)
-        {
-            Some(known) => known.count = known.count.max(count),
-            None => self.0.push(Use::new(timeline, count)),
-        }
-    }
-
     /// Adds a use unless it is known to have finished.
     pub(crate) fn add(&mut self, other: &Use) {
-        if !other.is_known_finished() {
-            self.note(&other.timeline, other.count);
+        let advance = |known: &mut Use| known.advance_to(&other.timeline, other.count);
+        if !other.is_known_finished() && !self.0.iter_mut().any(advance) {
+            self.0.push(other.clone());
         }
     }
 
     pub(crate) fn forget_finished(&mut self) {
         self.0.retain(|known| !known.is_known_finished());
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.0.clear();
     }
 
     /// Asks the driver whether all have finished.
@@ -82,7 +77,7 @@ impl Uses {
             .try_fold(true, |all, known| Ok(all && known.poll()?))
     }
 
-    /// Blocks until all have finished. The caller must hold no lock.
+    /// Blocks until all have finished.
     pub(crate) fn wait(&self) -> Result<()> {
         self.iter().try_for_each(Use::wait)
     }

@@ -5,10 +5,12 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::mem::ManuallyDrop;
+use std::sync::{Condvar, LockResult, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::failure::log_failure;
+use super::failure::{leak, log_failure};
+use super::locks::{LeafGuard, LeafMutex, assert_unlocked, per_thread};
 use super::process;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -23,22 +25,14 @@ pub(crate) static WAKES: Worker = Worker::new(
 /// How long exit waits for a driver call that a background thread has begun.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
-crate::runtime::locks::per_thread! {
+per_thread! {
     /// The ticket of the job that this thread is running. Jobs that it queues inherit it.
     static RUNNING: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
-/// What a job's poll found.
-pub(crate) enum Readiness {
-    Pending,
-    Ready,
-    /// It cannot be known when running the job would be safe, so it is leaked.
-    Never,
-}
-
 struct Job {
     key: Key,
-    poll: Box<dyn FnMut() -> Readiness + Send>,
+    poll: Box<dyn FnMut() -> Result<bool> + Send>,
     run: Box<dyn FnOnce() + Send>,
 }
 
@@ -50,7 +44,7 @@ pub(crate) struct Worker {
     /// How long to poll without sleeping after a job arrives.
     spin: Duration,
     longest_nap: Duration,
-    state: Mutex<State>,
+    state: LeafMutex<State>,
     arrived: Condvar,
     progressed: Condvar,
 }
@@ -76,29 +70,26 @@ impl Worker {
             name,
             spin,
             longest_nap,
-            state: Mutex::new(state),
+            state: LeafMutex::new(state),
             arrived: Condvar::new(),
             progressed: Condvar::new(),
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Calls `run` on this worker's thread once `poll` says so. After `fork` or during exit both are leaked.
+    /// Calls `run` on this worker's thread once `poll` gives true. If `poll` fails, `run` is leaked.
+    /// After `fork` or during exit both are.
     pub(crate) fn when(
         &'static self,
         context: u64,
-        poll: impl FnMut() -> Readiness + Send + 'static,
+        poll: impl FnMut() -> Result<bool> + Send + 'static,
         run: impl FnOnce() + Send + 'static,
     ) {
         if !process::is_running() {
             return std::mem::forget((poll, run));
         }
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.tickets += 1;
-        let key = (RUNNING.get().unwrap_or(state.tickets), context);
+        let key = (RUNNING.with(Cell::get).unwrap_or(state.tickets), context);
         *state.unfinished.entry(key).or_default() += 1;
         state.incoming.push(Job {
             key,
@@ -114,12 +105,12 @@ impl Worker {
 
     /// Calls `run` on this worker's thread soon.
     pub(crate) fn soon(&'static self, context: u64, run: impl FnOnce() + Send + 'static) {
-        self.when(context, || Readiness::Ready, run);
+        self.when(context, || Ok(true), run);
     }
 
     /// Fails if the thread is not running and cannot be started.
     pub(crate) fn ensure_started(&'static self) -> Result<()> {
-        self.start(&mut self.lock())
+        self.start(&mut self.state.lock())
     }
 
     fn start(&'static self, state: &mut State) -> Result<()> {
@@ -148,13 +139,14 @@ impl Worker {
     pub(crate) fn flush_within(&'static self, context: Option<u64>, limit: Duration) -> Result<()> {
         let start = Instant::now();
         process::check()?;
-        if RUNNING.get().is_some() {
+        assert_unlocked("flushing");
+        if RUNNING.with(Cell::get).is_some() {
             return Err(Error::new(
                 ErrorKind::NotPermitted,
                 "a release closure cannot wait for its own thread",
             ));
         }
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let last = (state.tickets, u64::MAX);
         while state
             .unfinished
@@ -170,44 +162,34 @@ impl Worker {
     }
 
     #[cfg(not(shuttle))]
-    fn await_progress<'a>(&'a self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
-        let woken = self
-            .progressed
-            .wait_timeout(state, Duration::from_millis(50));
-        woken.unwrap_or_else(PoisonError::into_inner).0
+    fn await_progress<'a>(&'a self, state: LeafGuard<'a, State>) -> LeafGuard<'a, State> {
+        let limit = Duration::from_millis(50);
+        state.wait_with(|state| guard_of(self.progressed.wait_timeout(state, limit)))
     }
 
     /// The model checker allows no real thread, so there whoever flushes does the work.
     #[cfg(shuttle)]
-    fn await_progress<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+    fn await_progress<'a>(&'a self, mut state: LeafGuard<'a, State>) -> LeafGuard<'a, State> {
         let jobs = std::mem::take(&mut state.incoming);
         drop(state);
-        for mut job in jobs {
-            match (job.poll)() {
-                Readiness::Pending => self.lock().incoming.push(job),
-                readiness => self.finish(job, matches!(readiness, Readiness::Ready)),
-            }
+        for job in jobs.into_iter().filter_map(|job| self.advance(job)) {
+            self.state.lock().incoming.push(job);
         }
         shuttle::thread::yield_now();
-        self.lock()
+        self.state.lock()
     }
 
     fn work(&self) {
         let mut jobs = Vec::new();
         let mut last_news = Instant::now();
         while self.collect(&mut jobs, &mut last_news) {
-            for mut job in std::mem::take(&mut jobs) {
-                if !process::is_running() {
-                    std::mem::forget(job);
-                    continue;
-                }
-                match (job.poll)() {
-                    Readiness::Pending => jobs.push(job),
-                    readiness => {
-                        self.finish(job, matches!(readiness, Readiness::Ready));
-                        last_news = Instant::now();
-                    }
-                }
+            let before = jobs.len();
+            jobs = jobs
+                .into_iter()
+                .filter_map(|job| self.advance(job))
+                .collect();
+            if jobs.len() < before {
+                last_news = Instant::now();
             }
         }
         std::mem::forget(jobs);
@@ -219,22 +201,16 @@ impl Worker {
         if !jobs.is_empty() && quiet < self.spin {
             std::thread::yield_now();
         }
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.busy = false;
         self.progressed.notify_all();
         let idle = |state: &mut State| state.incoming.is_empty();
         if jobs.is_empty() {
-            state = self
-                .arrived
-                .wait_while(state, idle)
-                .unwrap_or_else(PoisonError::into_inner);
+            state = state.wait_with(|state| self.arrived.wait_while(state, idle));
         } else if quiet >= self.spin {
             let nap = (quiet / 8).clamp(Duration::from_micros(20), self.longest_nap);
-            state = self
-                .arrived
-                .wait_timeout_while(state, nap, idle)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+            state = state
+                .wait_with(|state| guard_of(self.arrived.wait_timeout_while(state, nap, idle)));
         }
         if !state.incoming.is_empty() {
             jobs.append(&mut state.incoming);
@@ -244,21 +220,41 @@ impl Worker {
         state.busy
     }
 
-    fn finish(&self, job: Job, ready: bool) {
+    /// Polls `job`, and runs it if it is ready. Gives it back if it has to be polled again.
+    fn advance(&self, mut job: Job) -> Option<Job> {
+        // The poll can panic if the program's logger does.
+        let mut ready = None;
+        if process::is_running() {
+            process::contain("a background job", || ready = Some((job.poll)()));
+        }
+        if matches!(ready, Some(Ok(false))) || !process::is_running() {
+            return Some(job);
+        }
         let Job { key, poll, run } = job;
-        RUNNING.set(Some(key.0));
+        RUNNING.with(|ticket| ticket.set(Some(key.0)));
+        let run = ManuallyDrop::new(run);
         process::contain("a background job", move || {
             drop(poll);
-            if ready { run() } else { std::mem::forget(run) }
+            match ready {
+                Some(Ok(_)) => ManuallyDrop::into_inner(run)(),
+                Some(Err(error)) => leak(run, error),
+                None => {}
+            }
         });
-        RUNNING.set(None);
-        let mut state = self.lock();
+        RUNNING.with(|ticket| ticket.set(None));
+        let mut state = self.state.lock();
         match state.unfinished.get_mut(&key) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(state.unfinished.remove(&key)),
         }
         self.progressed.notify_all();
+        None
     }
+}
+
+/// The outcome of a timed wait, without whether it timed out.
+fn guard_of<G, T>(woken: LockResult<(G, T)>) -> LockResult<G> {
+    Ok(woken.unwrap_or_else(PoisonError::into_inner).0)
 }
 
 /// Calls `release` on `held` now, or on the background thread if the driver cannot be called from here.
@@ -282,11 +278,15 @@ pub(crate) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.
     if process::begin_exit() && !cfg!(windows) {
         for worker in [&RELEASES, &WAKES] {
-            drop(
-                worker
-                    .progressed
-                    .wait_timeout_while(worker.lock(), EXIT_GRACE, |state| state.busy),
-            );
+            let is_busy = |state: &mut State| state.busy;
+            let wait = |state| {
+                guard_of(
+                    worker
+                        .progressed
+                        .wait_timeout_while(state, EXIT_GRACE, is_busy),
+                )
+            };
+            drop(worker.state.lock().wait_with(wait));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::failure::{insist, log_failure};
+use super::failure::log_failure;
 use super::process;
 use super::table::call;
 use crate::error::Result;
@@ -38,22 +38,20 @@ impl RawContext {
     /// Makes the context current and relaxes the thread's capture mode, so that allocating,
     /// freeing and waiting do not break a capture that is open somewhere in the process.
     pub(crate) fn make_current_relaxed(self) -> Result<Relaxed> {
-        let bound = self.make_current()?;
+        let current = self.make_current()?;
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: `mode` holds a valid mode and is writable.
         unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
         Ok(Relaxed {
             mode,
-            _current: bound,
+            _current: current,
         })
     }
 
-    /// Makes a call that releases something, with the context entered.
-    pub(crate) fn release(self, mut release: impl FnMut() -> Result<()>) -> Result<()> {
-        insist(|| {
-            let _current = self.make_current_relaxed()?;
-            release()
-        })
+    /// Makes a call that releases something, with the context current and the capture mode relaxed.
+    pub(crate) fn release(self, release: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _current = self.make_current_relaxed()?;
+        release()
     }
 }
 
@@ -76,8 +74,8 @@ impl Drop for Current {
 fn pop() {
     let mut popped = CUcontext::default();
     // SAFETY: `popped` is writable, and this undoes our own push on this thread.
-    let pop = || unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) };
-    log_failure("the current context", insist(pop));
+    let pop = unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) };
+    log_failure("the current context", pop);
 }
 
 /// Restores the thread's capture mode and current context when dropped.
@@ -91,8 +89,8 @@ impl Drop for Relaxed {
     fn drop(&mut self) {
         if self.mode != CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED {
             // SAFETY: `mode` is what the driver gave us on this thread.
-            let restore = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.mode)) };
-            log_failure("the capture mode", insist(restore));
+            let restored = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.mode)) };
+            log_failure("the capture mode", restored);
         }
     }
 }

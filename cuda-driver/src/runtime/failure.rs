@@ -1,52 +1,67 @@
-//! Failed calls.
+//! What the library does when a driver call fails. There is one policy, and no call is simply tried twice.
+//!
+//! | The error | Means | So |
+//! |---|---|---|
+//! | is [fatal](Error::is_fatal) | The context is lost, and none of its work will run again. | That work is over, and what it used is released. |
+//! | is `STREAM_CAPTURE_IMPLICIT` | A blocking stream is being captured, and calls on the legacy stream fail until that ends. | The work is not over yet. Ask again later. |
+//! | is any other | We cannot tell what the GPU is doing. | Return the error. With no caller to return it to, log it and leak what the work may be using. |
+//!
+//! A borrowed slice cannot be leaked, since its owner gets it back when our call returns. There the only
+//! safe course is to go on asking, which [`outlast`] does.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::process;
 use crate::error::{Error, Result};
 
-/// Makes a call that undoes another, a second time if the first fails, since nobody else will.
-pub(crate) fn insist(mut undo: impl FnMut() -> Result<()>) -> Result<()> {
-    undo().or_else(|error| if error.is_fatal() { Err(error) } else { undo() })
-}
-
-/// Bears with a capture of a blocking stream, which keeps the legacy stream from answering, for a minute.
-#[derive(Default)]
-pub(crate) struct CaptureGrace(Option<Instant>);
-
-impl CaptureGrace {
-    pub(crate) fn excuses(&mut self, error: &Error) -> bool {
-        error.is_implicit_capture()
-            && self.0.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(60)
+/// Turns the driver's answer to "has this work finished?" into whether the work is over.
+pub(crate) fn is_over(finished: Result<bool>) -> Result<bool> {
+    match finished {
+        Err(error) if error.is_fatal() => Ok(true),
+        Err(error) if error.is_implicit_capture() => Ok(false),
+        answer => answer,
     }
 }
 
-/// Waits for the work on memory whose borrow is about to end. It returns only once that work is over or dead.
-pub(crate) fn wait_or_abort(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
-    let (mut waited, mut grace) = (insist(&mut wait), CaptureGrace::default());
-    while waited.as_ref().is_err_and(|error| grace.excuses(error)) {
-        std::thread::sleep(Duration::from_millis(1));
-        waited = insist(&mut wait);
-    }
-    if let Some(error) = waited.as_ref().err().filter(|error| !error.is_fatal()) {
-        // Another thread is ending the process, and the memory stays borrowed until it has.
-        while !process::is_running() {
-            std::thread::park();
+/// Turns the outcome of waiting for some work into whether what it used may be released.
+pub(crate) fn ended(waited: Result<()>) -> Result<()> {
+    waited.or_else(|error| if error.is_fatal() { Ok(()) } else { Err(error) })
+}
+
+/// Calls `wait` until it succeeds or the context is lost, for work on memory whose borrow is about to end.
+pub(crate) fn outlast(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
+    let mut is_logged = false;
+    loop {
+        match wait() {
+            Err(error) if error.is_implicit_capture() => {}
+            Err(error) if !error.is_fatal() => {
+                if !std::mem::replace(&mut is_logged, true) {
+                    log(error.doing("tell whether the GPU is done with borrowed memory, so the call goes on waiting"));
+                }
+            }
+            over => return over,
         }
-        log::error!("aborting, since the GPU may still be using borrowed memory: {error}");
-        std::process::abort();
+        std::thread::sleep(Duration::from_millis(1));
     }
-    waited
 }
 
-/// Logs the failure of a release that has no caller to tell. After a fault or at exit they all fail, which is no news.
+/// Logs the failure of a release that has no caller to tell.
 pub(crate) fn log_failure(what: &str, result: Result<()>) {
     if let Err(error) = result {
-        let level = if error.is_fatal() || !process::is_running() {
-            log::Level::Debug
-        } else {
-            log::Level::Error
-        };
-        log::log!(level, "{}", error.doing(format_args!("release {what}")));
+        log(error.doing(format_args!("release {what}")));
+    }
+}
+
+/// Logs that `held` may still be in use because of `error`, and leaks it.
+pub(crate) fn leak<T>(held: T, error: Error) {
+    std::mem::forget(held);
+    log(error.doing("tell whether the GPU is done with some memory, so it is leaked"));
+}
+
+fn log(error: Error) {
+    // After a fault or during exit every call fails, which is no news.
+    match error.is_fatal() || !process::is_running() {
+        true => log::debug!("{error}"),
+        false => log::error!("{error}"),
     }
 }

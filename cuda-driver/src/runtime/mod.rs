@@ -6,6 +6,7 @@ pub(crate) mod driver;
 pub(crate) mod failure;
 pub(crate) mod locks;
 pub(crate) mod ownership;
+pub(crate) mod per_context;
 pub(crate) mod process;
 pub(crate) mod raw_event;
 pub(crate) mod sanitizer;

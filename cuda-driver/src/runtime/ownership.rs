@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::process;
+use super::{locks, process};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Default)]
@@ -54,7 +54,8 @@ impl Drop for ReleaseClosure {
             .take()
         {
             Some(release) if process::is_running() => {
-                process::contain("a release closure", release)
+                locks::assert_unlocked("running a release closure");
+                process::contain("a release closure", release);
             }
             leaked => std::mem::forget(leaked),
         }

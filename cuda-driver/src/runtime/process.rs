@@ -1,10 +1,10 @@
 //! Whether the driver may be called here and now: not after `fork`, during exit, or in a callback.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use super::locks::per_thread;
 use crate::error::{Error, ErrorKind, Result};
 
 const RUNNING: u8 = 0;
@@ -13,19 +13,9 @@ const EXITING: u8 = 2;
 
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 
-crate::runtime::locks::per_thread! {
+per_thread! {
     // No destructor, so it can be read while the thread's other locals are dropped.
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
-}
-
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
-    #[cfg(unix)]
-    safe fn pthread_atfork(
-        prepare: Option<extern "C" fn()>,
-        parent: Option<extern "C" fn()>,
-        child: Option<extern "C" fn()>,
-    ) -> c_int;
 }
 
 /// Starts watching for `fork`.
@@ -35,13 +25,15 @@ pub(crate) fn watch_forks() {
         extern "C" fn forked() {
             STATE.store(FORKED, Ordering::Relaxed);
         }
-        pthread_atfork(None, None, Some(forked));
+        // SAFETY: the handler only stores to an atomic, which a child may do.
+        unsafe { libc::pthread_atfork(None, None, Some(forked)) };
     }
 }
 
 /// Runs `handler` at exit, before the handlers that the driver has registered so far.
 pub(crate) fn at_exit(handler: extern "C" fn()) {
-    atexit(handler);
+    // SAFETY: the handler is a safe function.
+    unsafe { libc::atexit(handler) };
 }
 
 /// Notes that the process is exiting. Returns false if it had already stopped using the driver.
@@ -59,7 +51,7 @@ pub(crate) fn is_running() -> bool {
 
 #[inline]
 pub(crate) fn in_callback() -> bool {
-    IN_CALLBACK.get()
+    IN_CALLBACK.with(Cell::get)
 }
 
 /// Fails where the driver must not be called.
@@ -88,9 +80,9 @@ fn refusal() -> Error {
 
 /// Runs `body` as a callback from the driver: library calls fail, drops are put off, and no panic escapes.
 pub(crate) fn as_callback(body: impl FnOnce()) {
-    let outer = IN_CALLBACK.replace(true);
+    let outer = IN_CALLBACK.with(|flag| flag.replace(true));
     contain("a host closure", body);
-    IN_CALLBACK.set(outer);
+    IN_CALLBACK.with(|flag| flag.set(outer));
 }
 
 /// Runs a user's closure, and logs its panic in place of unwinding.

@@ -58,7 +58,7 @@ impl RawEvent {
     ///
     /// # Safety
     /// As for [`record`](Self::record).
-    pub(crate) unsafe fn wait_on(&self, stream: CUstream) -> Result<()> {
+    pub(crate) unsafe fn make_wait(&self, stream: CUstream) -> Result<()> {
         // SAFETY: the event is alive, and the caller vouches for the stream.
         unsafe { call!(cuStreamWaitEvent(stream, self.handle, 0)) }
     }
@@ -67,8 +67,9 @@ impl RawEvent {
         let _current = self.context.make_current_relaxed()?;
         // SAFETY: the event is alive.
         let finished = unsafe { call!(check_ready, cuEventQuery(self.handle)) }?;
-        if finished && sanitizer::is_watching() {
-            self.synchronize()?;
+        if finished {
+            // SAFETY: as above, and it has finished.
+            unsafe { sanitizer::confirm_finished(self.handle) }?;
         }
         Ok(finished)
     }

@@ -1,89 +1,109 @@
-//! Telling compute-sanitizer what the host already knows.
+//! Every work-around for compute-sanitizer. None does anything unless the sanitizer started the process.
 //!
-//! We skip the wait for work that the host has seen finish. The sanitizer's tracking of stream-ordered
-//! allocations misses two ways of knowing that, and would report races that are not there: it does not count a
-//! successful `cuEventQuery`, and it does not pass a synchronisation on to streams that are created after it.
-//! Under the sanitizer, and only there, we say both again in words that it understands. Neither orders any work
-//! that has not finished, so neither can hide a race.
+//! We skip the wait for work that the host has seen finish. The sanitizer's tracking of stream-ordered allocations
+//! misses two ways of knowing that, and would report races that are not there. [`confirm_finished`] and [`Witness`]
+//! repeat them in a form that it understands. Neither orders work that is still running, so neither can hide a race.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock};
 
 use once_cell::sync::OnceCell;
 
 use super::current::RawContext;
 use super::failure::log_failure;
-use super::raw_event::RawEvent;
+use super::per_context::PerContext;
 use super::table::call;
 use crate::error::Result;
-use crate::sys::{CUstream, CUstream_flags};
+use crate::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags};
 
-/// Whether compute-sanitizer started this process.
 #[inline]
-pub(crate) fn is_watching() -> bool {
+fn is_watching() -> bool {
     static WATCHING: LazyLock<bool> = LazyLock::new(|| {
         std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"NV_SANITIZER_"))
     });
     *WATCHING
 }
 
-/// A stream that is as old as the context's first, and never has work. It has seen every synchronisation.
-pub(crate) struct Witness {
+/// Under the sanitizer, unloading a module breaks any open capture. So modules stay until their context ends.
+pub(crate) fn forbids_unloading() -> bool {
+    is_watching()
+}
+
+/// At each launch of an executable graph, the sanitizer reads the graph that it was first made from, also after
+/// an update, and crashes if that is being destroyed. Returns `source` if it has to be kept for this.
+pub(crate) fn graph_to_keep<T>(source: &Arc<T>) -> Option<Arc<T>> {
+    is_watching().then(|| Arc::clone(source))
+}
+
+/// The sanitizer ignores a `cuEventQuery` that succeeds, so the event is also synchronised with.
+///
+/// # Safety
+/// `event` must be alive and have finished.
+pub(super) unsafe fn confirm_finished(event: CUevent) -> Result<()> {
+    match is_watching() {
+        // SAFETY: the event is alive. The call returns at once, so it may be made under a lock.
+        true => unsafe { call!(check, cuEventSynchronize(event)) },
+        false => Ok(()),
+    }
+}
+
+/// The sanitizer does not tell a new stream of the synchronisations that came before it. So each new stream waits for
+/// the witness: a stream that is as old as the context's first, has seen them all, and never has any work.
+pub(crate) struct Witness(Option<Arc<IdleStream>>);
+
+struct IdleStream {
     context: RawContext,
     stream: OnceCell<CUstream>,
+    event: OnceCell<CUevent>,
 }
 
 impl Witness {
-    /// The witness of a driver context, which all that wrap it share, since they can use each other's memory.
-    /// There is none without the sanitizer.
-    pub(crate) fn of(context: RawContext) -> Option<Arc<Self>> {
-        static ALL: Mutex<Vec<(u64, Weak<Witness>)>> = Mutex::new(Vec::new());
-        if !is_watching() {
-            return None;
-        }
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|(_, witness)| witness.strong_count() > 0);
-        let mut ours = all.iter().filter(|(id, _)| *id == context.id);
-        if let Some(witness) = ours.find_map(|(_, witness)| witness.upgrade()) {
-            return Some(witness);
-        }
-        let stream = OnceCell::new();
-        let witness = Arc::new(Self { context, stream });
-        all.push((context.id, Arc::downgrade(&witness)));
-        Some(witness)
+    /// All wraps of one driver context get the same, since they can use each other's memory.
+    pub(crate) fn of(context: RawContext) -> Self {
+        static ALL: PerContext<IdleStream> = PerContext::new();
+        let create = || IdleStream {
+            context,
+            stream: OnceCell::new(),
+            event: OnceCell::new(),
+        };
+        Self(is_watching().then(|| ALL.get_or_create(context, create)))
     }
 
-    /// Has `stream` wait for the witness.
+    /// Has `new` wait for the witness.
     ///
     /// # Safety
-    /// `stream` must be alive and not capturing, and the context must outlive the witness.
-    pub(crate) unsafe fn brief(&self, stream: CUstream) -> Result<()> {
-        let _current = self.context.make_current_relaxed()?;
-        let &witness = self.stream.get_or_try_init(|| {
-            let mut witness = CUstream::default();
-            // SAFETY: `witness` is writable.
-            unsafe {
-                call!(cuStreamCreate(
-                    &mut witness,
-                    CUstream_flags::CU_STREAM_NON_BLOCKING.0
-                ))
-            }
-            .map(|()| witness)
-        })?;
-        let event = RawEvent::new(self.context)?;
-        // SAFETY: both streams are alive, with their context current.
-        unsafe { event.record(witness).and_then(|()| event.wait_on(stream)) }
+    /// `new` must be alive and not capturing, and the context must outlive the witness.
+    pub(crate) unsafe fn inform(&self, new: CUstream) -> Result<()> {
+        let Some(idle) = &self.0 else { return Ok(()) };
+        let _current = idle.context.make_current_relaxed()?;
+        let (mut stream, mut event) = Default::default();
+        // SAFETY: the outputs are writable, and both streams are alive with their context current.
+        unsafe {
+            let flags = CUstream_flags::CU_STREAM_NON_BLOCKING.0;
+            let &stream = idle
+                .stream
+                .get_or_try_init(|| call!(cuStreamCreate(&mut stream, flags)).map(|()| stream))?;
+            let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
+            let &event = idle
+                .event
+                .get_or_try_init(|| call!(cuEventCreate(&mut event, flags)).map(|()| event))?;
+            call!(cuEventRecord(event, stream))?;
+            call!(cuStreamWaitEvent(new, event, 0))
+        }
     }
 }
 
-impl Drop for Witness {
+impl Drop for IdleStream {
     fn drop(&mut self) {
-        if let Some(witness) = self.stream.take() {
-            // SAFETY: the stream is ours.
-            log_failure(
-                "a stream",
-                self.context
-                    .release(|| unsafe { call!(cuStreamDestroy_v2(witness)) }),
-            );
-        }
+        let Some(stream) = self.stream.take() else {
+            return;
+        };
+        // SAFETY: the stream and the event are ours.
+        let destroy = || unsafe {
+            call!(cuStreamDestroy_v2(stream))?;
+            self.event
+                .take()
+                .map_or(Ok(()), |event| call!(cuEventDestroy_v2(event)))
+        };
+        log_failure("a stream", self.context.release(destroy));
     }
 }

@@ -2,6 +2,7 @@
 
 use once_cell::sync::OnceCell;
 
+use super::locks;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{self, CUresult};
 
@@ -32,11 +33,26 @@ pub(crate) fn check_ready(function: &'static str, code: CUresult) -> Result<bool
     }
 }
 
+/// In a debug build, panics if `function` can wait for the GPU and this thread holds a lock.
+#[inline(always)]
+pub(crate) fn assert_may_call(function: &str) {
+    const FREES: [&str; 4] = [
+        "cuMemFree_v2",
+        "cuMemFreeHost",
+        "cuMemHostUnregister",
+        "cuModuleUnload",
+    ];
+    if cfg!(debug_assertions) && (function.ends_with("Synchronize") || FREES.contains(&function)) {
+        locks::assert_unlocked(function);
+    }
+}
+
 /// Calls a driver function, and gives a `Result<()>`. Needs an `unsafe` block, like the function itself.
 macro_rules! call {
-    ($name:ident($($argument:expr),* $(,)?)) => {
+    ($name:ident($($argument:expr),* $(,)?)) => {{
+        $crate::runtime::table::assert_may_call(stringify!($name));
         $crate::runtime::table::call!(check, $name($($argument),*))
-    };
+    }};
     ($check:ident, $name:ident($($argument:expr),* $(,)?)) => {
         match $crate::runtime::table::table().and_then(|table| Ok(table.$name()?)) {
             Ok(function) => $crate::runtime::table::$check(stringify!($name), function($($argument),*)),

@@ -5,26 +5,21 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Stream;
 use crate::error::{Doing, Result};
 use crate::order;
-use crate::order::Operation;
+use crate::order::{Operand, Operation};
+use crate::runtime::locks::LeafMutex;
 use crate::runtime::process;
 use crate::runtime::table::call;
 
-type Closure = Arc<std::sync::Mutex<dyn FnMut() + Send>>;
+/// The driver may replay two graphs that hold the same closure at once.
+type Closure = Arc<Mutex<dyn FnMut() + Send>>;
 
-static CLOSURES: std::sync::Mutex<BTreeMap<usize, Closure>> =
-    std::sync::Mutex::new(BTreeMap::new());
-
-fn lock<T: ?Sized>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+static CLOSURES: LeafMutex<BTreeMap<usize, Closure>> = LeafMutex::new(BTreeMap::new());
 
 /// A closure's place in the table.
 struct Entry(usize);
@@ -33,23 +28,23 @@ impl Entry {
     fn new(closure: Closure) -> Self {
         static NUMBERS: AtomicUsize = AtomicUsize::new(1);
         let number = NUMBERS.fetch_add(1, Ordering::Relaxed);
-        lock(&CLOSURES).insert(number, closure);
+        CLOSURES.lock().insert(number, closure);
         Self(number)
     }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let closure = lock(&CLOSURES).remove(&self.0);
+        let closure = CLOSURES.lock().remove(&self.0);
         process::contain("dropping a host closure", move || drop(closure));
     }
 }
 
 extern "system" fn run(number: *mut c_void) {
     process::as_callback(|| {
-        let closure = lock(&CLOSURES).get(&number.addr()).cloned();
+        let closure = CLOSURES.lock().get(&number.addr()).cloned();
         if let Some(closure) = closure {
-            lock(&closure)();
+            closure.lock().unwrap_or_else(PoisonError::into_inner)();
         }
     });
 }
@@ -65,10 +60,7 @@ impl Stream {
     /// # Errors
     /// If the driver fails.
     pub fn run_on_host(&self, closure: impl FnMut() + Send + 'static) -> Result<()> {
-        self.queue_closure(
-            Arc::new(std::sync::Mutex::new(closure)),
-            Operation::new(&[]),
-        )
+        self.queue_closure(Arc::new(Mutex::new(closure)), None)
     }
 
     /// Like [`run_on_host`](Self::run_on_host), for a closure that can only run once.
@@ -77,23 +69,29 @@ impl Stream {
     /// In a capture, or if the driver fails.
     pub fn run_on_host_once(&self, closure: impl FnOnce() + Send + 'static) -> Result<()> {
         let mut closure = Some(closure);
-        let closure = std::sync::Mutex::new(move || closure.take().map_or((), |closure| closure()));
+        let closure = Mutex::new(move || closure.take().map_or((), |closure| closure()));
         self.queue_closure(
             Arc::new(closure),
-            Operation::new(&[]).uncapturable("use `run_on_host`, which can run again"),
+            Some("use `run_on_host`, which can run again"),
         )
     }
 
-    fn queue_closure(&self, closure: Closure, operation: Operation<'_>) -> Result<()> {
+    fn queue_closure(
+        &self,
+        closure: Closure,
+        instead_of_capture: Option<&'static str>,
+    ) -> Result<()> {
         let action = "queue a host closure";
         process::check().doing(action)?;
         let entry = Arc::new(Entry::new(closure));
         let number = std::ptr::without_provenance_mut(entry.0);
         // SAFETY: `submit` gives a live stream, and `run` is sound for any number at any time.
         let enqueue = |stream| unsafe { call!(cuLaunchHostFunc(stream, Some(run), number)) };
-        let queued = self
-            .0
-            .submit(operation.marked().barrier(true).keeping(&entry), enqueue);
+        let operands = [Operand::Untracked, Operand::KeepAlive(&entry)];
+        let operation = Operation::new(&operands).marked();
+        let operation =
+            instead_of_capture.map_or(operation, |advice| operation.uncapturable(advice));
+        let queued = self.0.submit(operation, enqueue);
         if !matches!(queued, Ok(None)) {
             order::after(
                 self.context(),

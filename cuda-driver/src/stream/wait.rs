@@ -5,7 +5,7 @@ use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::order;
-use crate::order::{Completion, Operation, Use, Uses};
+use crate::order::{Completion, Operand, Operation, Use, Uses};
 
 const SYNCHRONIZE_LATER: &str = "synchronize after launching the graph";
 const WAIT_EARLIER: &str = "what it waits for is outside the capture, so wait before the capture or before each launch of the graph";
@@ -118,7 +118,7 @@ impl Stream {
         probe.0.expose()?;
         probe.0.wait_for_event(event.raw(), false, WAIT_EARLIER)?;
         // If it joined a capture, it has to outlast it.
-        probe.submit(Operation::new(&[]).keeping(&probe.0), |_| Ok(()))?;
+        probe.submit(Operation::new(&[Operand::KeepAlive(&probe.0)]), |_| Ok(()))?;
         // A refusal leaves it unjoined. The driver ends a capture whose nodes are all joined, and it added none.
         self.try_wait_stream(&probe)
     }
@@ -143,19 +143,6 @@ impl Stream {
             Some(capture) if !capture.is_ours() => end.wait(),
             _ => self.0.wait_for(&[end], WAIT_EARLIER),
         }
-    }
-
-    /// A position after the work that was on this stream before it joined our capture.
-    pub(crate) fn position_before_capture(&self) -> Result<Option<Use>> {
-        let began = self.0.capture()?.map(|capture| capture.began());
-        let began = began.unwrap_or_default();
-        if began.len() < 2 {
-            return Ok(began.first().cloned());
-        }
-        // A wrap that was made during the capture does not know which of the streams it is.
-        let stream = self.context().create_stream()?;
-        stream.0.wait_for(&began, WAIT_EARLIER)?;
-        stream.0.checkpoint(WAIT_EARLIER).map(Some)
     }
 
     /// A position after the work that `event` stands for now, which stays put whatever becomes of the event.

@@ -134,23 +134,21 @@ pub(crate) fn as_uninit(bytes: &[u8]) -> &[MaybeUninit<u8>] {
     unsafe { &*(std::ptr::from_ref(bytes) as *const [MaybeUninit<u8>]) }
 }
 
-/// Linux's numbers for them.
 #[derive(Clone, Copy)]
 enum Advice {
-    HugePages = 14,
-    PopulateForWriting = 23,
+    HugePages,
+    PopulateForWriting,
 }
 
 /// Returns whether the system took the advice.
 #[cfg(target_os = "linux")]
 fn advise(pages: &mut [MaybeUninit<u8>], advice: Advice) -> bool {
-    use std::ffi::{c_int, c_void};
-
-    unsafe extern "C" {
-        fn madvise(start: *mut c_void, bytes: usize, advice: c_int) -> c_int;
-    }
+    let advice = match advice {
+        Advice::HugePages => libc::MADV_HUGEPAGE,
+        Advice::PopulateForWriting => libc::MADV_POPULATE_WRITE,
+    };
     // SAFETY: the pages are ours, and neither advice changes what they hold.
-    unsafe { madvise(pages.as_mut_ptr().cast(), pages.len(), advice as c_int) == 0 }
+    unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), advice) == 0 }
 }
 
 #[cfg(not(target_os = "linux"))]

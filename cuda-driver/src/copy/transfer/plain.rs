@@ -8,7 +8,7 @@ use crate::copy::advice::{NO_SLICE_IN_GRAPH, UPLOAD_AGAIN};
 use crate::error::{ErrorKind, Result};
 use crate::order;
 use crate::order::{Holder, Operation, Uses};
-use crate::runtime::failure::wait_or_abort;
+use crate::runtime::failure::outlast;
 use crate::runtime::table::call;
 use crate::stream::Stream;
 use crate::sys::CUstream;
@@ -18,7 +18,7 @@ pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Resu
     // hands over a copy, which is kept until the upload has finished.
     let own = (source.len() <= SMALL).then(|| source.to_vec());
     let bytes = own.as_deref().unwrap_or(source);
-    let accesses = [target.overwrite()];
+    let operands = [target.overwrite()];
     // SAFETY: both ends have this size, the target is ordered, and the source is not left before the driver is done with it.
     let copy = |raw| unsafe {
         call!(cuMemcpyHtoDAsync_v2(
@@ -28,7 +28,7 @@ pub(super) fn upload(stream: &Stream, source: &[u8], target: Region<'_>) -> Resu
             raw
         ))
     };
-    let operation = Operation::copy(&accesses).uncapturable(UPLOAD_AGAIN);
+    let operation = Operation::copy(&operands).uncapturable(UPLOAD_AGAIN);
     if own.is_none() {
         return run_to_end(stream, operation, copy);
     }
@@ -44,7 +44,7 @@ pub(super) fn download(
     source: Region<'_>,
     target: &mut [MaybeUninit<u8>],
 ) -> Result<()> {
-    let accesses = [source.read()];
+    let operands = [source.read()];
     // SAFETY: both ends have this size, the source is ordered, and the target is not left before the driver is done with it.
     let copy = |raw| unsafe {
         call!(cuMemcpyDtoHAsync_v2(
@@ -54,7 +54,7 @@ pub(super) fn download(
             raw
         ))
     };
-    let operation = Operation::copy(&accesses).uncapturable(NO_SLICE_IN_GRAPH);
+    let operation = Operation::copy(&operands).uncapturable(NO_SLICE_IN_GRAPH);
     run_to_end(stream, operation, copy)
 }
 
@@ -77,22 +77,11 @@ fn run_to_end(
     copy: impl FnOnce(CUstream) -> Result<()>,
 ) -> Result<()> {
     let queue = stream.queue();
-    let synchronize = || {
-        // Waiting for the legacy stream would break a blocking stream's capture.
-        if queue.is_legacy()
-            && let Err(error) = queue.capture()
-            && error.is_implicit_capture()
-        {
-            return Err(error);
-        }
-        // SAFETY: the stream is alive, and `run` has entered its context and found that it is not capturing.
-        unsafe { call!(cuStreamSynchronize(queue.handle())) }
-    };
     run(stream, operation, |raw| {
         // A pageable copy that waits for its stream inside the driver holds up those of all other streams.
         // On the legacy stream it must all the same, or it would break a capture that began during our wait.
-        if !queue.is_legacy() {
-            synchronize()?;
+        if !queue.kind.waits_for_blocking_streams() {
+            queue.drain()?;
         }
         match copy(raw) {
             // In someone else's callback, or beside their capture, the driver has queued nothing, and would refuse to wait too.
@@ -101,7 +90,7 @@ fn run_to_end(
             {
                 Err(error)
             }
-            queued => queued.and(wait_or_abort(synchronize)),
+            queued => queued.and(outlast(|| queue.drain())),
         }
     })
 }

@@ -10,7 +10,8 @@ use crate::alloc::staging::{Piece, Slabs};
 use crate::buffer::endpoint::Endpoint;
 use crate::copy::advice::UPLOAD_AGAIN;
 use crate::error::Result;
-use crate::order::Kind;
+
+use crate::alloc::kinds;
 use crate::runtime::table::call;
 use crate::stream::Stream;
 
@@ -101,7 +102,7 @@ fn detour(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
     let parked = match allocate::device(
         stream.context(),
         Some(idle.queue()),
-        Kind::Device,
+        kinds::DEVICE,
         source.len(),
     ) {
         Err(error) if error.is_out_of_memory() => return plain::upload(stream, source, target),

@@ -19,7 +19,7 @@ use crate::buffer::endpoint::{AsView, Sealed};
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{CUDA, begin_export};
-use crate::order::Loan;
+use crate::order::Hold;
 use crate::runtime::process;
 use crate::stream::Stream;
 use crate::sys::CUevent;
@@ -29,7 +29,7 @@ struct Private {
     buffers: Vec<*const c_void>,
     children: Vec<ArrowArray>,
     child_pointers: Vec<*mut ArrowArray>,
-    _loans: Vec<Loan>,
+    _hold: Hold,
     _array: DeviceArray,
     _event: Arc<SyncEvent>,
 }
@@ -109,7 +109,7 @@ fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Res
     let child = |child| describe(child, stream, event);
     let private = Box::into_raw(Box::new(Private {
         buffers: addresses.into_iter().map(pointer).collect(),
-        _loans: begin_export(stream, &reads)?,
+        _hold: begin_export(stream, &reads)?,
         children: array
             .body
             .children()

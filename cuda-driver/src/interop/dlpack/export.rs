@@ -17,7 +17,7 @@ use super::tensor::Tensor;
 use crate::buffer::endpoint::{AsView, Sealed};
 use crate::error::{Doing, Error, Result};
 use crate::interop::begin_export;
-use crate::order::{Loan, Mode};
+use crate::order::{Hold, Mode};
 use crate::runtime::process;
 
 /// The oldest version that has all we use. Consumers may refuse one newer than their own.
@@ -31,7 +31,7 @@ struct Manager {
     shape: Vec<i64>,
     strides: Vec<i64>,
     fence: Fence,
-    held: (Vec<Loan>, Arc<Tensor>),
+    held: (Hold, Arc<Tensor>),
 }
 
 impl Tensor {
@@ -114,12 +114,12 @@ impl Manager {
         let access = region
             .part(tensor.span.start, tensor.span.len())
             .access(mode);
-        let loans = begin_export(&consumer.stream, &[access])?;
+        let hold = begin_export(&consumer.stream, &[access])?;
         Ok(Self {
             shape: tensor.shape().iter().map(|&it| it as i64).collect(),
             strides: tensor.strides().iter().map(|&it| it as i64).collect(),
             fence,
-            held: (loans, tensor),
+            held: (hold, tensor),
         })
     }
 

@@ -8,11 +8,12 @@ use super::consumer::Consumer;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::event::Event;
-use crate::order::Patience;
-use crate::runtime::background::{RELEASES, Readiness, WAKES};
+use crate::order::is_capturing;
+use crate::runtime::background::{RELEASES, WAKES};
+use crate::runtime::failure::{ended, is_over, leak};
 use crate::runtime::table::call;
 use crate::stream::Stream;
-use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstreamCaptureStatus};
+use crate::sys::{CUresult, CUstream};
 
 /// Dropped when the consumer's work is over, and leaked if that cannot be known.
 type Exported = Box<dyn Send>;
@@ -38,19 +39,14 @@ impl Fence {
                 stream,
                 event,
                 held,
-                patience: Patience::default(),
             }
             .advance(),
             Self::Context(context) => RELEASES.soon(context.id(), move || {
                 // SAFETY: the context is current.
                 let synchronize = || unsafe { call!(cuCtxSynchronize()) };
-                match context.raw().release(synchronize) {
-                    Err(error) if !error.is_fatal() => {
-                        let action = "wait for the consumer of a tensor, so its memory is leaked";
-                        log::error!("{}", error.doing(action));
-                        std::mem::forget(held);
-                    }
-                    _ => drop(held),
+                match ended(context.raw().release(synchronize)) {
+                    Ok(()) => drop(held),
+                    Err(error) => leak(held, error),
                 }
             }),
         }
@@ -61,11 +57,10 @@ struct Pending {
     stream: Stream,
     event: Event,
     held: Exported,
-    patience: Patience,
 }
 
 impl Pending {
-    fn advance(mut self) {
+    fn advance(self) {
         let context = self.stream.context().id();
         match self.record() {
             Ok(true) => release_after(self.event, self.held),
@@ -75,10 +70,8 @@ impl Pending {
             Err(error) if error.kind() == ErrorKind::NotPermitted => {
                 RELEASES.soon(context, move || self.advance())
             }
-            Err(error) => match self.patience.judge(Err(error)) {
-                Readiness::Never => std::mem::forget(self.held),
-                _ => RELEASES.soon(context, move || self.advance()),
-            },
+            Err(error) if error.is_implicit_capture() => self.outlast_capture(),
+            Err(error) => leak(self.held, error),
         }
     }
 
@@ -88,10 +81,10 @@ impl Pending {
         let mut waiting = Some(self);
         let poll = move || {
             let Some(free) = waiting.take_if(|it| !it.is_capturing().unwrap_or(false)) else {
-                return Readiness::Pending;
+                return Ok(false);
             };
             RELEASES.soon(context, move || free.advance());
-            Readiness::Ready
+            Ok(true)
         };
         WAKES.when(context, poll, || ());
     }
@@ -108,34 +101,37 @@ impl Pending {
         if self.is_capturing()? {
             return Ok(false);
         }
-        // If that capture has also ended, this fails.
-        self.event.raw().query().map(|_| true)
+        // If that capture has also ended, or yet another has begun, the query fails and the event is recorded again.
+        match self.event.raw().query() {
+            Err(error)
+                if matches!(
+                    error.code(),
+                    Some(CUresult::CUDA_ERROR_CAPTURED_EVENT | CUresult::CUDA_ERROR_INVALID_VALUE)
+                ) =>
+            {
+                Ok(false)
+            }
+            asked => asked.map(|_| true),
+        }
     }
 
     fn is_capturing(&self) -> Result<bool> {
         let _current = self.stream.context().raw().make_current()?;
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the stream is alive, its context is current, and `status` is writable.
-        match unsafe { call!(cuStreamIsCapturing(self.handle(), &mut status)) } {
+        // SAFETY: the stream is alive, and its context is current.
+        match unsafe { is_capturing(self.handle()) } {
             Err(error) if error.is_implicit_capture() => Ok(true),
-            asked => asked.map(|()| status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE),
+            asked => asked,
         }
     }
 
-    /// The per-thread handle names the deleter's own stream here, but the legacy stream waits for every thread's.
-    fn handle(&self) -> crate::sys::CUstream {
-        match self.stream.queue().handle() {
-            handle if handle == CU_STREAM_PER_THREAD => CU_STREAM_LEGACY,
-            handle => handle,
-        }
+    /// The deleter may be called on another thread than the consumer's work was queued from.
+    fn handle(&self) -> CUstream {
+        let queue = self.stream.queue();
+        queue.kind.handle_for_any_thread(queue.handle())
     }
 }
 
 fn release_after(event: Event, held: Exported) {
-    let (context, mut patience) = (event.context().id(), Patience::default());
-    let poll = move || match event.query() {
-        Err(error) if error.is_fatal() => Readiness::Ready,
-        finished => patience.judge(finished),
-    };
-    RELEASES.when(context, poll, move || drop(held));
+    let context = event.context().id();
+    RELEASES.when(context, move || is_over(event.query()), move || drop(held));
 }

@@ -76,9 +76,9 @@ impl Tensor {
         } else {
             Mode::Write
         };
-        let accesses = [self.memory.region(Sealed).access(mode)];
+        let operands = [self.memory.region(Sealed).access(mode)];
         stream
-            .submit(Operation::new(&accesses).without_work(), |_| Ok(()))
+            .submit(Operation::new(&operands).without_work(), |_| Ok(()))
             .doing("hand a tensor back")
     }
 }

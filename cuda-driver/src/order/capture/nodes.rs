@@ -21,9 +21,9 @@ pub(super) struct Info {
 /// An update pairs two graphs' dependencies by their order, so the same calls must list them in the same order.
 /// That of the handles will not do, since they are addresses.
 #[derive(Default)]
-pub(super) struct Ranks(BTreeMap<CUgraphNode, usize>);
+pub(super) struct Seniority(BTreeMap<CUgraphNode, usize>);
 
-impl Ranks {
+impl Seniority {
     pub(super) fn see(&mut self, nodes: &[CUgraphNode]) {
         for node in nodes {
             let next = self.0.len();

@@ -1,13 +1,12 @@
 //! Learning that someone else has replayed their graph, from a node in it that sets a word of pinned memory.
 
 use std::sync::atomic::{AtomicU32, Ordering::AcqRel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::context::{Context, Layer, Service};
 use crate::error::Result;
-use crate::order::Queue;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::log_failure;
+use crate::runtime::locks::LeafMutex;
 use crate::runtime::process;
 use crate::runtime::table::call;
 use crate::sys;
@@ -17,7 +16,7 @@ const PAGE: usize = 4096;
 
 /// The replays of one graph. Its capture holds this until the last of them has finished.
 #[derive(Default)]
-pub(in crate::order) struct Replays(Mutex<Option<Signal>>);
+pub(in crate::order) struct Replays(LeafMutex<Option<Signal>>);
 
 struct Signal {
     context: Context,
@@ -29,35 +28,34 @@ struct Signal {
 /// A context's pinned words. Freeing pinned memory stalls every thread, so they are kept until the context ends.
 struct Words {
     context: RawContext,
-    pages: Mutex<Vec<usize>>,
+    pages: LeafMutex<Vec<usize>>,
     /// Each holds zero.
-    free: Mutex<Vec<usize>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    free: LeafMutex<Vec<usize>>,
 }
 
 impl Replays {
-    /// Captures the node on `queue`, unless the graph has it. The caller holds the locks of the stream and of the log.
-    pub(super) fn add_node(&self, queue: &Queue) -> Result<()> {
-        if lock(&self.0).is_some() {
+    /// Captures the node on `stream`, unless the graph has it.
+    ///
+    /// # Safety
+    /// `stream` must be a stream of `context` that is capturing into the graph, and no other thread may be in this call.
+    pub(super) unsafe fn add_node(&self, context: &Context, stream: sys::CUstream) -> Result<()> {
+        if self.0.lock().is_some() {
             return Ok(());
         }
         let signal = Signal {
-            context: queue.context.clone(),
-            word: Words::of(&queue.context).take()?,
+            context: context.clone(),
+            word: Words::of(context).take()?,
             times_seen: 0,
         };
         // SAFETY: the stream is capturing, and the word is mapped, aligned, and kept for as long as the graph.
-        unsafe { call!(cuMemsetD32Async(signal.word as u64, 1, 1, queue.raw)) }?;
-        *lock(&self.0) = Some(signal);
+        unsafe { call!(cuMemsetD32Async(signal.word as u64, 1, 1, stream)) }?;
+        *self.0.lock() = Some(signal);
         Ok(())
     }
 
     /// A number that starts at zero, and has grown if a replay has got as far as the node since the last call.
     pub(in crate::order) fn seen(&self) -> u64 {
-        lock(&self.0).as_mut().map_or(0, |signal| {
+        self.0.lock().as_mut().map_or(0, |signal| {
             signal.times_seen += u64::from(signal.take());
             signal.times_seen
         })
@@ -77,7 +75,7 @@ impl Drop for Signal {
     fn drop(&mut self) {
         if process::is_running() {
             self.take();
-            lock(&Words::of(&self.context).free).push(self.word);
+            Words::of(&self.context).free.lock().push(self.word);
         }
     }
 }
@@ -88,13 +86,13 @@ impl Words {
     fn of(context: &Context) -> &Self {
         context.service(Layer::Replays, || Self {
             context: context.raw(),
-            pages: Mutex::default(),
-            free: Mutex::default(),
+            pages: LeafMutex::default(),
+            free: LeafMutex::default(),
         })
     }
 
     fn take(&self) -> Result<usize> {
-        if let Some(word) = lock(&self.free).pop() {
+        if let Some(word) = self.free.lock().pop() {
             return Ok(word);
         }
         let _current = self.context.make_current_relaxed()?;
@@ -109,15 +107,17 @@ impl Words {
             page.cast::<u8>().write_bytes(0, PAGE);
         }
         let first = page.expose_provenance();
-        lock(&self.pages).push(first);
-        lock(&self.free).extend((first..first + PAGE).step_by(size_of::<u32>()).skip(1));
+        self.pages.lock().push(first);
+        self.free
+            .lock()
+            .extend((first..first + PAGE).step_by(size_of::<u32>()).skip(1));
         Ok(first)
     }
 }
 
 impl Drop for Words {
     fn drop(&mut self) {
-        let pages = std::mem::take(&mut *lock(&self.pages));
+        let pages = std::mem::take(&mut *self.pages.lock());
         for page in pages.into_iter().map(std::ptr::with_exposed_provenance_mut) {
             // SAFETY: the page is ours, and every graph that wrote to it held the context.
             let free = || unsafe { call!(cuMemFreeHost(page)) };

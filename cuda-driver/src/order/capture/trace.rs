@@ -4,98 +4,79 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::replays::Replays;
-use crate::order::access::{Access, Mode};
+use crate::order::history::History;
 use crate::order::ranges::Ranges;
+use crate::order::span::{Mode, Span};
 use crate::sys::CUgraphNode;
 
 /// A captured operation.
 #[derive(Clone)]
 pub(super) struct Step {
-    /// The timeline of its stream.
-    pub(super) lane: u64,
+    /// The id of its stream's timeline.
+    pub(super) timeline: u64,
     /// How many barriers came before it, itself included.
     pub(super) epoch: u64,
     /// The nodes after which it is over.
     pub(super) nodes: Arc<[CUgraphNode]>,
 }
 
-#[derive(Clone, Default)]
-struct Entry {
-    /// What a replay amounts to for these bytes.
-    overall: Option<Mode>,
-    write: Option<Step>,
-    reads: Vec<Step>,
-}
-
 pub(in crate::order) struct Trace {
     pub(super) capture: u64,
-    /// Whether it keeps out conflicting work. We cannot tell when someone else's capture ends, so theirs do not.
-    binding: bool,
-    entries: Ranges<Entry>,
+    /// Whether conflicting work outside the capture is refused, since it would have to come after work that has not run.
+    /// We cannot tell when someone else's capture ends, so theirs refuse nothing.
+    pub(in crate::order) is_binding: bool,
+    history: History<Step>,
+    /// What a replay amounts to for each byte.
+    overall: Ranges<Option<Mode>>,
     /// Whether someone else's capture has allocated in the resource.
-    pub(super) allocated: bool,
+    pub(super) has_allocated: bool,
     /// Only those of someone else's graph are counted.
     pub(in crate::order) replays: Arc<Replays>,
     replays_seen: u64,
 }
 
 impl Trace {
-    pub(super) fn new(capture: u64, binding: bool, replays: &Arc<Replays>) -> Self {
+    pub(super) fn new(capture: u64, is_binding: bool, replays: &Arc<Replays>) -> Self {
         Self {
             capture,
-            binding,
-            entries: Ranges::default(),
-            allocated: false,
+            is_binding,
+            history: History::new(None),
+            overall: Ranges::default(),
+            has_allocated: false,
             replays: Arc::clone(replays),
             replays_seen: 0,
         }
     }
 
-    pub(in crate::order) fn is_binding(&self) -> bool {
-        self.binding
-    }
-
-    /// Whether `access`, made in `capture` or in none, would have to come after work that has not run.
-    pub(in crate::order) fn forbids(&self, access: &Access<'_>, capture: Option<u64>) -> bool {
-        let conflicts = |entry: &Entry| {
-            entry
-                .overall
-                .is_some_and(|mode| mode.conflicts_with(access.mode))
-        };
-        self.binding
+    /// Whether an access, made in `capture` or in none, has to be refused.
+    pub(in crate::order) fn forbids(&self, span: Span, capture: Option<u64>) -> bool {
+        let modes = || self.overall.overlapping(span.range()).flatten();
+        self.is_binding
             && capture != Some(self.capture)
-            && self.entries.overlapping(access.range()).any(conflicts)
+            && modes().any(|mode| mode.conflicts_with(span.mode))
     }
 
-    /// Visits the steps that `access` must come after.
-    pub(super) fn conflicts(&self, access: &Access<'_>, mut visit: impl FnMut(&Step)) {
-        for entry in self.entries.overlapping(access.range()) {
-            // The reads already come after the write.
-            if access.mode.writes() && !entry.reads.is_empty() {
-                entry.reads.iter().for_each(&mut visit);
-            } else {
-                entry.write.iter().for_each(&mut visit);
-            }
-        }
+    /// The steps that an access needs edges from. Reads have theirs from the write, so that is left out if there are any.
+    pub(super) fn conflicts(&self, span: Span) -> impl Iterator<Item = &Step> {
+        let pieces = self.history.conflicts(span);
+        pieces
+            .flat_map(|(write, reads)| write.filter(|_| reads.is_empty()).into_iter().chain(reads))
     }
 
-    pub(super) fn note(&mut self, access: &Access<'_>, step: &Step, parallel: bool) {
-        self.entries.update(access.range(), |entry| {
-            entry.overall = Some(match entry.overall {
-                None => access.mode,
-                Some(Mode::Read) if access.mode.writes() => Mode::Write,
+    pub(super) fn note(&mut self, span: Span, step: &Step, parallel: bool) {
+        self.overall.update(span.range(), |overall| {
+            *overall = Some(match *overall {
+                None => span.mode,
+                Some(Mode::Read) if span.mode.writes() => Mode::Write,
                 Some(first) => first,
             });
-            if access.mode.writes() {
-                entry.write = Some(step.clone());
-                entry.reads.clear();
-            } else {
-                if !parallel {
-                    entry.reads.retain(|read| read.lane != step.lane);
-                }
-                entry.reads.push(step.clone());
-            }
         });
+        // In a parallel capture, being on the same stream implies no order.
+        let update = |earlier: &mut Step| {
+            let is_implied = !parallel && earlier.timeline == step.timeline;
+            is_implied.then(|| earlier.clone_from(step)).is_some()
+        };
+        self.history.note(span, update, || step.clone());
     }
 
     /// The ranges that a replay writes, if there has been one since the last call.
@@ -114,9 +95,9 @@ impl Trace {
     pub(super) fn summary(&self) -> Vec<(Range<usize>, Mode)> {
         let mut summary: Vec<(Range<usize>, Mode)> = Vec::new();
         for (range, mode) in self
-            .entries
+            .overall
             .pieces()
-            .filter_map(|(range, entry)| Some((range, entry.overall?)))
+            .filter_map(|(range, mode)| Some((range, (*mode)?)))
         {
             match summary.last_mut() {
                 Some((last, same)) if last.end == range.start && *same == mode => {

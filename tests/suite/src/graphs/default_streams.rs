@@ -171,8 +171,8 @@ fn a_download_on_the_legacy_stream_asks_about_captures_before_it_waits() -> Test
     let (legacy, x) = (g.context.legacy_stream()?, g.a.upload(&[3u32; 4])?);
     g.context.set_staging(&StagingOptions::off())?;
     let refusal = Failure::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
-    // The capture begins after the two questions that come before the copy.
-    cuda_sim::inject(refusal.only(&["cuStreamIsCapturing"]).after(2).times(9));
+    // The capture begins after the question that comes before the copy.
+    cuda_sim::inject(refusal.only(&["cuStreamIsCapturing"]).after(1).times(9));
     cuda_sim::reset_counts();
     assert_eq!(legacy.download(&x)?, [3; 4]);
     assert_eq!(cuda_sim::take_failure(), Some("cuStreamIsCapturing"));

@@ -103,18 +103,14 @@ fn a_capture_with_a_node_that_the_driver_would_not_name_gives_no_graph() -> Test
     let g = gpu()?;
     let mut x = g.a.zeros::<u32>(4)?;
     let (inner, ()) = g.a.capture(|stream| g.k.add(stream, 1, &mut x))?;
-    let twice = |name| {
-        Failure::new(CUresult::CUDA_ERROR_UNKNOWN)
-            .only(&[name])
-            .times(2)
-    };
+    let failing = |name| Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&[name]);
     for nested in [false, true] {
         let captured = g.a.capture_parallel(|stream| {
             let first = if nested {
-                cuda_sim::inject(twice("cuStreamUpdateCaptureDependencies").after(1));
+                cuda_sim::inject(failing("cuStreamUpdateCaptureDependencies").after(1));
                 inner.launch(stream)
             } else {
-                cuda_sim::inject(twice("cuStreamGetCaptureInfo"));
+                cuda_sim::inject(failing("cuStreamGetCaptureInfo"));
                 g.k.add(stream, 1, &mut x)
             };
             assert!(first.is_err());
@@ -134,7 +130,7 @@ fn a_capture_with_a_node_that_the_driver_would_not_name_gives_no_graph() -> Test
 fn a_capture_with_a_raw_call_that_could_not_be_closed_gives_no_graph() -> TestResult {
     let g = gpu()?;
     let mut x = g.a.zeros::<u32>(4)?;
-    let failure = Failure::new(CUresult::CUDA_ERROR_UNKNOWN).times(2);
+    let failure = Failure::new(CUresult::CUDA_ERROR_UNKNOWN);
     let captured = g.a.capture_parallel(|stream| {
         let closed = stream.with_raw(&mut x, |raw, x| {
             // SAFETY: it writes `x` on the stream that it is given.

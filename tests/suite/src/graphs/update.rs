@@ -40,7 +40,7 @@ fn a_failed_update_is_undone_or_else_launches_are_refused() -> TestResult {
     assert!(update(&mut graph, 10).is_err_and(|error| error.is_out_of_memory()));
     graph.launch(&g.a)?;
 
-    cuda_sim::inject(failure.times(3));
+    cuda_sim::inject(failure.times(2));
     assert!(update(&mut graph, 100).is_err_and(|error| error.is_out_of_memory()));
     assert_error(
         graph.launch(&g.a),

@@ -286,11 +286,13 @@ impl<'a> Machine<'a> {
         Ok(value)
     }
 
-    /// Whether the trouble that was injected accounts for `error`. One failure accounts for one error.
+    /// Whether the trouble that was injected accounts for `error`. One failure accounts for one error,
+    /// unless it leaves a capture with a node that the library does not know, which refuses all that follows.
     pub fn excuses(&mut self, error: &Error) -> bool {
+        let is_first = !self.shaken || error.to_string().ends_with("capture it again");
         let excused = match self.trouble {
             Trouble::None => false,
-            Trouble::Failure(_, code) => error.code() == Some(code) && !self.shaken,
+            Trouble::Failure(_, code) => error.code() == Some(code) && is_first,
             Trouble::Fault(step) => error.is_fatal() && step < self.steps_taken,
         };
         self.shaken |= excused;

@@ -47,6 +47,8 @@ struct Tally {
     replays: usize,
     updates: usize,
     host_replays: usize,
+    /// The programs in which a failed release logged a leak.
+    leaks: u64,
 }
 
 fn chosen_seeds() -> TestResult<Option<Range<u64>>> {

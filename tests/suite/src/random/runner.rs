@@ -18,11 +18,17 @@ use crate::mix::Mix;
 /// A program that takes this long is printed, since it is about to time the test out.
 const STUCK: Duration = Duration::from_secs(20);
 
+/// These are never made to fail. The first two only put a thread back as it was, and the driver documents no way
+/// for that to fail in a live process. The last ends a capture even when it fails, which an injected failure would not.
+const INFALLIBLE: &[&str] = &["cuCtxPopCurrent", "cuThreadExchange", "cuStreamEndCapture"];
+
 pub struct Runner {
     pub tally: Tally,
     /// On a GPU, where opening a context is slow.
     kept: Option<Site>,
     watchdog: mpsc::Sender<(Program, Trouble)>,
+    /// Whether a leak holds a primary context of a simulator that has since been reset.
+    has_leaked: bool,
 }
 
 impl Runner {
@@ -39,11 +45,14 @@ impl Runner {
                 });
             }
         });
-        let kept = on_gpu().then(|| open(&Host::new(0), 0)).transpose()?;
+        let kept = on_gpu()
+            .then(|| open(&Host::new(0), 0, false))
+            .transpose()?;
         Ok(Self {
             tally: Tally::default(),
             kept,
             watchdog,
+            has_leaked: false,
         })
     }
 
@@ -125,11 +134,11 @@ impl Runner {
         });
         let hosts: Vec<_> = (0..devices).map(Host::new).collect();
         if let Trouble::Failure(after, code) = trouble {
-            cuda_sim::inject(Failure::new(code).after(after));
+            cuda_sim::inject(Failure::new(code).except(INFALLIBLE).after(after));
         }
         let (mut duties, steps) = (Duties::default(), self.tally.steps);
         let ran = as_caller(program.setting, &hosts[devices - 1], || {
-            match open_all(&hosts, program.setting) {
+            match open_all(&hosts, program.setting, self.has_leaked) {
                 Ok(sites) => Machine::new(sites, peers, trouble, &mut duties, &mut self.tally)
                     .run_to_end(&program.steps),
                 Err(error) if matches!(trouble, Trouble::Failure(_, code) if error.code() == Some(code)) => {
@@ -143,11 +152,20 @@ impl Runner {
         take_leaks().map_err(|error| error.to_string())?;
         drop(hosts);
         let logs = take_logs();
+        // A release that fails is not tried again. It may leak, but only if it logs the call.
+        let is_reported = |call: &str| logs.iter().any(|line| line.contains(call));
+        let (leaks, outstanding) = (cuda_sim::leaks(), duties.outstanding());
+        let may_leak =
+            failed.is_some_and(is_reported) && !(leaks.is_empty() && outstanding.is_empty());
+        self.tally.leaks += u64::from(may_leak);
+        self.has_leaked |= may_leak;
         let clean = || {
             check_empty("the simulator found", &cuda_sim::take_findings())?;
             ran?;
-            check_empty("never released", &duties.outstanding())?;
-            check_empty("leaked", &cuda_sim::leaks())?;
+            if !may_leak {
+                check_empty("never released", &outstanding)?;
+                check_empty("leaked", &leaks)?;
+            }
             check_empty("logged", if trouble == Trouble::None { &logs } else { &[] })
         };
         clean().map_err(|why| {
@@ -162,8 +180,12 @@ impl Runner {
     }
 }
 
-fn open(host: &Arc<Host>, ordinal: usize) -> Result<Site, Error> {
-    let context = Context::primary(ordinal)?;
+fn open(host: &Arc<Host>, ordinal: usize, borrow: bool) -> Result<Site, Error> {
+    let context = match borrow {
+        // SAFETY: the host keeps its context until the library has been flushed.
+        true => unsafe { Context::borrow_raw(host.context) }?,
+        false => Context::primary(ordinal)?,
+    };
     let kernels = Arc::new(Mix::load(&context)?);
     Ok(Site {
         host: Arc::clone(host),
@@ -172,11 +194,11 @@ fn open(host: &Arc<Host>, ordinal: usize) -> Result<Site, Error> {
     })
 }
 
-fn open_all(hosts: &[Arc<Host>], setting: Setting) -> Result<Vec<Site>, Error> {
+fn open_all(hosts: &[Arc<Host>], setting: Setting, borrow: bool) -> Result<Vec<Site>, Error> {
     let sites = hosts
         .iter()
         .zip(0..)
-        .map(|(host, ordinal)| open(host, ordinal));
+        .map(|(host, ordinal)| open(host, ordinal, borrow));
     let sites = sites.collect::<Result<Vec<_>, _>>()?;
     let staging = StagingOptions::new().pinned_bytes(setting.staging_mebibytes << 20);
     (sites.iter()).try_for_each(|site| site.context.set_staging(&staging))?;

@@ -1,18 +1,18 @@
-//! All the timelines of a context.
+//! What ordering keeps in a context: its timelines, and the calls that are under way.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
-use super::release::Patience;
+use super::hold_record::HoldRecord;
 use super::timeline::Timeline;
 use super::uses::{Use, Uses};
 use crate::context::{Context, Layer, Service};
 use crate::error::Result;
-use crate::runtime::background::Readiness;
-use crate::runtime::locks::Mutex;
-use crate::runtime::process;
+use crate::runtime::locks::{LeafMutex, Mutex, rank};
+use crate::runtime::per_context::PerContext;
 use crate::runtime::sanitizer::Witness;
+use crate::runtime::{failure, process};
 use crate::sys::CUstream;
 
 /// Idle timelines are kept up to this number, so that wrapping the streams of a pool again and again finds them.
@@ -34,51 +34,49 @@ enum Key {
     Timeline(u64),
 }
 
-/// Every list, with its context's id. A driver context that was wrapped more than once has several.
-static LISTS: std::sync::Mutex<Vec<(u64, Weak<Mutex<List>>)>> = std::sync::Mutex::new(Vec::new());
+/// One for each [`Context`] and its clones.
+pub(super) struct Registry {
+    timelines: Arc<Mutex<Timelines, { rank::LIST }>>,
+    pub(super) shared: Arc<SharedRegistry>,
+    pub(super) witness: Witness,
+}
 
-struct Timelines {
-    list: Arc<Mutex<List>>,
-    witness: Option<Arc<Witness>>,
+/// One for each of the driver's contexts, which may have been wrapped more than once.
+#[derive(Default)]
+pub(super) struct SharedRegistry {
+    /// Held while one of our captures begins, so that a call either is listed first or finds the capture.
+    pub(super) holds: Mutex<Vec<HoldRecord>, { rank::LIST }>,
+    timelines: LeafMutex<Vec<Weak<Mutex<Timelines, { rank::LIST }>>>>,
 }
 
 #[derive(Default)]
-struct List {
+struct Timelines {
     all: BTreeMap<Key, Arc<Timeline>>,
     sweep_at: usize,
-    patience: Patience,
 }
 
-impl Timelines {
-    fn of(context: &Context) -> &Self {
+impl Registry {
+    pub(super) fn of(context: &Context) -> &Self {
+        static SHARED: PerContext<SharedRegistry> = PerContext::new();
         context.service(Layer::Order, || {
-            let list = Arc::default();
-            let mut lists = LISTS.lock().unwrap_or_else(PoisonError::into_inner);
-            lists.retain(|(_, list)| list.strong_count() > 0);
-            lists.push((context.id(), Arc::downgrade(&list)));
+            let shared = SHARED.get_or_create(context.raw(), SharedRegistry::default);
+            let (timelines, witness) = (Arc::default(), Witness::of(context.raw()));
+            let mut lists = shared.timelines.lock();
+            lists.retain(|list| list.strong_count() > 0);
+            lists.push(Arc::downgrade(&timelines));
+            drop(lists);
             Self {
-                list,
-                witness: Witness::of(context.raw()),
+                timelines,
+                shared,
+                witness,
             }
         })
     }
 }
 
-/// Under compute-sanitizer, passes what the host knows on to a stream that may be new.
-///
-/// # Safety
-/// `stream` must be alive and not capturing.
-pub(super) unsafe fn brief(context: &Context, stream: CUstream) -> Result<()> {
-    let Some(witness) = &Timelines::of(context).witness else {
-        return Ok(());
-    };
-    // SAFETY: the caller vouches for the stream. Whoever holds the witness lets go before their context does.
-    unsafe { witness.brief(stream) }
-}
-
 /// The timeline for a new queue, which is counted in.
-pub(super) fn join(context: &Context, identity: Identity) -> Arc<Timeline> {
-    let mut list = Timelines::of(context).list.lock();
+pub(super) fn timeline_for(context: &Context, identity: Identity) -> Arc<Timeline> {
+    let mut list = Registry::of(context).timelines.lock();
     if list.all.len() >= list.sweep_at.max(KEPT) {
         list.all.retain(|_, timeline| {
             timeline.queues.load(Acquire) > 0 || !timeline.retire().unwrap_or(false)
@@ -95,7 +93,7 @@ pub(super) fn join(context: &Context, identity: Identity) -> Arc<Timeline> {
     Arc::clone(timeline)
 }
 
-impl List {
+impl Timelines {
     fn add(&mut self, timeline: Arc<Timeline>) -> &mut Arc<Timeline> {
         self.all
             .entry(Key::Timeline(timeline.id))
@@ -103,15 +101,11 @@ impl List {
     }
 }
 
-/// The latest operation on every stream of the context.
+/// The latest operation on every stream of the driver's context.
 pub(super) fn all_work(context: &Context) -> Uses {
-    let all = LISTS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let lists = Registry::of(context).shared.timelines.lock().clone();
     let mut work = Uses::default();
-    for list in all
-        .iter()
-        .filter(|(id, _)| *id == context.id())
-        .filter_map(|(_, list)| list.upgrade())
-    {
+    for list in lists.iter().filter_map(Weak::upgrade) {
         for timeline in list.lock().all.values() {
             work.add(&Use::new(timeline, timeline.count()));
         }
@@ -126,13 +120,11 @@ pub(crate) fn wait_for_all_work(context: &Context) -> Result<()> {
     all_work(context).wait()
 }
 
-impl Service for Timelines {
-    fn wind_down(&self) -> Readiness {
-        let mut list = self.list.lock();
-        let retired = list
-            .all
-            .values()
-            .try_fold(true, |all, timeline| Ok(all && timeline.retire()?));
-        list.patience.judge(retired)
+impl Service for Registry {
+    fn wind_down(&self) -> Result<bool> {
+        let list = self.timelines.lock();
+        let retire =
+            |all, timeline: &Arc<Timeline>| Ok(all && failure::is_over(timeline.retire())?);
+        list.all.values().try_fold(true, retire)
     }
 }

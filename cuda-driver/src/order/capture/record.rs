@@ -1,0 +1,191 @@
+//! Adding an operation to a capture, with an edge from each node that it conflicts with.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::nodes::{info, set_tail};
+use super::state::{Capture, Log, uncapturable};
+use super::trace::{Step, Trace};
+use crate::error::{Error, ErrorKind, Result};
+use crate::order::locked::Locked;
+use crate::order::operand::{Operand, Operation};
+use crate::order::queue::Queue;
+use crate::order::registry::Registry;
+use crate::order::uninitialized::Awaited;
+use crate::order::uses::Uses;
+use crate::runtime::table::call;
+use crate::sys::{CUgraph, CUgraphNode, CUstream};
+
+impl Capture {
+    /// Captures an operation on `stream`, which is in this capture, or returns the uses that must finish first.
+    pub(in crate::order) fn record(
+        &self,
+        stream: &Locked<'_>,
+        operation: &Operation<'_>,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Option<Uses>> {
+        if let Some(instead) = operation.instead_of_capture {
+            return Err(uncapturable(instead));
+        }
+        let (queue, mut log) = (stream.queue, self.log.lock());
+        self.check_on_track()?;
+        let (mut after, unfinished) = self.conflicts(queue, &log, operation)?;
+        if !unfinished.is_empty() {
+            return Ok(Some(unfinished));
+        }
+        // Which buffers are unreplayed differs between captures of the same calls, and the owner may want to update one
+        // graph to the other. So every graph that writes a buffer gets the node, and at the same place.
+        if !self.is_ours()
+            && operation.queues_work
+            && operation.accesses().any(|it| it.mode.writes())
+        {
+            // SAFETY: the stream is alive and capturing, and the log's lock keeps other threads from adding the node.
+            unsafe { self.replays.add_node(&queue.context, queue.raw) }?;
+        }
+        let is_untracked = operation
+            .operands
+            .iter()
+            .any(|it| matches!(it, Operand::Untracked));
+        log.has_untracked |= is_untracked;
+        // An operation in the body of a raw call has to come after the nodes that the body has added, which are unknown.
+        let is_barrier = self.parallel && (is_untracked || self.has_call_under_way(queue));
+        if is_barrier {
+            after.clone_from(&log.leaves);
+        } else if self.parallel && after.is_empty() {
+            after.extend(&log.barrier);
+        }
+        // A plain capture keeps the stream's order and adds to it. A parallel one puts the conflicts in its place.
+        if is_barrier || (!self.parallel && !after.is_empty()) {
+            let tail = stream.capture_info()?.tail;
+            log.seniority.see(&tail);
+            after.extend(tail);
+        }
+        if self.parallel || !after.is_empty() {
+            // SAFETY: the stream is alive, locked and capturing into this graph, whose nodes these are.
+            unsafe { set_tail(queue.raw, log.seniority.sorted(&after)) }?;
+        }
+        let queued = enqueue();
+        let tail = stream
+            .capture_info()
+            .map(|info| info.tail)
+            .inspect_err(|error| self.lose_track(error));
+        // Whatever failed, a node may have been added, so all that it could refer to is kept.
+        let nodes = tail.as_deref().unwrap_or_default();
+        if self.parallel {
+            for node in &after {
+                log.leaves.remove(node);
+            }
+            log.leaves.extend(nodes);
+        }
+        if is_barrier {
+            log.barrier = nodes.to_vec();
+            log.epoch += 1;
+        }
+        let step = Step {
+            timeline: queue.timeline.id,
+            epoch: log.epoch,
+            nodes: nodes.into(),
+        };
+        self.note(&mut log, operation, &step);
+        queued.and(tail).map(|_| None)
+    }
+
+    fn has_call_under_way(&self, queue: &Queue) -> bool {
+        let holds = Registry::of(&queue.context).shared.holds.lock();
+        holds.iter().any(|hold| hold.capture == Some(self.id))
+    }
+
+    /// The nodes that an operation needs edges from, and the uses that the host must wait for first.
+    fn conflicts(
+        &self,
+        queue: &Queue,
+        log: &Log,
+        operation: &Operation<'_>,
+    ) -> Result<(BTreeSet<CUgraphNode>, Uses)> {
+        let (mut after, mut unfinished) = (BTreeSet::new(), Uses::default());
+        let is_implied = |step: &Step| match self.parallel {
+            true => step.epoch < log.epoch,
+            false => step.timeline == queue.timeline.id,
+        };
+        for access in operation.accesses() {
+            let (resource, span) = (access.resource, access.span());
+            let refusal = match self.is_ours() {
+                true => resource.properties.not_in_our_captures,
+                false => resource.properties.not_in_foreign_captures,
+            };
+            if let Some(reason) = refusal {
+                return Err(Error::new(ErrorKind::Capture, reason));
+            }
+            let state = resource.lock_and_flush(span.mode);
+            resource.admit(&state, span, access.borrowed, Some(self.id))?;
+            // We do not launch someone else's graph, so we cannot make its replays wait.
+            if !self.is_ours() {
+                state.ledger.conflicts(span, |other| unfinished.add(other));
+            }
+            for trace in state.traces.iter().filter(|trace| trace.capture == self.id) {
+                let steps = trace.conflicts(span).filter(|step| !is_implied(step));
+                steps.for_each(|step| after.extend(step.nodes.iter()));
+            }
+        }
+        Ok((after, unfinished))
+    }
+
+    pub(super) fn note(&self, log: &mut Log, operation: &Operation<'_>, step: &Step) {
+        log.seniority.see(&step.nodes);
+        for access in operation.accesses() {
+            let (resource, span) = (access.resource, access.span());
+            let mut state = resource.lock_and_flush(span.mode);
+            let known = state
+                .traces
+                .iter()
+                .position(|trace| trace.capture == self.id);
+            let index = known.unwrap_or_else(|| {
+                log.resources.push(Arc::clone(resource));
+                // Between replays, the arena of a graph that is launched into this one holds nothing.
+                let is_nested_arena = resource.properties.is_scratch && !access.borrowed;
+                state.traces.push(Trace::new(
+                    self.id,
+                    self.is_ours() && !is_nested_arena,
+                    &self.replays,
+                ));
+                state.traces.len() - 1
+            });
+            state.traces[index].note(span, step, self.parallel);
+            if self.is_ours() {
+                resource.share();
+            } else if state.traces[index].has_allocated
+                && operation.queues_work
+                && span.mode.writes()
+            {
+                state.set_uninitialized(span.range(), Awaited::ForeignGraph);
+            }
+        }
+        for operand in operation.operands {
+            if let Operand::KeepAlive(value) = operand {
+                let kept = value.keep();
+                log.keeps.insert(Arc::as_ptr(&kept).addr(), kept);
+            }
+        }
+    }
+
+    /// Adds a copy of `child` as the stream's next node.
+    ///
+    /// # Safety
+    /// Only for the `enqueue` of an operation in this capture. No other thread may be using `child`.
+    pub(crate) unsafe fn embed(&self, stream: CUstream, child: CUgraph) -> Result<()> {
+        let mut node = CUgraphNode::default();
+        // SAFETY: the stream is capturing into `self.graph`, whose nodes its tail holds.
+        unsafe {
+            let tail = info(stream)?.tail;
+            let after = tail.first().map_or(std::ptr::null(), |_| tail.as_ptr());
+            call!(cuGraphAddChildGraphNode(
+                &mut node,
+                self.graph,
+                after,
+                tail.len(),
+                child
+            ))?;
+            set_tail(stream, vec![node]).inspect_err(|error| self.lose_track(error))
+        }
+    }
+}

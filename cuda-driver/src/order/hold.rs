@@ -1,0 +1,105 @@
+//! Accesses that last too long for a lock: a raw call, a long copy, a host guard or an export.
+//!
+//! A borrow keeps other calls from the same bytes for that time. A hold does the same for what has no borrow: replays,
+//! and launches that use their module's variables.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::hold_record::{HoldRecord, Holder, next_number};
+use super::operand::{Access, Operand};
+use super::queue::Queue;
+use super::registry::{Registry, SharedRegistry};
+use super::resource::{Resource, State};
+use super::uses::Uses;
+use crate::error::Result;
+use crate::runtime::process;
+
+/// Ends when dropped.
+pub(crate) struct Hold {
+    record: HoldRecord,
+    listed_in: Option<Arc<SharedRegistry>>,
+    resources: SmallVec<[Arc<Resource>; 4]>,
+}
+
+impl Hold {
+    fn new(holder: Holder) -> Self {
+        let record = HoldRecord {
+            number: next_number(),
+            holder,
+            stream: None,
+            capture: None,
+        };
+        Self {
+            record,
+            listed_in: None,
+            resources: SmallVec::new(),
+        }
+    }
+
+    /// Holds memory for the host, which may touch it once the returned uses have finished.
+    pub(crate) fn for_host(operands: &[Operand<'_>], holder: Holder) -> Result<(Self, Uses)> {
+        process::check()?;
+        let (mut hold, mut uses) = (Self::new(holder), Uses::default());
+        for access in operands.iter().filter_map(Operand::access) {
+            let _gate = access.resource.gate.lock();
+            let mut state = access.resource.lock_and_flush(access.mode);
+            access
+                .resource
+                .admit(&state, access.span(), access.borrowed, None)?;
+            state.ledger.conflicts(access.span(), |one| uses.add(one));
+            hold.add(access, &mut state);
+        }
+        Ok((hold, uses))
+    }
+
+    /// Keeps our captures from beginning on `queue` from now on. The caller then asks whether one has begun already.
+    pub(super) fn for_call(queue: &Queue, holder: Holder) -> Self {
+        let (mut hold, registry) = (Self::new(holder), &Registry::of(&queue.context).shared);
+        hold.record.stream = Some(queue.caller());
+        registry.holds.lock().push(hold.record);
+        hold.listed_in = Some(Arc::clone(registry));
+        hold
+    }
+
+    /// Notes that the call's work goes into the capture with this id.
+    pub(super) fn set_capture(&mut self, id: u64) {
+        self.record.capture = Some(id);
+        if let Some(registry) = &self.listed_in {
+            let mut holds = registry.holds.lock();
+            let ours = holds
+                .iter_mut()
+                .filter(|listed| listed.number == self.record.number);
+            ours.for_each(|listed| *listed = self.record);
+        }
+    }
+
+    /// Holds the bytes of `access` too. `state` is that of its resource, whose gate must be held if it is shared.
+    pub(super) fn add(&mut self, access: &Access<'_>, state: &mut State) {
+        state.holds.push((access.span(), self.record));
+        self.resources.push(Arc::clone(access.resource));
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if !process::is_running() {
+            return;
+        }
+        let is_other = |record: &HoldRecord| record.number != self.record.number;
+        for resource in &self.resources {
+            resource
+                .state
+                .lock()
+                .holds
+                .retain(|(_, record)| is_other(record));
+            if self.record.holder == Holder::Transfer && resource.is_shared() {
+                resource.transfer_ended.notify_all();
+            }
+        }
+        if let Some(registry) = &self.listed_in {
+            registry.holds.lock().retain(is_other);
+        }
+    }
+}
