@@ -7,8 +7,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::memory::Memory;
-use super::slicing::{mutable_slicing, shared_slicing};
-use super::view::{OnDevice, View, describe};
+use super::view::{View, describe};
 use crate::alloc::place::{Region, allocation_len};
 use crate::error::{Doing, Result};
 use crate::stream::Stream;
@@ -46,7 +45,7 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 
     #[inline]
-    fn memory(&self) -> &Memory {
+    pub(super) fn memory(&self) -> &Memory {
         &self.memory
     }
 
@@ -84,9 +83,6 @@ impl<T: Pod> DeviceBuffer<T> {
         let len = self.cast::<U>()?.len();
         Ok(DeviceBuffer::new(self.memory, len))
     }
-
-    shared_slicing!('_, OnDevice);
-    mutable_slicing!(OnDevice);
 }
 
 impl Stream {

@@ -8,7 +8,6 @@ use std::mem::ManuallyDrop;
 use bytemuck::Pod;
 
 use super::memory::Memory;
-use super::slicing::{mutable_slicing, shared_slicing};
 use super::view::{OnHost, View, describe};
 use super::wrapped::{Ready, Returned};
 use crate::alloc::allocate;
@@ -261,7 +260,7 @@ impl<T: Pod> PinnedBuffer<T> {
         self.memory.close().doing("close a pinned buffer")
     }
 
-    fn memory(&self) -> &Memory {
+    pub(super) fn memory(&self) -> &Memory {
         &self.memory
     }
 
@@ -280,9 +279,6 @@ impl<T: Pod> PinnedBuffer<T> {
     pub fn as_view(&self) -> View<'_, T, OnHost> {
         View::of(&self.memory, self.len)
     }
-
-    shared_slicing!('_, OnHost);
-    mutable_slicing!(OnHost);
 }
 
 fn releasing<T: 'static>(

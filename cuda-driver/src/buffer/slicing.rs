@@ -2,15 +2,16 @@
 //!
 //! They are inherent methods so that no trait has to be imported. The type needs `len`, `memory` and `as_view`.
 
-use crate::error::Result;
+use std::ops::RangeBounds;
 
-#[track_caller]
-pub(crate) fn in_range<T>(result: Result<T>) -> T {
-    match result {
-        Ok(value) => value,
-        Err(error) => panic!("{error}"),
-    }
-}
+use bytemuck::Pod;
+
+use super::chunks::{Chunks, ChunksMut};
+use super::device::DeviceBuffer;
+use super::pinned::PinnedBuffer;
+use super::view::{OnDevice, OnHost, View, ViewMut, in_range};
+use crate::context::Context;
+use crate::error::Result;
 
 macro_rules! shared_slicing {
     ($life:lifetime, $location:ty) => {
@@ -22,7 +23,7 @@ macro_rules! shared_slicing {
 
         /// The context that the memory belongs to.
         #[must_use]
-        pub fn context(&self) -> &$crate::Context {
+        pub fn context(&self) -> &Context {
             self.memory().context()
         }
 
@@ -32,11 +33,8 @@ macro_rules! shared_slicing {
         /// If the range is out of bounds.
         #[must_use]
         #[track_caller]
-        pub fn slice(
-            &self,
-            range: impl std::ops::RangeBounds<usize>,
-        ) -> $crate::View<$life, T, $location> {
-            $crate::buffer::slicing::in_range(self.try_slice(range))
+        pub fn slice(&self, range: impl RangeBounds<usize>) -> View<$life, T, $location> {
+            in_range(self.try_slice(range))
         }
 
         /// A view of a range of the elements.
@@ -45,8 +43,8 @@ macro_rules! shared_slicing {
         /// If the range is out of bounds.
         pub fn try_slice(
             &self,
-            range: impl std::ops::RangeBounds<usize>,
-        ) -> $crate::Result<$crate::View<$life, T, $location>> {
+            range: impl RangeBounds<usize>,
+        ) -> Result<View<$life, T, $location>> {
             self.as_view().narrowed(range)
         }
 
@@ -59,11 +57,8 @@ macro_rules! shared_slicing {
         pub fn split_at(
             &self,
             middle: usize,
-        ) -> (
-            $crate::View<$life, T, $location>,
-            $crate::View<$life, T, $location>,
-        ) {
-            $crate::buffer::slicing::in_range(self.try_split_at(middle))
+        ) -> (View<$life, T, $location>, View<$life, T, $location>) {
+            in_range(self.try_split_at(middle))
         }
 
         /// Views of the elements before `middle`, and of the rest.
@@ -73,10 +68,7 @@ macro_rules! shared_slicing {
         pub fn try_split_at(
             &self,
             middle: usize,
-        ) -> $crate::Result<(
-            $crate::View<$life, T, $location>,
-            $crate::View<$life, T, $location>,
-        )> {
+        ) -> Result<(View<$life, T, $location>, View<$life, T, $location>)> {
             self.as_view().halves(middle)
         }
 
@@ -84,15 +76,15 @@ macro_rules! shared_slicing {
         ///
         /// # Errors
         /// If `size` is zero.
-        pub fn chunks(&self, size: usize) -> $crate::Result<$crate::Chunks<$life, T, $location>> {
-            $crate::Chunks::new(self.as_view(), size)
+        pub fn chunks(&self, size: usize) -> Result<Chunks<$life, T, $location>> {
+            Chunks::new(self.as_view(), size)
         }
 
         /// A view of the same bytes as elements of another type.
         ///
         /// # Errors
         /// If the size or the alignment does not fit `U`.
-        pub fn cast<U: bytemuck::Pod>(&self) -> $crate::Result<$crate::View<$life, U, $location>> {
+        pub fn cast<U: Pod>(&self) -> Result<View<$life, U, $location>> {
             self.as_view().retyped()
         }
 
@@ -104,19 +96,18 @@ macro_rules! shared_slicing {
         /// `with_raw` call may have them. A kernel that is also given these bytes as another argument must be free of
         /// races with that overlap. Memory that was borrowed for reading must be writable.
         #[must_use]
-        pub unsafe fn assume_mut(&self) -> $crate::ViewMut<$life, T, $location> {
-            $crate::ViewMut::new(self.as_view())
+        pub unsafe fn assume_mut(&self) -> ViewMut<$life, T, $location> {
+            ViewMut::new(self.as_view())
         }
     };
 }
-pub(crate) use shared_slicing;
 
 macro_rules! mutable_slicing {
     ($location:ty) => {
         /// The whole as a mutable view.
         #[must_use]
-        pub fn as_view_mut(&mut self) -> $crate::ViewMut<'_, T, $location> {
-            $crate::ViewMut::new(Self::as_view(self))
+        pub fn as_view_mut(&mut self) -> ViewMut<'_, T, $location> {
+            ViewMut::new(Self::as_view(self))
         }
 
         /// A mutable view of a range of the elements.
@@ -125,11 +116,8 @@ macro_rules! mutable_slicing {
         /// If the range is out of bounds.
         #[must_use]
         #[track_caller]
-        pub fn slice_mut(
-            &mut self,
-            range: impl std::ops::RangeBounds<usize>,
-        ) -> $crate::ViewMut<'_, T, $location> {
-            $crate::buffer::slicing::in_range(self.try_slice_mut(range))
+        pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> ViewMut<'_, T, $location> {
+            in_range(self.try_slice_mut(range))
         }
 
         /// A mutable view of a range of the elements.
@@ -138,8 +126,8 @@ macro_rules! mutable_slicing {
         /// If the range is out of bounds.
         pub fn try_slice_mut(
             &mut self,
-            range: impl std::ops::RangeBounds<usize>,
-        ) -> $crate::Result<$crate::ViewMut<'_, T, $location>> {
+            range: impl RangeBounds<usize>,
+        ) -> Result<ViewMut<'_, T, $location>> {
             self.as_view_mut().try_into_slice(range)
         }
 
@@ -152,11 +140,8 @@ macro_rules! mutable_slicing {
         pub fn split_at_mut(
             &mut self,
             middle: usize,
-        ) -> (
-            $crate::ViewMut<'_, T, $location>,
-            $crate::ViewMut<'_, T, $location>,
-        ) {
-            $crate::buffer::slicing::in_range(self.try_split_at_mut(middle))
+        ) -> (ViewMut<'_, T, $location>, ViewMut<'_, T, $location>) {
+            in_range(self.try_split_at_mut(middle))
         }
 
         /// Mutable views of the elements before `middle`, and of the rest.
@@ -166,34 +151,44 @@ macro_rules! mutable_slicing {
         pub fn try_split_at_mut(
             &mut self,
             middle: usize,
-        ) -> $crate::Result<(
-            $crate::ViewMut<'_, T, $location>,
-            $crate::ViewMut<'_, T, $location>,
-        )> {
+        ) -> Result<(ViewMut<'_, T, $location>, ViewMut<'_, T, $location>)> {
             let (left, right) = self.try_split_at(middle)?;
-            Ok(($crate::ViewMut::new(left), $crate::ViewMut::new(right)))
+            Ok((ViewMut::new(left), ViewMut::new(right)))
         }
 
         /// Mutable views of `size` elements each, of which the last may be shorter.
         ///
         /// # Errors
         /// If `size` is zero.
-        pub fn chunks_mut(
-            &mut self,
-            size: usize,
-        ) -> $crate::Result<$crate::ChunksMut<'_, T, $location>> {
-            $crate::ChunksMut::new(self.as_view_mut(), size)
+        pub fn chunks_mut(&mut self, size: usize) -> Result<ChunksMut<'_, T, $location>> {
+            ChunksMut::new(self.as_view_mut(), size)
         }
 
         /// A mutable view of the same bytes as elements of another type.
         ///
         /// # Errors
         /// If the size or the alignment does not fit `U`.
-        pub fn cast_mut<U: bytemuck::Pod>(
-            &mut self,
-        ) -> $crate::Result<$crate::ViewMut<'_, U, $location>> {
+        pub fn cast_mut<U: Pod>(&mut self) -> Result<ViewMut<'_, U, $location>> {
             self.as_view_mut().into_cast()
         }
     };
 }
-pub(crate) use mutable_slicing;
+
+impl<T: Pod> DeviceBuffer<T> {
+    shared_slicing!('_, OnDevice);
+    mutable_slicing!(OnDevice);
+}
+
+impl<T: Pod> PinnedBuffer<T> {
+    shared_slicing!('_, OnHost);
+    mutable_slicing!(OnHost);
+}
+
+impl<'a, T: Pod, L> View<'a, T, L> {
+    shared_slicing!('a, L);
+}
+
+impl<T: Pod, L> ViewMut<'_, T, L> {
+    shared_slicing!('_, L);
+    mutable_slicing!(L);
+}

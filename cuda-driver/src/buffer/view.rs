@@ -9,7 +9,6 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::memory::Memory;
-use super::slicing::{in_range, mutable_slicing, shared_slicing};
 use crate::alloc::place::{Region, check_aligned};
 use crate::error::{Error, Result};
 use crate::sys::CUdeviceptr;
@@ -57,7 +56,7 @@ enum MemoryRef<'a> {
 
 impl<'a, T: Pod, L> View<'a, T, L> {
     #[inline]
-    pub(crate) fn of(memory: &'a Memory, len: usize) -> Self {
+    pub(super) fn of(memory: &'a Memory, len: usize) -> Self {
         Self {
             memory: MemoryRef::Borrowed(memory),
             offset: 0,
@@ -66,7 +65,7 @@ impl<'a, T: Pod, L> View<'a, T, L> {
         }
     }
 
-    pub(crate) fn owning(memory: Memory, len: usize) -> Self {
+    pub(super) fn owning(memory: Memory, len: usize) -> Self {
         Self {
             memory: MemoryRef::Owned(Arc::new(memory)),
             offset: 0,
@@ -76,7 +75,7 @@ impl<'a, T: Pod, L> View<'a, T, L> {
     }
 
     #[inline]
-    pub(crate) fn memory(&self) -> &Memory {
+    pub(super) fn memory(&self) -> &Memory {
         match &self.memory {
             MemoryRef::Borrowed(memory) => memory,
             MemoryRef::Owned(memory) => memory,
@@ -101,7 +100,7 @@ impl<'a, T: Pod, L> View<'a, T, L> {
         self.clone()
     }
 
-    pub(crate) fn narrowed(self, range: impl RangeBounds<usize>) -> Result<Self> {
+    pub(super) fn narrowed(self, range: impl RangeBounds<usize>) -> Result<Self> {
         // Wide enough that the bound after `usize::MAX` can be told.
         let start = match range.start_bound() {
             Bound::Included(&start) => start as u128,
@@ -127,11 +126,11 @@ impl<'a, T: Pod, L> View<'a, T, L> {
         })
     }
 
-    pub(crate) fn halves(self, middle: usize) -> Result<(Self, Self)> {
+    pub(super) fn halves(self, middle: usize) -> Result<(Self, Self)> {
         Ok((self.clone().narrowed(..middle)?, self.narrowed(middle..)?))
     }
 
-    pub(crate) fn retyped<U: Pod>(self) -> Result<View<'a, U, L>> {
+    pub(super) fn retyped<U: Pod>(self) -> Result<View<'a, U, L>> {
         let (address, bytes) = (self.bytes().address(), self.bytes().bytes());
         let fits = match bytes.checked_rem(size_of::<U>()) {
             Some(0) if bytes == 0 => Ok(()),
@@ -155,8 +154,6 @@ impl<'a, T: Pod, L> View<'a, T, L> {
             elements: PhantomData,
         })
     }
-
-    shared_slicing!('a, L);
 }
 
 impl<T: Pod> View<'_, T> {
@@ -174,12 +171,12 @@ impl<'a, T: Pod, L> ViewMut<'a, T, L> {
         Self(view, PhantomData)
     }
 
-    pub(crate) fn into_inner(self) -> View<'a, T, L> {
+    pub(super) fn into_inner(self) -> View<'a, T, L> {
         self.0
     }
 
     #[inline]
-    pub(crate) fn memory(&self) -> &Memory {
+    pub(super) fn memory(&self) -> &Memory {
         self.0.memory()
     }
 
@@ -229,9 +226,6 @@ impl<'a, T: Pod, L> ViewMut<'a, T, L> {
     pub fn into_cast<U: Pod>(self) -> Result<ViewMut<'a, U, L>> {
         self.0.retyped().map(ViewMut::new)
     }
-
-    shared_slicing!('_, L);
-    mutable_slicing!(L);
 }
 
 impl<T: Pod> ViewMut<'_, T> {
@@ -257,7 +251,15 @@ impl<'a, T: Pod, L> From<ViewMut<'a, T, L>> for View<'a, T, L> {
     }
 }
 
-pub(crate) fn describe<T>(
+#[track_caller]
+pub(super) fn in_range<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+pub(super) fn describe<T>(
     f: &mut fmt::Formatter<'_>,
     name: &str,
     region: Region<'_>,

@@ -2,13 +2,14 @@
 
 mod capture;
 mod dot;
+mod recording;
 
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-pub use self::capture::CaptureOptions;
-use self::capture::{Recording, record};
+pub use self::recording::CaptureOptions;
+use self::recording::{Recording, record};
 use crate::alloc::kinds;
 use crate::alloc::temporaries::Temporaries;
 use crate::context::Context;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Fields};
 use bytemuck::Pod;
 
-use super::strings::Text;
+use super::text::Text;
 use super::types::{Layout, check_native, check_supported, in_field};
 use crate::buffer::device::DeviceBuffer;
 use crate::buffer::view::View;

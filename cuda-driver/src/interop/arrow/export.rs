@@ -13,7 +13,7 @@ use arrow_schema::ffi::FFI_ArrowSchema;
 use super::abi::{ArrowArray, ArrowDeviceArray};
 use super::array::{Body, DeviceArray};
 use super::from_arrow;
-use super::strings::Text;
+use super::text::Text;
 use crate::buffer::device::DeviceBuffer;
 use crate::buffer::endpoint::{AsView, Sealed};
 use crate::error::{Doing, Error, Result};

@@ -9,10 +9,9 @@ use once_cell::sync::OnceCell;
 use super::abi::{ArrowArray, ArrowDeviceArray, children, released};
 use super::array::{Body, DeviceArray, fixed_bytes};
 use super::schema;
-use super::strings::Text;
+use super::text::{Text, wrap};
 use super::types::{Layout, in_field};
 use crate::buffer::device::DeviceBuffer;
-use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{check_device, non_negative};
@@ -71,21 +70,6 @@ pub(super) unsafe fn import(
         stream,
     };
     importer.array(&importer.owner.array, data_type)
-}
-
-/// One buffer of an import, which keeps the whole.
-///
-/// # Safety
-/// From `ready` on, `address` must hold `bytes` bytes that nobody writes until `owner` is released.
-pub(super) unsafe fn wrap(
-    owner: &Arc<ArrowDeviceArray>,
-    ready: Ready<'_>,
-    address: CUdeviceptr,
-    bytes: usize,
-) -> Result<DeviceBuffer<u8>> {
-    let owner = Arc::clone(owner);
-    // SAFETY: passed on from the caller.
-    unsafe { DeviceBuffer::wrap_read_only(ready, address, bytes, move |_| drop(owner)) }
 }
 
 /// Only made for structs that the caller of `import` vouched for, and a stream that has waited for their event.

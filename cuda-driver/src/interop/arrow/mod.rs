@@ -31,6 +31,7 @@ mod producer;
 mod reader;
 mod schema;
 mod strings;
+mod text;
 mod types;
 
 pub use arrow_array;

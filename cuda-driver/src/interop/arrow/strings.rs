@@ -1,35 +1,15 @@
 //! Arrays of strings.
-//!
-//! The C struct does not say how much text there is. Only the last offset does, and that is on the device, perhaps
-//! not yet written. So an import keeps the address, and the length is fetched when someone first asks for the text.
-
-use std::sync::Arc;
 
 use arrow_array::OffsetSizeTrait;
 use arrow_schema::DataType;
 use bytemuck::Pod;
-use once_cell::sync::OnceCell;
 
-use super::abi::ArrowDeviceArray;
 use super::array::{Body, DeviceArray, MAKE, VIEW, wrong_type};
-use super::import::wrap;
+use super::text::Text;
 use crate::buffer::device::DeviceBuffer;
 use crate::buffer::view::View;
-use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
-use crate::interop::non_negative;
 use crate::stream::Stream;
-use crate::sys::CUdeviceptr;
-
-pub(super) enum Text {
-    Known(DeviceBuffer<u8>),
-    /// It is ready when the offsets are.
-    Imported {
-        owner: Arc<ArrowDeviceArray>,
-        address: CUdeviceptr,
-        measured: OnceCell<DeviceBuffer<u8>>,
-    },
-}
 
 fn string_type<O: OffsetSizeTrait>() -> DataType {
     if O::IS_LARGE {
@@ -93,43 +73,4 @@ impl DeviceArray {
         }
         .doing(VIEW)
     }
-}
-
-impl Text {
-    pub(super) fn address(&self) -> CUdeviceptr {
-        match self {
-            Self::Known(buffer) => buffer.as_raw(),
-            Self::Imported { address, .. } => *address,
-        }
-    }
-
-    fn buffer(
-        &self,
-        stream: &Stream,
-        offsets: &DeviceBuffer<u8>,
-        large: bool,
-    ) -> Result<&DeviceBuffer<u8>> {
-        match self {
-            Self::Known(buffer) => Ok(buffer),
-            Self::Imported {
-                owner,
-                address,
-                measured,
-            } => measured.get_or_try_init(|| {
-                let end = if large {
-                    last::<i64>(stream, offsets)?
-                } else {
-                    last::<i32>(stream, offsets)?.into()
-                };
-                let bytes = non_negative("last offset", end)?;
-                // SAFETY: the importer vouched for the text, and the download came after the producer's event.
-                unsafe { wrap(owner, Ready::Now(offsets.context()), *address, bytes) }
-            }),
-        }
-    }
-}
-
-fn last<O: Pod>(stream: &Stream, offsets: &DeviceBuffer<u8>) -> Result<O> {
-    let offsets = offsets.cast::<O>()?;
-    Ok(stream.download(&offsets.try_slice(offsets.len() - 1..)?)?[0])
 }

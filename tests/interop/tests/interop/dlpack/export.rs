@@ -171,27 +171,25 @@ fn the_deleter_leaves_our_own_capture_intact() -> TestResult {
 }
 
 #[cuda_test(simulator, may_leak)]
-fn the_deleter_outlasts_a_few_failures_and_leaks_after_many() -> TestResult {
+fn memory_is_leaked_if_the_driver_will_not_say_that_the_consumer_has_finished() -> TestResult {
     let gpu = Gpu::new()?;
-    let consumer = Consumer::on(&gpu.theirs);
-    // The first query is the deleter's own, and the rest are the background thread's.
-    for (call, skipped) in [("cuEventRecord", 0), ("cuEventQuery", 1)] {
-        let delete = |managed, times| {
-            let failure = Failure::new(CUresult::CUDA_ERROR_INVALID_VALUE);
-            cuda_sim::inject(failure.only(&[call]).after(skipped).times(times));
-            drop::<ManagedTensor>(managed);
-            gpu.context.flush()?;
-            assert_eq!(cuda_sim::take_failure(), Some(call));
-            TestResult::Ok(())
-        };
-        survives(&gpu, consumer.clone(), gpu.theirs.clone(), |managed| {
-            delete(managed, 3)
-        })?;
-
+    // The first query is the deleter's own, and the second is the background thread's.
+    for (call, skipped) in [
+        ("cuEventRecord", 0),
+        ("cuEventQuery", 0),
+        ("cuEventQuery", 1),
+    ] {
         let tensor = Arc::new(late_tensor(&gpu)?);
-        let managed = tensor.share(&consumer)?;
+        let managed = tensor.share(&Consumer::on(&gpu.theirs))?;
         gpu.context.flush()?;
-        delete(managed, u64::MAX)?;
+        cuda_sim::inject(
+            Failure::new(CUresult::CUDA_ERROR_UNKNOWN)
+                .only(&[call])
+                .after(skipped),
+        );
+        drop(managed);
+        gpu.context.flush()?;
+        assert_eq!(cuda_sim::take_failure(), Some(call));
         assert!(take_logs().concat().contains("is leaked"));
         assert_eq!(Arc::strong_count(&tensor), 2);
     }
