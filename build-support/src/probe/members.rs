@@ -8,13 +8,15 @@ use crate::preprocessed;
 
 /// Words that stand where a member's name could.
 const KEYWORDS: &str = "bool char const default delete double enum false final float int long noexcept nullptr operator \
-    override private protected public short signed true unsigned void volatile";
+    override private protected public __restrict __restrict__ short signed true unsigned void volatile";
 
 #[derive(Default)]
 struct Definition<'a> {
     members: Vec<&'a str>,
     /// The words in its bases and its members' declarations, among which are the structs that it holds.
     mentions: Vec<&'a str>,
+    /// Whether some of its members or bases may not be public.
+    restricts: bool,
 }
 
 /// Every struct, class and union in a text, by its bare name.
@@ -39,6 +41,9 @@ impl<'a> Definitions<'a> {
                 continue;
             }
             let outer = open.last().copied().flatten();
+            if let Some(outer) = outer {
+                found.all[outer].restricts |= statement.iter().any(is_restriction);
+            }
             // In `typedef struct { ... } Name;` the name comes last.
             if let Some(ended) = ended.take().filter(|_| token == ";") {
                 found.name(ended, &statement);
@@ -70,16 +75,25 @@ impl<'a> Definitions<'a> {
 
     /// The names that members may have in any struct that `spelling` mentions, and in the structs inside those.
     pub(super) fn members_in(&self, spelling: &str) -> BTreeSet<&'a str> {
+        let members = self.reached_from(spelling).flat_map(|it| &it.members);
+        members.copied().collect()
+    }
+
+    /// Whether none of those structs has anything private.
+    pub(super) fn is_all_public(&self, spelling: &str) -> bool {
+        self.reached_from(spelling).all(|it| !it.restricts)
+    }
+
+    fn reached_from(&self, spelling: &str) -> impl Iterator<Item = &Definition<'a>> {
         let named = |word: &str| self.by_name.get(word).into_iter().flatten().copied();
         let mut due: Vec<_> = preprocessed::tokens(spelling).flat_map(named).collect();
-        let (mut seen, mut members) = (BTreeSet::new(), BTreeSet::new());
+        let mut seen = BTreeSet::new();
         while let Some(index) = due.pop() {
             if seen.insert(index) {
-                members.extend(&self.all[index].members);
                 due.extend(self.all[index].mentions.iter().flat_map(|word| named(word)));
             }
         }
-        members
+        seen.into_iter().map(|index| &self.all[index])
     }
 
     /// Starts a definition, if `head` is that of a struct.
@@ -93,6 +107,7 @@ impl<'a> Definitions<'a> {
         self.all.push(Definition {
             members: Vec::new(),
             mentions: rest.to_vec(),
+            restricts: outside[key] == "class" || rest.iter().any(is_restriction),
         });
         // `struct a::b : c` is named `b`, and `a` does no harm.
         let is_colon = |at: usize| rest.get(at) == Some(&":");
@@ -109,13 +124,9 @@ impl<'a> Definitions<'a> {
     }
 
     fn add_members(&mut self, index: usize, statement: &[&'a str]) {
-        let is_no_member = |word: &&str| {
-            matches!(
-                *word,
-                "using" | "typedef" | "static" | "friend" | "template"
-            )
-        };
-        if statement.iter().any(is_no_member) {
+        let is_no_member = |word: &&str| matches!(*word, "using" | "typedef" | "static" | "friend");
+        let is_template = statement.windows(2).any(|pair| pair == ["template", "<"]);
+        if is_template || statement.iter().any(is_no_member) {
             return;
         }
         let outside: Vec<_> = outside_brackets(statement).collect();
@@ -124,12 +135,16 @@ impl<'a> Definitions<'a> {
         let plain = (0..outside.len())
             .filter(|&at| ends_name(at))
             .map(|at| outside[at]);
-        // A pointer to a function or an array has its name in brackets.
-        let bracketed = statement.windows(4).filter_map(|window| match window {
-            ["(", "*", name, ")"] => Some(*name),
-            _ => None,
+        // A pointer to a function or an array has its name in brackets: `(*const rows)[4]`.
+        let pointers =
+            (0..statement.len()).filter(|&at| matches!(statement[at..], ["(", "*" | "&", ..]));
+        let bracketed = pointers.filter_map(|at| {
+            let mut inside = statement[at..].iter().copied().take_while(|it| *it != ")");
+            inside.find(is_identifier)
         });
-        let Definition { members, mentions } = &mut self.all[index];
+        let Definition {
+            members, mentions, ..
+        } = &mut self.all[index];
         let before = members.len();
         members.extend(plain.chain(bracketed).filter(is_identifier));
         if members.len() > before {
@@ -142,6 +157,10 @@ fn is_class_key(word: &&str) -> bool {
     matches!(*word, "struct" | "class" | "union")
 }
 
+fn is_restriction(word: &&str) -> bool {
+    matches!(*word, "private" | "protected")
+}
+
 fn is_identifier(word: &&str) -> bool {
     let is_attribute = matches!(*word, "__attribute__" | "__declspec" | "alignas");
     word.starts_with(|c: char| c.is_alphabetic() || c == '_')
@@ -152,20 +171,23 @@ fn is_identifier(word: &&str) -> bool {
 
 /// The tokens that are not in parentheses or a template's brackets, less attributes. An opening parenthesis stays.
 fn outside_brackets<'a>(tokens: &[&'a str]) -> impl Iterator<Item = &'a str> {
-    let (mut round, mut angle, mut previous) = (0_usize, 0_usize, "");
-    tokens.iter().copied().filter(move |&token| {
-        let before = std::mem::replace(&mut previous, token);
+    let (mut round, mut angle) = (0_usize, 0_usize);
+    let last_closing = tokens.iter().rposition(|token| *token == ">");
+    tokens.iter().enumerate().filter_map(move |(at, &token)| {
+        let before = at.checked_sub(1).map_or("", |at| tokens[at]);
         let was_outside = round + angle == 0;
+        // In `x = 1 << 2` and `x[N < 4]` no bracket opens.
+        let opens = before.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && !matches!(tokens.get(at + 1), Some(&("<" | "=")))
+            && last_closing > Some(at);
         match token {
             "(" => round += 1,
             ")" => round = round.saturating_sub(1),
-            // In `x = 1 << 2` no bracket opens.
-            "<" if round == 0 && before.starts_with(|c: char| c.is_alphabetic() || c == '_') => {
-                angle += 1
-            }
+            "<" if round == 0 && opens => angle += 1,
             ">" if round == 0 => angle = angle.saturating_sub(1),
             _ => {}
         }
-        was_outside && token != "<" && token != "__attribute__" && before != "__attribute__"
+        (was_outside && token != "<" && token != "__attribute__" && before != "__attribute__")
+            .then_some(token)
     })
 }

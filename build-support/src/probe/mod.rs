@@ -45,8 +45,10 @@ pub(super) fn describe(
             }
         }
     }
+    let kernels = probe.signatures.kernels.iter_mut();
+    let local_types = kernels.flat_map(names::restore_local_types).collect();
     Ok(Signatures {
-        structs: probe.structs.finish(),
+        structs: probe.structs.finish(local_types),
         ..probe.signatures
     })
 }

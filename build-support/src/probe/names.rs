@@ -4,8 +4,10 @@ use std::{fmt, thread};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-use crate::image::Kernel;
+use crate::image::{Kernel, Kind, Param, Type};
 
+/// The start of the names in probe.h that stand in for local types.
+pub(super) const STAND_IN: &str = "cuda_driver_local_";
 /// How deep a mangled name may nest, and the stack that unoptimised code needs to follow it.
 const MAX_NESTING: u32 = 256;
 const STACK_BYTES: usize = 16 << 20;
@@ -22,7 +24,34 @@ pub(super) fn name(symbol: &str) -> Option<String> {
     demangle(symbol, DemangleOptions::new().no_params())
 }
 
+/// The demangler calls both the first and the second unnamed type of a scope `#1`. So each later one, `Ut<n>_`,
+/// is moved up by one, unless those letters turn out to be part of a name.
 fn demangle(symbol: &str, options: DemangleOptions) -> Option<String> {
+    let skeleton = |text: &str| {
+        let pieces = text.split("{unnamed type#");
+        String::from_iter(pieces.map(|it| it.trim_start_matches(|c: char| c.is_ascii_digit())))
+    };
+    let (mut fixed, mut text) = (symbol.to_owned(), demangle_as_is(symbol, options)?);
+    for (at, _) in symbol.rmatch_indices("Ut") {
+        let digits = fixed[at + 2..].split('_').next().unwrap_or_default();
+        let Ok(number) = digits.parse::<u16>() else {
+            continue;
+        };
+        let mut moved = fixed.clone();
+        moved.replace_range(
+            at + 2..at + 2 + digits.len(),
+            &(u32::from(number) + 1).to_string(),
+        );
+        if let Some(new) =
+            demangle_as_is(&moved, options).filter(|it| skeleton(it) == skeleton(&text))
+        {
+            (fixed, text) = (moved, new);
+        }
+    }
+    Some(text)
+}
+
+fn demangle_as_is(symbol: &str, options: DemangleOptions) -> Option<String> {
     // Without the prefix a C name such as `f` would be taken for a type.
     if !symbol.starts_with("_Z") {
         return None;
@@ -82,8 +111,7 @@ fn without_hidden_scopes(name: &str) -> String {
 /// kernel, whose template arguments may have no name at all, and names only the types in its symbol.
 pub(super) fn addresses(kernel: &Kernel, is_shared: bool) -> Vec<String> {
     let bare = format!("&::{}", without_function_types(&kernel.name));
-    let parameters =
-        signature(&kernel.symbol).and_then(|it| Some(it.strip_prefix(&kernel.name)?.to_owned()));
+    let parameters = parameters(kernel);
     let cast = (parameters.as_ref())
         .map(|parameters| format!("static_cast<void (*){parameters}>({bare})"));
     let mut guesses: Vec<_> = if is_local(&kernel.name) {
@@ -109,25 +137,76 @@ fn is_local(name: &str) -> bool {
     name.contains('{') || name.contains(")::")
 }
 
-/// The types in `(a, b)`, with a stand-in for each that is local.
-fn nameable(list: &str, kernel: &Kernel) -> String {
+/// The `(a, b)` of a kernel's mangled name.
+fn parameters(kernel: &Kernel) -> Option<String> {
+    Some(
+        signature(&kernel.symbol)?
+            .strip_prefix(&kernel.name)?
+            .to_owned(),
+    )
+}
+
+/// Each type in `(a, b)`, split into its name and what follows that: `float` and ` const*`.
+fn types_in(list: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut depth = 0_i32;
     let inside = list
         .get(1..list.len().saturating_sub(1))
         .unwrap_or_default();
-    let types = inside.split(|c| {
+    let types = inside.split(move |c| {
         depth += i32::from("<([{".contains(c)) - i32::from(">)]}".contains(c));
         c == ',' && depth == 0
     });
-    let types = types
+    types.map(str::trim).map(|ty| {
+        let mut name = ty;
+        while let Some(rest) = ["*", "&", " const", " volatile", " restrict"]
+            .iter()
+            .find_map(|it| name.strip_suffix(it))
+        {
+            name = rest;
+        }
+        ty.split_at(name.len())
+    })
+}
+
+/// The types in `(a, b)`, with a stand-in for each that is local.
+fn nameable(list: &str, kernel: &Kernel) -> String {
+    let types = types_in(list)
         .zip(&kernel.params)
-        .map(|(ty, param)| match ty.trim() {
-            ty if !is_local(ty) => ty.to_owned(),
-            ty if ty.ends_with("const*") => "const void*".into(),
-            ty if ty.ends_with('*') => "void*".into(),
-            _ => format!("cuda_driver_local_type<{}, {}>", param.size, param.align),
+        .map(|(ty, param)| match ty {
+            (name, rest) if !is_local(name) => format!("{name}{rest}"),
+            (_, rest) if rest.contains(['*', '&']) => {
+                format!("{STAND_IN}pointee{}", rest.replace(" restrict", ""))
+            }
+            _ => format!("{STAND_IN}type<{}, {}>", param.size, param.align),
         });
     types.collect::<Vec<_>>().join(", ")
+}
+
+/// Gives each stand-in among a kernel's parameters the name of the type that it stands for, and returns those names.
+pub(super) fn restore_local_types(kernel: &mut Kernel) -> Vec<String> {
+    let has_stand_in = |param: &Param| {
+        param
+            .ty
+            .as_ref()
+            .is_some_and(|ty| ty.spelling.contains(STAND_IN))
+    };
+    let list = (kernel.params.iter().any(has_stand_in)).then(|| parameters(kernel));
+    let list = list.flatten().unwrap_or_default();
+    let pairs = types_in(&list).zip(&mut kernel.params);
+    let restore = |((name, _), param): ((&str, &str), &mut Param)| {
+        let mut next = param.ty.as_mut();
+        while let Some(Type { spelling, kind, .. }) = next {
+            let start = spelling.find(STAND_IN)?;
+            let end = spelling.find(['*', '&']).unwrap_or(spelling.len());
+            spelling.replace_range(start..end, name);
+            next = match kind {
+                Kind::Pointer(pointee) => Some(pointee),
+                _ => None,
+            };
+        }
+        Some(name.to_owned())
+    };
+    pairs.filter_map(restore).collect()
 }
 
 /// `apply<&negate>` for `apply<&negate(float)>`: a function that is a template's argument is demangled with its
@@ -160,6 +239,11 @@ mod tests {
             ("_ZN4blas5scaleIfLi4EEEvPT_", Some("blas::scale<float, 4>")),
             ("_ZN12_GLOBAL__N_14fillEPi", Some("fill")),
             ("_ZN16_INTERNAL_1_a_cu5tableE", Some("table")),
+            (
+                "_Z1fIN1AUt_ENS0_Ut0_EEvv",
+                Some("f<A::{unnamed type#1}, A::{unnamed type#2}>"),
+            ),
+            ("_Z1fIN5AUt9_Ut9_EEvv", Some("f<AUt9_::{unnamed type#11}>")),
             ("_ZN13MY_INTERNAL_x5tableE", Some("MY_INTERNAL_x::table")),
         ] {
             assert_eq!(name(symbol).as_deref(), expected);

@@ -3,6 +3,8 @@
 
 // Stands in for a type that only the function around it can name, such as a lambda's.
 template <int Size, int Align> class alignas(Align) cuda_driver_local_type { char bytes[Size]; };
+// The same behind a pointer, where not even its size is known.
+class cuda_driver_local_pointee;
 
 namespace cuda_driver_probe {
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::facts::{Fact, Sort};
 use super::members::Definitions;
+use super::names::STAND_IN;
 use crate::image::{Kind, Member, Struct, Type};
 
 /// The start of the file name that each name's lines are given.
@@ -25,6 +26,8 @@ struct Answers {
     ty: Type,
     sort: Sort,
     has_bit_field: bool,
+    /// Whether another struct's name is written alike, as that of one in an anonymous namespace may be.
+    is_ambiguous: bool,
     /// By offset and name.
     members: BTreeMap<(u64, usize), Member>,
 }
@@ -96,16 +99,21 @@ impl<'a> Structs<'a> {
         let (structs, members): (Vec<_>, _) = facts
             .into_iter()
             .partition(|it| matches!(it, Fact::Struct(..)));
+        // A struct is reported once in a run, however often it is met.
+        let mut met = BTreeSet::new();
         for fact in structs.into_iter().chain(members) {
             match fact {
                 // `__half` is a struct too.
                 Fact::Struct(ty, sort) if ty.kind == Kind::Struct => {
-                    self.answers.entry(ty.spelling.clone()).or_insert(Answers {
+                    let is_ambiguous = !met.insert(ty.spelling.clone());
+                    let answers = self.answers.entry(ty.spelling.clone()).or_insert(Answers {
                         ty,
                         sort,
                         has_bit_field: false,
+                        is_ambiguous,
                         members: BTreeMap::new(),
                     });
+                    answers.is_ambiguous |= is_ambiguous;
                 }
                 Fact::Member {
                     of,
@@ -135,48 +143,57 @@ impl<'a> Structs<'a> {
         }
     }
 
-    pub(super) fn finish(self) -> Vec<Struct> {
-        let finish = |(name, answers): (String, Answers)| {
-            let hidden = answers.why_hidden().map(str::to_owned);
-            let members = answers
-                .members
-                .into_values()
-                .filter(|_| hidden.is_none())
-                .collect();
-            Struct {
-                name,
-                members,
-                hidden,
-            }
+    /// `local_types` are those that the probe could not name.
+    pub(super) fn finish(self, local_types: BTreeSet<String>) -> Vec<Struct> {
+        let hidden = |name, reason: &str| Struct {
+            name,
+            members: Vec::new(),
+            hidden: Some(reason.to_owned()),
         };
-        self.answers.into_iter().map(finish).collect()
+        let local = (local_types.into_iter())
+            .filter(|name| !self.answers.contains_key(name))
+            .map(|name| hidden(name, "is local to a function"));
+        let named = (self.answers.iter()).filter(|(name, _)| !name.starts_with(STAND_IN));
+        let named = named.map(|(name, answers)| {
+            match answers.why_hidden(self.definitions.is_all_public(name)) {
+                Some(reason) => hidden(name.clone(), reason),
+                None => Struct {
+                    name: name.clone(),
+                    members: answers.members.values().cloned().collect(),
+                    hidden: None,
+                },
+            }
+        });
+        named.chain(local).collect()
     }
 }
 
 impl Answers {
-    fn why_hidden(&self) -> Option<&'static str> {
+    /// `is_all_public` is what the text of its definition shows.
+    fn why_hidden(&self, is_all_public: bool) -> Option<&'static str> {
         const UNLISTED: &str = "has members that are private, or that C++ cannot list";
         match self.sort {
+            _ if self.is_ambiguous => return Some("shares its name with another type"),
             Sort::Union => return Some("is a union"),
             _ if self.has_bit_field => return Some("has a bit-field or a reference"),
-            Sort::Opaque => return Some(UNLISTED),
             Sort::Empty => return None,
-            Sort::Standard | Sort::Aggregate => {}
+            Sort::Standard | Sort::Aggregate | Sort::Opaque => {}
         }
+        // The least gap before something of this alignment that is no padding.
+        let least_hole = |align: u64| match self.sort {
+            // `alignas` on a member can pad up to the struct's alignment. A base's private members look the same.
+            Sort::Standard => self.ty.align,
+            Sort::Opaque if !is_all_public => 1,
+            _ => align.max(1),
+        };
         let mut end = 0;
         for Member { offset, ty, .. } in self.members.values() {
-            // `alignas` on a member can pad up to the struct's alignment. A base's private members look the same.
-            let most_padding = if self.sort == Sort::Standard {
-                self.ty.align
-            } else {
-                ty.align
-            };
-            match offset.checked_sub(end) {
-                None => return Some("has a union"),
-                Some(gap) if gap >= most_padding.max(1) => return Some(UNLISTED),
-                Some(_) => end = offset + ty.size,
+            if offset.saturating_sub(end) >= least_hole(ty.align) {
+                return Some(UNLISTED);
             }
+            end = end.max(offset + ty.size);
         }
-        (end == 0 || self.ty.size.saturating_sub(end) >= self.ty.align).then_some(UNLISTED)
+        let tail = self.ty.size.saturating_sub(end);
+        (end == 0 || tail >= least_hole(self.ty.align)).then_some(UNLISTED)
     }
 }

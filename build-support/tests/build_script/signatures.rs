@@ -194,8 +194,20 @@ fn members_are_listed_or_said_to_be_hidden(compiler: &Compiler) {
         ("Spaced", "0 char first, 16 int second"),
         ("Empty", ""),
         ("Busy", "0 int width, 4 int height"),
+        ("Two::{unnamed type#1}", "0 int a, 4 float b"),
+        ("Two::{unnamed type#2}", "0 float a, 4 int b"),
+        ("Trailing", "0 int n"),
+        ("Flexible", "0 int n"),
+        ("Rows", "0 const float(*)[4] rows, 8 int n"),
+        (
+            "Constructed",
+            "0 float factor, 4 unsigned int offset, 8 char tag, 16 double more",
+        ),
+        ("Shifts", "0 long first, 8 int a, 12 int b"),
+        ("Dependent<int>", "0 long first, 8 int a, 12 float b"),
+        ("Twin", "shares its name with another type"),
         ("Union", "is a union"),
-        ("HoldsUnion", "has a union"),
+        ("HoldsUnion", "0 int kind, 4 float real, 4 int whole"),
         ("Bits", "has a bit-field or a reference"),
         ("Private", unlisted),
         ("AllPrivate", unlisted),
@@ -209,6 +221,7 @@ fn members_are_listed_or_said_to_be_hidden(compiler: &Compiler) {
         let members = found
             .members
             .iter()
+            .filter(|it| it.ty.size > 0)
             .map(|it| format!("{} {} {}", it.offset, it.ty.spelling, it.name));
         let told = Vec::from_iter(members.chain(found.hidden.clone())).join(", ");
         assert_eq!(told, expected, "{name}");
@@ -252,6 +265,22 @@ fn kernels_keep_their_types_whatever_their_template_arguments(compiler: &Compile
             .hidden
             .is_some()
     );
+
+    let copy = signatures
+        .kernels
+        .iter()
+        .find(|it| it.name.starts_with("copy<"))
+        .unwrap();
+    let local = copy.name["copy<".len()..copy.name.len() - 1].trim();
+    assert_eq!(
+        spellings(&copy.symbol),
+        [format!("const {local}*"), format!("{local}**")]
+    );
+    let Kind::Pointer(pointee) = &types(signatures, &copy.symbol)[0].kind else {
+        panic!("`x` is a pointer");
+    };
+    let hidden = signatures.struct_of(pointee).unwrap().hidden.as_deref();
+    assert_eq!(hidden, Some("is local to a function"));
 }
 
 fn half_precision_types_are_recognised(compiler: &Compiler) {

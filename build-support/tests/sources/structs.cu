@@ -21,6 +21,18 @@ struct Busy {
   __device__ bool operator<(const Busy& other) const;
 };
 
+struct Two { struct { int a; float b; } p; struct { float a; int b; } q; };
+struct Trailing { int n; float none[0]; };
+struct Flexible { int n; float rest[]; };
+struct Rows { const float (*__restrict__ rows)[4]; int n; };
+struct Constructed : Flat { char tag; double more; __device__ Constructed() {} };
+constexpr int K = 3;
+struct Shifts { long first; int a = K << 2, b = 3; };
+template <class T> struct Rebind { template <class U> using To = U; };
+template <class T> struct Dependent { long first; int a; typename Rebind<T>::template To<float> b; };
+struct Twin { int a; };
+namespace { struct Twin { float a; }; typedef Twin OtherTwin; }
+
 union Union { int whole; float real; };
 struct HoldsUnion { int kind; union { int whole; float real; }; };
 struct Bits { double big; int small; unsigned flag : 1; };
@@ -31,3 +43,6 @@ struct Virtual { int a; virtual __device__ void f() {} };
 
 extern "C" __global__ void shown(Nested, Unnamed, Derived, Behind, const ByAlias*, Spaced, Empty, Busy) {}
 extern "C" __global__ void hidden(Union, HoldsUnion, Bits, Private, AllPrivate, InPadding, const Virtual*) {}
+extern "C" __global__ void awkward(Two, const Trailing*, const Flexible*, Rows, Constructed, Shifts, Dependent<int>) {}
+struct Twins { ::Twin first; OtherTwin second; };
+extern "C" __global__ void alike(Twins) {}
