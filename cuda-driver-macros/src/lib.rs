@@ -41,7 +41,7 @@ pub fn kernels(options: TokenStream, block: TokenStream) -> TokenStream {
     missing_docs,
     reason = "the examples need `cuda-driver`, so the text is there"
 )]
-#[proc_macro_derive(Param, attributes(aligned, read_only))]
+#[proc_macro_derive(Param, attributes(aligned, read_only, unchecked_fields))]
 pub fn param(input: TokenStream) -> TokenStream {
     syn::parse(input)
         .and_then(|input| derive::param(&input))

@@ -15,7 +15,8 @@ pub(crate) struct Image {
     /// The path of the signature file, if a build script made the image.
     pub(crate) record: Option<String>,
     pub(crate) signatures: Signatures,
-    /// Whether a kernel with no C++ types is one that the compiler could not name. Signature format 1 lost others too.
+    /// Whether it has the members of structs, and the C++ types of every kernel that the compiler could name.
+    /// PTX has neither, and nor has signature format 1.
     pub(crate) expects_types: bool,
 }
 

@@ -56,6 +56,8 @@ pub(crate) struct Kernel {
     pub(crate) params: Vec<Param>,
     pub(crate) launch: Launch,
     pub(crate) requires: Vec<Expression>,
+    /// What C++ types ask of the addresses at a parameter and offset, which `check` fills in.
+    pub(crate) alignments: Vec<(usize, usize, usize)>,
 }
 
 pub(crate) struct Param {
@@ -86,7 +88,7 @@ impl Param {
             }
             Passing::Value => value_layout(ty),
             Passing::Slice { mutable, .. } | Passing::Pointer { mutable, .. } => {
-                quote!(__cuda::Layout::pointer(0, #mutable))
+                quote!(__cuda::Layout::pointer(#mutable))
             }
         };
         let name = name.unraw().to_string();
@@ -176,6 +178,8 @@ pub(crate) struct Variable {
     pub(crate) mutable: bool,
     /// Whether launches count as writing it, which `check` corrects if it has an image.
     pub(crate) written: bool,
+    /// Whether it is `const` in C++, which `check` fills in.
+    pub(crate) is_const: bool,
     /// `#[unchecked_fields]`.
     pub(crate) is_unchecked: bool,
 }
@@ -195,12 +199,22 @@ impl Variable {
 
 /// The `Layout` of a type that is passed by value. `__cuda` and the traits behind its `Probe` must be in scope.
 pub(crate) fn value_layout(ty: &Type) -> TokenStream {
-    quote_spanned!(ty.span()=> __cuda::Layout::of::<#ty, _>(__cuda::Probe::<#ty>::ROUTE, __cuda::Probe::<#ty>::DESCRIBED))
+    layout_from(ty, &descriptions(ty))
+}
+
+/// The same, from the first of two `descriptions` that is `Some`.
+pub(crate) fn layout_from(ty: &Type, descriptions: &TokenStream) -> TokenStream {
+    quote_spanned!(ty.span()=> __cuda::Layout::of::<#ty, _>(__cuda::Probe::<#ty>::ROUTE, #descriptions))
 }
 
 /// The same for a type in device memory.
 pub(crate) fn element_layout(ty: &Type) -> TokenStream {
-    quote!(__cuda::Layout::element::<#ty>(__cuda::Probe::<#ty>::DESCRIBED))
+    let descriptions = descriptions(ty);
+    quote!(__cuda::Layout::element::<#ty>(#descriptions))
+}
+
+fn descriptions(ty: &Type) -> TokenStream {
+    quote_spanned!(ty.span()=> [__cuda::Probe::<#ty>::DEEP, __cuda::Probe::<#ty>::SHALLOW])
 }
 
 /// What the code of [`value_layout`] needs.
@@ -220,14 +234,17 @@ pub(crate) fn local(name: &str) -> Ident {
 pub(crate) fn spelling(tokens: impl ToTokens) -> String {
     let text = tokens.into_token_stream().to_string();
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let mut result = String::new();
+    let (mut result, mut follows_keyword) = (String::new(), false);
     for piece in text.split_whitespace() {
         if result.ends_with([',', ';'])
-            || result.ends_with(is_word) && piece.starts_with(|c| is_word(c) || c == '[')
+            || result.ends_with(is_word) && piece.starts_with(is_word)
+            || follows_keyword && piece.starts_with('[')
         {
             result.push(' ');
         }
         result += piece;
+        follows_keyword =
+            piece.contains('\'') || matches!(piece.trim_start_matches(['&', '*']), "mut" | "const");
     }
     result
 }

@@ -1,6 +1,6 @@
 //! Gives the cases their kernels.
 //!
-//! After editing `kernels/signatures.cu`:
+//! After editing a file in `kernels`:
 //! `CUDA_DRIVER_PREBUILT=update CUDA_DRIVER_COMPILER=clang-19 cargo build -p cuda-ui`.
 
 use std::error::Error;
@@ -12,10 +12,18 @@ use cuda_driver_build::Kernels;
 fn main() -> Result<(), Box<dyn Error>> {
     let file = "kernels/signatures.cu";
     Kernels::new()
-        .file(file)
+        .files([file, "kernels/members.cu"])
         .instantiate(file, ["ops::scale<float>", "apply<negate>"])
         .prebuilt("prebuilt")
         .build()?;
+
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let fields = String::from_iter((0..300).map(|i| format!("member_number_{i:03}: f32,")));
+    let long_name = "long_name_".repeat(16);
+    let large = format!(
+        "elements! {{ struct Large {{ {fields} {long_name}: i32, image: [[f32; 1024]; 1024] }} }}"
+    );
+    fs::write(out.join("large.rs"), large)?;
 
     // The cases are compiled in another folder, so they need the PTX by its absolute path.
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
@@ -58,8 +66,5 @@ fn main() -> Result<(), Box<dyn Error>> {
         .prebuilt("prebuilt")
         .build()?;
 
-    Ok(fs::write(
-        PathBuf::from(env::var("OUT_DIR")?).join("with_ptx.rs"),
-        wrapper,
-    )?)
+    Ok(fs::write(out.join("with_ptx.rs"), wrapper)?)
 }

@@ -7,6 +7,7 @@ pub mod built;
 mod error;
 mod loadable;
 mod near;
+mod parts;
 mod ptx;
 mod record;
 mod signatures;
@@ -18,6 +19,7 @@ pub use built::Built;
 pub use error::{Error, Result};
 pub use loadable::Image;
 pub use near::near_matches;
+pub use parts::{Part, Shape, name_keys};
 pub use ptx::{Ptx, Symbols};
 pub use record::{Format, Record};
 pub use signatures::{

@@ -1,12 +1,11 @@
 //! Checks one kernel's parameters.
 
 use cuda_driver_image::{self as cpp, Answer, Class, Kind};
-use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
 
 use super::types::{Verdict, Wanted, last_name, number};
-use super::{Report, geometry, members, suggest};
+use super::{Inside, Report, geometry, members, suggest};
 use crate::source::Image;
 use crate::syntax::{Kernel, Param, Passing, Scalar, element_layout, spelling, value_layout};
 
@@ -44,11 +43,13 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         report.error(&kernel.item, kernel.item.name_error(message));
     }
 
+    kernel.alignments = alignments(kernel, actual, image);
+
     let pairs = || kernel.params.iter().zip(&actual.params);
     let verdicts: Vec<_> = pairs()
-        .map(|(declared, actual)| judge(declared, actual))
+        .map(|(declared, actual)| judge(declared, actual, image))
         .collect();
-    let explain = |problem: String, doubted: Option<usize>| {
+    let way_out = |doubted: Option<usize>| {
         let keep = |index: usize| match &verdicts[index] {
             Verdict::Wrong => false,
             _ => {
@@ -61,8 +62,8 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         } else {
             "PTX"
         };
-        let matching = suggest::declaration(kernel, actual, keep);
-        format!("{problem}\n{language} signature: {actual}\nthis would match: {matching}")
+        let matching = suggest::declaration(kernel, actual, image, keep);
+        format!("\n{language} signature: {actual}\nthis would match: {matching}")
     };
 
     let (given, count) = (kernel.params.len(), actual.params.len());
@@ -70,11 +71,11 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         let takes = format!("the kernel takes {count}, but {given} are declared");
         let error = if let Some(Param { name, ty, .. }) = kernel.params.get(count) {
             let problem = format!("`{name}` is one parameter too many: {takes}");
-            syn::Error::new_spanned(quote!(#name #ty), explain(problem, None))
+            syn::Error::new_spanned(quote!(#name #ty), problem + &way_out(None))
         } else {
             let missing = &actual.params[given];
             let problem = format!("parameter {} (`{missing}`) is missing: {takes}", given + 1);
-            syn::Error::new_spanned(&kernel.item.name, explain(problem, None))
+            syn::Error::new_spanned(&kernel.item.name, problem + &way_out(None))
         };
         return report.error(&kernel.item, error);
     }
@@ -82,11 +83,12 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
     let whole = actual;
     for (index, (declared, actual)) in pairs().enumerate() {
         let (name, ty, verdict) = (declared.name.unraw(), &declared.ty, &verdicts[index]);
-        report.verdict(&kernel.item.cfgs, ty, verdict, || {
+        let inside = inside(declared, whole, index, image);
+        report.check(&kernel.item.cfgs, ty, verdict, inside, || {
             let (declared, layout) = (spelling(ty), layout(actual));
             let problem =
                 format!("`{name}` is `{declared}`, but the kernel takes `{actual}`{layout}");
-            explain(problem, Some(index))
+            [problem, way_out(Some(index))]
         });
         if let Some(why) =
             why_writable(declared, whole, index).filter(|_| !matches!(verdict, Verdict::Wrong))
@@ -94,49 +96,62 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
             let problem = format!("`{name}` is `{}`, but {why}", spelling(ty));
             report.error(
                 &kernel.item,
-                syn::Error::new_spanned(ty, explain(problem, None)),
+                syn::Error::new_spanned(ty, problem + &way_out(None)),
             );
         }
-        report.problem_if(
-            &kernel.item.cfgs,
-            ty,
-            verdict,
-            inner_problem(declared, whole, index, image),
-        );
     }
 }
 
-/// An expression for what is wrong inside a struct that is passed, or that a slice holds.
-fn inner_problem(
-    declared: &Param,
-    kernel: &cpp::Kernel,
-    index: usize,
-    image: &Image,
-) -> Option<TokenStream> {
-    let (actual, signatures) = (&kernel.params[index], &image.signatures);
-    match &declared.passing {
-        Passing::Slice { element, .. } if !declared.is_unchecked => {
-            let (layout, name) = (element_layout(element), declared.name.unraw().to_string());
-            members::problem(
-                &quote!(#layout.named(#name)),
-                pointee(actual)?,
-                true,
-                signatures,
-            )
+/// What there is to check inside a type that is passed or pointed at.
+fn inside(declared: &Param, kernel: &cpp::Kernel, index: usize, image: &Image) -> Inside {
+    let (actual, named) = (&kernel.params[index], declared.named());
+    let (mut stores, is_unchecked) = (None, declared.is_unchecked);
+    let comparison = match &declared.passing {
+        Passing::Pointer { element, .. } if is_void(element) => None,
+        Passing::Slice { element, .. } | Passing::Pointer { element, .. } => {
+            let layout = element_layout(element);
+            let named = quote!(#named.pointee(#layout));
+            pointee(actual).and_then(|ty| members::comparison(&named, element, ty, true, image))
         }
-        Passing::Value if Scalar::of(&declared.ty).is_none() => {
-            let named = declared.named();
-            let ty = actual.ty.as_ref().filter(|_| !declared.is_unchecked);
-            let members = ty.and_then(|ty| members::problem(&named, ty, false, signatures));
+        Passing::Value => {
             let offsets = Vec::from_iter(stored_offsets(kernel, index).map(number));
-            let stores = (!offsets.is_empty())
-                .then(|| quote!(__cuda::compare_stores(#named, &[#(#offsets),*])));
-            members.into_iter().chain(stores).reduce(|first, second| {
-                quote!(match #first { ::core::option::Option::None => #second, some => some })
-            })
+            if Scalar::of(&declared.ty).is_none() && !offsets.is_empty() {
+                stores = Some(quote!(__cuda::compare_stores(#named, &[#(#offsets),*])));
+            }
+            (actual.ty.as_ref())
+                .and_then(|ty| members::comparison(&named, &declared.ty, ty, false, image))
         }
-        _ => None,
+    };
+    Inside {
+        comparison,
+        is_unchecked,
+        stores,
     }
+}
+
+/// A Rust element may be less aligned than the C++ one, as `[f32; 4]` is than `float4`, so launches check addresses.
+fn alignments(
+    declared: &Kernel,
+    actual: &cpp::Kernel,
+    image: &Image,
+) -> Vec<(usize, usize, usize)> {
+    let mut all = Vec::new();
+    for (index, (declared, actual)) in declared.params.iter().zip(&actual.params).enumerate() {
+        let rust = match &declared.passing {
+            Passing::Value => &declared.ty,
+            Passing::Slice { element, .. } => element,
+            Passing::Pointer { .. } => continue,
+        };
+        if let (None, Some(ty)) = (Scalar::of(rust), &actual.ty) {
+            let found = members::alignments(ty, image).into_iter();
+            all.extend(found.map(|(offset, bytes)| (index, offset, bytes)));
+        }
+    }
+    all
+}
+
+fn is_void(element: &syn::Type) -> bool {
+    last_name(element).as_deref() == Some("c_void")
 }
 
 /// Where in a parameter the pointers are that the kernel is certain to store through, on any architecture.
@@ -171,7 +186,7 @@ fn pointee(param: &cpp::Param) -> Option<&cpp::Type> {
 }
 
 /// Compares everything but constness.
-fn judge(declared: &Param, actual: &cpp::Param) -> Verdict {
+fn judge(declared: &Param, actual: &cpp::Param, image: &Image) -> Verdict {
     let element = match &declared.passing {
         Passing::Slice { element, .. } | Passing::Pointer { element, .. } => element,
         Passing::Value if pointee(actual).is_some() || actual.class == Class::Pointer => {
@@ -182,15 +197,15 @@ fn judge(declared: &Param, actual: &cpp::Param) -> Verdict {
             return actual
                 .ty
                 .as_ref()
-                .map_or_else(from_ptx, Wanted::from_cpp)
+                .map_or_else(from_ptx, |ty| Wanted::from_cpp(ty, image))
                 .value(&declared.ty);
         }
     };
     let is_raw = matches!(declared.passing, Passing::Pointer { .. });
     match pointee(actual) {
         Some(pointee) if pointee.size == 0 => Verdict::Right,
-        Some(_) if is_raw && last_name(element).as_deref() == Some("c_void") => Verdict::Right,
-        Some(pointee) => Wanted::from_cpp(pointee).element(element),
+        Some(_) if is_raw && is_void(element) => Verdict::Right,
+        Some(pointee) => Wanted::from_cpp(pointee, image).element(element),
         None => (actual.ty.is_none() && actual.size == 8 && actual.class != Class::Float).into(),
     }
 }
@@ -221,7 +236,7 @@ fn layout(param: &cpp::Param) -> String {
             size,
             align,
             ..
-        }) => {
+        }) if *size > 0 => {
             format!(" (size {size}, alignment {align})")
         }
         _ => String::new(),

@@ -1,93 +1,86 @@
-//! Writes down a C++ struct for `cuda-driver`, which compares it with the Rust type as the declaration compiles.
+//! Writes down a C++ type for `cuda-driver`, which compares it with the Rust type as the declaration compiles.
 
-use cuda_driver_image::{self as cpp, Kind, Signatures};
+use cuda_driver_image::{self as cpp, Kind, Part, Shape};
 use proc_macro2::TokenStream;
 use quote::quote;
+use syn::Type;
 
-use super::types::{Wanted, number};
+use crate::source::Image;
+use crate::syntax::Scalar;
 
-/// How many types one parameter may be made of, and how deep they may nest.
-const MAX_TYPES: usize = 1 << 14;
-const MAX_DEPTH: usize = 32;
-
-/// An expression for why `rust`, a `Named`, cannot stand for `ty`. `None` if that is no struct with recorded members.
-pub(super) fn problem(
+/// An expression for the `Comparison` of `rust`, a `Named` of the type `declared`, with `ty`.
+///
+/// `None` if the image records no members, or the types' names tell all there is to know.
+pub(super) fn comparison(
     rust: &TokenStream,
+    declared: &Type,
     ty: &cpp::Type,
     in_buffer: bool,
-    signatures: &Signatures,
+    image: &Image,
 ) -> Option<TokenStream> {
-    signatures.struct_of(ty.innermost())?;
-    let mut writer = Writer {
-        signatures,
-        types_left: MAX_TYPES,
-    };
-    let (cpp, _) = writer.write(ty, !in_buffer, 0);
-    Some(quote!(__cuda::compare_members(#rust, &#cpp, #in_buffer)))
-}
-
-struct Writer<'a> {
-    signatures: &'a Signatures,
-    types_left: usize,
-}
-
-impl Writer<'_> {
-    /// A `CppType`, and whether it is plain. Without `follow`, what pointers point at is left out.
-    fn write(&mut self, ty: &cpp::Type, follow: bool, depth: usize) -> (TokenStream, bool) {
-        self.types_left = self.types_left.saturating_sub(1);
-        let (kind, is_plain) = match (&ty.kind, self.signatures.struct_of(ty)) {
-            _ if self.types_left == 0 || depth == MAX_DEPTH => {
-                (quote!(Hidden("is made of too many types")), false)
-            }
-            (Kind::Pointer(pointee), _) => {
-                let is_const = pointee.is_const() || pointee.kind == Kind::Other;
-                let pointee = match follow {
-                    true => self.write(pointee, false, depth + 1).0,
-                    false => cpp_type("", 0, &quote!(Scalar(&[])), true),
-                };
-                (
-                    quote!(Pointer { pointee: &#pointee, is_const: #is_const }),
-                    false,
-                )
-            }
-            (Kind::Array(element), _) if element.size > 0 => {
-                let (element, is_plain) = self.write(element, follow, depth + 1);
-                (quote!(Array(&#element)), is_plain)
-            }
-            (
-                Kind::Struct,
-                Some(cpp::Struct {
-                    hidden: Some(reason),
-                    ..
-                }),
-            ) => (quote!(Hidden(#reason)), false),
-            (Kind::Struct, Some(cpp::Struct { members, .. })) => {
-                let mut is_plain = members.len() <= 1 || is_vector(members);
-                let members = members.iter().map(|cpp::Member { name, offset, ty }| {
-                    let (offset, (ty, plain)) =
-                        (number(*offset), self.write(ty, follow, depth + 1));
-                    is_plain &= plain;
-                    quote!((#name, #offset, #ty))
-                });
-                (quote!(Struct(&[#(#members),*])), is_plain)
-            }
-            _ => {
-                let scalars = Wanted::from_cpp(ty).scalars;
-                (quote!(Scalar(&[#(__cuda::Scalar::#scalars),*])), true)
-            }
-        };
-        (cpp_type(&ty.spelling, ty.size, &kind, is_plain), is_plain)
+    let is_open = ty.size == 0 && image.signatures.struct_of(ty).is_none();
+    if !image.expects_types || is_open || Scalar::of(declared).is_some() && !is_compound(ty) {
+        return None;
     }
+    let parts = image.signatures.parts(ty, !in_buffer);
+    let parts = parts.iter().map(part);
+    Some(quote!(__cuda::Comparison::new(#rust, &[#(#parts),*], #in_buffer)))
 }
 
-fn cpp_type(spelling: &str, size: u64, kind: &TokenStream, is_plain: bool) -> TokenStream {
-    let size = number(size);
-    quote!(__cuda::CppType { spelling: #spelling, size: #size, is_plain: #is_plain, kind: __cuda::CppKind::#kind })
+/// Whether it is no single number or pointer.
+pub(super) fn is_compound(ty: &cpp::Type) -> bool {
+    matches!(ty.kind, Kind::Struct | Kind::Array(_) | Kind::Other)
 }
 
-/// Whether they are like those of `float4`, `dim3` or `__half2`.
-fn is_vector(members: &[cpp::Member]) -> bool {
-    let mut lanes = members.iter().zip(["x", "y", "z", "w"]);
-    members.len() <= 4
-        && lanes.all(|(member, name)| member.name == name && member.ty == members[0].ty)
+/// Whether C++ keeps back some of what is in it, so that any declaration has to vouch for that.
+pub(super) fn is_hidden(ty: &cpp::Type, image: &Image) -> bool {
+    let parts = image.signatures.parts(ty, true);
+    let is_hidden = |part: &Part<'_>| {
+        let mut neighbours = part.inside(&parts).windows(2);
+        matches!(part.shape, Shape::Hidden(_) | Shape::Other)
+            || neighbours.any(|pair| pair[1].offset < pair[0].offset + pair[0].size)
+    };
+    image.expects_types && parts.iter().any(is_hidden)
+}
+
+/// The offset of each pointer in a parameter, and the alignment of what it points at.
+pub(super) fn alignments(ty: &cpp::Type, image: &Image) -> Vec<(usize, usize)> {
+    let parts = image.signatures.parts(ty, true);
+    let (mut due, mut found) = (vec![(0, &parts[0])], Vec::new());
+    while let Some((at, part)) = due.pop() {
+        match (part.shape, part.inside(&parts)) {
+            (Shape::Pointer { .. }, [pointee]) => found.push((at, pointee.align)),
+            (Shape::Array, [element]) => {
+                let offsets = (0..part.size).step_by(element.size);
+                due.extend(offsets.map(|offset| (at + offset, element)));
+            }
+            (_, members) => due.extend(members.iter().map(|it| (at + it.offset, it))),
+        }
+    }
+    found
+}
+
+fn part(part: &Part<'_>) -> TokenStream {
+    let Part {
+        name,
+        keys,
+        offset,
+        spelling,
+        size,
+        align,
+        shape,
+        inner: (start, len),
+    } = part;
+    let shape: TokenStream =
+        (format!("{shape:?}").parse()).expect("`Debug` writes a variant as Rust does");
+    quote!(__cuda::Part {
+        name: #name,
+        keys: [#(#keys),*],
+        offset: #offset,
+        spelling: #spelling,
+        size: #size,
+        align: #align,
+        shape: __cuda::Shape::#shape,
+        inner: (#start, #len),
+    })
 }

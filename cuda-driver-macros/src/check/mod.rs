@@ -18,7 +18,7 @@ use syn::spanned::Spanned;
 use self::types::Verdict;
 use crate::errors::Errors;
 use crate::source::Image;
-use crate::syntax::{Block, Item, imports};
+use crate::syntax::{Block, Item, imports, local};
 
 /// Checks the block, fills in what the image knows, and returns the assertions.
 pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Errors) -> TokenStream {
@@ -41,6 +41,20 @@ pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Error
     report.assertions
 }
 
+/// The most that `Comparison::misfit` adds to a message.
+const MISFIT_BYTES: usize = 2048;
+
+/// Constant expressions that look inside a type.
+#[derive(Default)]
+struct Inside {
+    /// Its `Comparison` with the C++ type.
+    comparison: Option<TokenStream>,
+    /// Whether the declaration vouches for the fields, so that the comparison only explains a wrong size.
+    is_unchecked: bool,
+    /// The message, if the kernel stores through a read-only field.
+    stores: Option<TokenStream>,
+}
+
 struct Report<'a> {
     errors: &'a mut Errors,
     assertions: TokenStream,
@@ -59,45 +73,63 @@ impl Report<'_> {
         verdict: &Verdict,
         message: impl FnOnce() -> String,
     ) {
-        match verdict {
-            Verdict::Right => {}
-            Verdict::Wrong => self
-                .errors
-                .push(cfgs, syn::Error::new_spanned(place, message())),
-            Verdict::RightIf(condition) => {
-                let message = message();
-                let failure = quote_spanned!(place.span()=> ::core::panic!("{}", #message));
-                self.assert(cfgs, &quote!(if !(#condition) { #failure }));
-            }
-        }
+        self.check(cfgs, place, verdict, Inside::default(), || {
+            [message(), String::new()]
+        });
     }
 
-    /// Shows on `place` any message that the constant expression `problem` gives, unless `verdict` has shown one.
-    fn problem_if(
+    /// As [`verdict`](Self::verdict), with what differs inside the type between the two halves of the message.
+    /// If the verdict is good, it shows any problem inside.
+    fn check(
         &mut self,
         cfgs: &[TokenStream],
         place: impl ToTokens,
         verdict: &Verdict,
-        problem: Option<TokenStream>,
+        inside: Inside,
+        message: impl FnOnce() -> [String; 2],
     ) {
-        let problem = match (verdict, problem) {
-            (Verdict::Wrong, _) | (_, None) => return,
-            (Verdict::Right, Some(problem)) => problem,
-            (Verdict::RightIf(right), Some(problem)) => {
-                quote!(if #right { #problem } else { ::core::option::Option::None })
+        let fail = |text: TokenStream| quote_spanned!(place.span()=> ::core::panic!("{}", #text));
+        let [comparison, found] = ["comparison", "found"].map(local);
+        let mut checks = Vec::new();
+        match verdict {
+            Verdict::Right => {}
+            Verdict::Wrong => {
+                let error = syn::Error::new_spanned(&place, message().concat());
+                return self.errors.push(cfgs, error);
             }
-        };
-        let failure = quote_spanned!(place.span()=> ::core::panic!("{}", __message.text()));
-        let message = quote_spanned!(place.span()=> __message);
-        self.assert(
-            cfgs,
-            &quote!(if let ::core::option::Option::Some(#message) = (#problem) { #failure }),
-        );
+            Verdict::RightIf(condition) => {
+                let [head, tail] = message();
+                let failure = fail(if inside.comparison.is_some() {
+                    let room = head.len() + tail.len() + MISFIT_BYTES;
+                    quote!(__cuda::Message::<#room>::new(&[#head, #comparison.misfit().text(), #tail]).text())
+                } else {
+                    (head + &tail).to_token_stream()
+                });
+                checks.push(quote!(if !(#condition) { #failure }));
+            }
+        }
+        let members = (inside.comparison.is_some() && !inside.is_unchecked)
+            .then(|| quote!(#comparison.problem()));
+        for problem in members.into_iter().chain(inside.stores) {
+            let failure = fail(quote!(#found.text()));
+            checks
+                .push(quote!(if let ::core::option::Option::Some(#found) = #problem { #failure }));
+        }
+        if !checks.is_empty() {
+            let binding = inside
+                .comparison
+                .map(|it| quote!(#[allow(unused_variables)] let #comparison = #it;));
+            self.assert(cfgs, &quote!(#binding #(#checks)*));
+        }
     }
 
     fn assert(&mut self, cfgs: &[TokenStream], check: &TokenStream) {
         let imports = imports();
-        self.assertions
-            .extend(quote!(#(#[cfg(#cfgs)])* const _: () = { #imports #check };));
+        // The names in a struct of a thousand fields take more steps than rustc expects of a constant.
+        self.assertions.extend(quote! {
+            #(#[cfg(#cfgs)])*
+            #[allow(long_running_const_eval)]
+            const _: () = { #imports #check };
+        });
     }
 }

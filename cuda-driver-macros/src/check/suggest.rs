@@ -2,70 +2,77 @@
 
 use cuda_driver_image::{self as cpp, Answer, Class, Kind};
 
+use super::members::is_hidden;
+use crate::source::Image;
 use crate::syntax::{Kernel, Param, Passing, spelling};
 
 /// A declaration of `actual`, with the names of `declared` and those of its types that are kept.
 pub(super) fn declaration(
     declared: &Kernel,
     actual: &cpp::Kernel,
+    image: &Image,
     keep: impl Fn(usize) -> bool,
 ) -> String {
-    let is_stored = |index| {
-        actual
-            .behaviours
-            .iter()
-            .any(|it| it.stores(index, 0) == Answer::Yes)
-    };
-    let params =
-        actual
-            .params
-            .iter()
-            .enumerate()
-            .map(|(index, actual)| match declared.params.get(index) {
-                Some(declared) if keep(index) => {
-                    format!("{}: {}", declared.name, spelling(&declared.ty))
-                }
-                // The PTX shows what its C++ type, if there is one, does not: that it is stored through.
-                Some(Param {
-                    name,
-                    passing:
-                        Passing::Slice {
-                            element, nullable, ..
-                        },
-                    ..
-                }) if is_stored(index)
-                    && actual.ty.as_ref().is_none_or(
-                        |ty| matches!(&ty.kind, Kind::Pointer(it) if it.is_const()),
-                    ) =>
-                {
-                    let ty = format!("&mut [{}]", spelling(element));
-                    format!(
-                        "{name}: {}",
-                        if *nullable {
-                            format!("Option<{ty}>")
-                        } else {
-                            ty
-                        }
-                    )
-                }
-                Some(declared) => match (&declared.passing, param(actual)) {
-                    (Passing::Slice { nullable: true, .. }, ty) if ty.starts_with('&') => {
-                        format!("{}: Option<{ty}>", declared.name)
-                    }
-                    (_, ty) => format!("{}: {ty}", declared.name),
-                },
-                None => format!("arg{}: {}", index + 1, param(actual)),
-            });
+    let params = actual.params.iter().enumerate().map(|(index, cpp)| {
+        let declared = declared.params.get(index);
+        let kept = declared.filter(|_| keep(index));
+        let is_hidden = cpp.ty.as_ref().is_some_and(|ty| is_hidden(ty, image));
+        let mut text = String::new();
+        if kept.is_some_and(|it| it.pointer.read_only.is_some()) {
+            text += "#[read_only] ";
+        }
+        if is_hidden || kept.is_some_and(|it| it.is_unchecked) {
+            text += "#[unchecked_fields] ";
+        }
+        let name = declared.map_or(format!("arg{}", index + 1), |it| it.name.to_string());
+        let is_stored = (actual.behaviours.iter()).any(|it| it.stores(index, 0) == Answer::Yes);
+        let ty = match kept {
+            Some(kept) => spelling(&kept.ty),
+            None => replacement(declared, cpp, is_stored, is_hidden),
+        };
+        format!("{text}{name}: {ty}")
+    });
     format!(
         "fn {}({});",
         declared.item.name,
-        params.collect::<Vec<_>>().join(", ")
+        Vec::from_iter(params).join(", ")
     )
 }
 
-fn param(param: &cpp::Param) -> String {
+/// The type to write in place of the declared one.
+fn replacement(
+    declared: Option<&Param>,
+    actual: &cpp::Param,
+    is_stored: bool,
+    is_hidden: bool,
+) -> String {
+    let Some(Passing::Slice {
+        element, nullable, ..
+    }) = declared.map(|it| &it.passing)
+    else {
+        return param(actual, is_hidden);
+    };
+    let is_const = |ty: &cpp::Type| matches!(&ty.kind, Kind::Pointer(it) if it.is_const());
+    // The PTX shows what its C++ type, if there is one, does not: that it is stored through.
+    let ty = match is_stored && actual.ty.as_ref().is_none_or(is_const) {
+        true => format!("&mut [{}]", spelling(element)),
+        false => param(actual, is_hidden),
+    };
+    match *nullable && ty.starts_with('&') {
+        true => format!("Option<{ty}>"),
+        false => ty,
+    }
+}
+
+fn param(param: &cpp::Param, is_hidden: bool) -> String {
     let Some(ty) = &param.ty else {
         return from_ptx(param.size, param.class);
+    };
+    // With no members to mirror, any type of the right size and alignment will do.
+    let element = |ty: &cpp::Type| match ty.align {
+        0 if is_hidden => "u8".into(),
+        align @ 1..=16 if is_hidden => format!("[u{}; {}]", align * 8, ty.size / align),
+        _ => element(ty),
     };
     match &ty.kind {
         Kind::Pointer(pointee) if pointee.is_const() => format!("&[{}]", element(pointee)),

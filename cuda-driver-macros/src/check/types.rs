@@ -5,6 +5,8 @@ use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 use syn::Type;
 
+use super::members::is_compound;
+use crate::source::Image;
 use crate::syntax::{Scalar, bare, value_layout};
 
 pub(super) enum Verdict {
@@ -24,14 +26,18 @@ impl From<bool> for Verdict {
 pub(super) struct Wanted {
     size: u64,
     align: u64,
-    /// The built-in types that will do. Any other type is judged by its layout alone.
-    pub(super) scalars: &'static [Scalar],
+    /// The built-in types that will do. Of any other type, only the layout is judged here.
+    scalars: &'static [Scalar],
 }
 
 impl Wanted {
-    pub(super) fn from_cpp(ty: &cpp::Type) -> Self {
+    pub(super) fn from_cpp(ty: &cpp::Type, image: &Image) -> Self {
         use Scalar::{BFloat16, Bool, Float, Half, Signed, Unsigned};
         let scalars: &[_] = match ty.kind {
+            // It is left to the comparison of members, where `f32` passes for a struct of one `float`.
+            _ if is_compound(ty) && image.expects_types => {
+                &[Signed, Unsigned, Bool, Float, Half, BFloat16]
+            }
             // Buffers cannot hold `bool`, so a byte stands in for it.
             Kind::Bool => &[Bool, Unsigned],
             Kind::Char | Kind::Enum => &[Signed, Unsigned],
@@ -70,10 +76,10 @@ impl Wanted {
         self.judge(ty, || quote!(#layout.is(#size, #align)))
     }
 
-    /// For a type that is pointed at, where more alignment does no harm.
+    /// For a type that is pointed at. The alignment of its address is checked at each launch.
     pub(super) fn element(&self, ty: &Type) -> Verdict {
-        let (size, align) = (number(self.size), number(self.align));
-        self.judge(ty, || quote!(__cuda::can_point_at::<#ty>(#size, #align)))
+        let size = number(self.size);
+        self.judge(ty, || quote!(::core::mem::size_of::<#ty>() == #size))
     }
 
     fn judge(&self, ty: &Type, layout: impl FnOnce() -> TokenStream) -> Verdict {

@@ -4,7 +4,7 @@ use cuda_driver_image::{Class, Space};
 use quote::quote;
 
 use super::types::{Verdict, Wanted, number};
-use super::{Report, members, suggest};
+use super::{Inside, Report, members, suggest};
 use crate::source::Image;
 use crate::syntax::{Variable, element_layout, spelling};
 
@@ -22,7 +22,8 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
     };
     item.symbol.clone_from(&actual.symbol);
     let (name, ty) = (&item.name, &variable.ty);
-    if actual.space == Space::Constant || actual.ty.as_ref().is_some_and(|ty| ty.is_const()) {
+    variable.is_const = actual.ty.as_ref().is_some_and(|ty| ty.is_const());
+    if actual.space == Space::Constant || variable.is_const {
         variable.written = false;
         if variable.mutable {
             let message = format!(
@@ -33,20 +34,22 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
     }
 
     let element = match (&actual.ty, actual.class) {
-        (Some(ty), _) => Wanted::from_cpp(ty.innermost()).element(&variable.element),
+        // The comparison below lets `[[f32; 4]; 2]` stand for `float4[2]`.
+        (Some(ty), _) if image.expects_types && members::is_compound(ty.innermost()) => {
+            Verdict::Right
+        }
+        (Some(ty), _) => Wanted::from_cpp(ty.innermost(), image).element(&variable.element),
         (None, Class::Bytes) => Verdict::Right,
         (None, class) => Wanted::from_ptx(actual.size, 1, class).element(&variable.element),
     };
-    if let Some(cpp) = actual.ty.as_ref().filter(|_| !variable.is_unchecked) {
-        let (layout, name) = (element_layout(&variable.element), name.to_string());
-        let problem = members::problem(
-            &quote!(#layout.named(#name)),
-            cpp.innermost(),
-            true,
-            &image.signatures,
-        );
-        report.problem_if(&item.cfgs, ty, &element, problem);
-    }
+    let (layout, text) = (element_layout(ty), name.to_string());
+    let named = quote!(#layout.named(#text));
+    let inside = Inside {
+        comparison: (actual.ty.as_ref())
+            .and_then(|cpp| members::comparison(&named, ty, cpp, true, image)),
+        is_unchecked: variable.is_unchecked,
+        stores: None,
+    };
     let size = number(actual.size);
     let same_size = quote!(::core::mem::size_of::<#ty>() == #size);
     let verdict = match element {
@@ -54,7 +57,7 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
         Verdict::RightIf(condition) => Verdict::RightIf(quote!(#condition && #same_size)),
         Verdict::Wrong => Verdict::Wrong,
     };
-    report.verdict(&item.cfgs, ty, &verdict, || {
+    report.check(&item.cfgs, ty, &verdict, inside, || {
         let (described, matching) = match &actual.ty {
             Some(ty) => (format!("`{}`", ty.spelling), suggest::element(ty)),
             None => (
@@ -62,10 +65,12 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
                 suggest::from_ptx(actual.size, actual.class),
             ),
         };
-        format!(
-            "`{name}` is `{}`, but the variable is {described}\n\
-             this would match: static {name}: {matching};",
-            spelling(ty)
-        )
+        [
+            format!(
+                "`{name}` is `{}`, but the variable is {described}",
+                spelling(ty)
+            ),
+            format!("\nthis would match: static {name}: {matching};"),
+        ]
     });
 }

@@ -17,6 +17,7 @@ pub(super) fn expand((index, kernel): (usize, &Kernel), is_checked: bool) -> Tok
         params,
         launch,
         requires,
+        ..
     } = kernel;
     let (name, safe) = (&item.name, item.safe);
     let (call, stream, config) = (local("call"), local("stream"), local("config"));

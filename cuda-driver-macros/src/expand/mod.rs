@@ -147,21 +147,33 @@ fn kernel_entry(
         item,
         params,
         launch,
+        alignments,
         ..
     }: &Kernel,
 ) -> TokenStream {
     let params = params.iter().map(Param::named);
     let needs_required_block = launch.grid.is_some() && launch.block.is_none();
-    let fields = quote!(params: &[#(#params),*], needs_required_block: #needs_required_block);
+    let alignments =
+        (alignments.iter()).map(|(param, offset, bytes)| quote!((#param, #offset, #bytes)));
+    let fields = quote! {
+        params: &[#(#params),*],
+        alignments: &[#(#alignments),*],
+        needs_required_block: #needs_required_block
+    };
     entry(item, &quote!(__cuda::DeclaredKernel), &fields)
 }
 
 fn variable_entry(
     Variable {
-        item, ty, written, ..
+        item,
+        ty,
+        written,
+        is_const,
+        ..
     }: &Variable,
 ) -> TokenStream {
-    let fields = quote!(bytes: ::core::mem::size_of::<#ty>(), written: #written);
+    let fields =
+        quote!(bytes: ::core::mem::size_of::<#ty>(), written: #written, is_const: #is_const);
     entry(item, &quote!(__cuda::DeclaredVariable), &fields)
 }
 

@@ -26,7 +26,7 @@ pub(super) fn comma_separated(attr: &Attribute) -> syn::Result<Punctuated<Expr, 
 }
 
 /// The same, for an attribute that has no arguments.
-pub(super) fn take_flag(attrs: &mut Vec<Attribute>, name: &str) -> syn::Result<Option<Attribute>> {
+pub(crate) fn take_flag(attrs: &mut Vec<Attribute>, name: &str) -> syn::Result<Option<Attribute>> {
     let attr = take_one(attrs, name)?;
     attr.iter()
         .try_for_each(|attr| attr.meta.require_path_only().map(drop))?;

@@ -61,6 +61,7 @@ impl<'a> Scope<'a> {
 
     /// A slice parameter, or a field of a struct parameter, as a `Slice`.
     pub(super) fn buffer(&self, expr: &Expr) -> syn::Result<Operand> {
+        self.check_indices(expr)?;
         let text = spelling(expr);
         let param = root(expr).and_then(|name| self.param(name));
         let code = match (param.map(|param| &param.passing), is_field(expr)) {
@@ -73,6 +74,26 @@ impl<'a> Scope<'a> {
             code,
             is_argument: false,
         })
+    }
+
+    /// An index that a launch chooses could be out of bounds, and rustc checks one that is constant.
+    fn check_indices(&self, expr: &Expr) -> syn::Result<()> {
+        match expr {
+            Expr::Group(group) => self.check_indices(&group.expr),
+            Expr::Field(field) => self.check_indices(&field.base),
+            Expr::Index(index) if self.is_constant(&index.index) => self.check_indices(&index.expr),
+            Expr::Index(index) => bail!(&index.index, "an index here is a number or a constant"),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_constant(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Group(group) => self.is_constant(&group.expr),
+            Expr::Binary(it) => self.is_constant(&it.left) && self.is_constant(&it.right),
+            Expr::Path(_) => root(expr).and_then(|name| self.param(name)).is_none(),
+            other => matches!(other, Expr::Lit(_)),
+        }
     }
 
     fn param(&self, name: &Ident) -> Option<&Param> {
@@ -160,7 +181,7 @@ impl Walk<'_> {
                 ((text, quote!(#left.#method(#right))), gives)
             }
             Expr::MethodCall(call) => self.method(call)?,
-            Expr::Path(_) | Expr::Field(_) => (self.name(expr, wanted)?, wanted),
+            Expr::Path(_) | Expr::Field(_) | Expr::Index(_) => (self.name(expr, wanted)?, wanted),
             // A constant such as `size_of::<f32>()`. Any other call could answer the check and
             // the launch differently.
             Expr::Call(call) if call.args.is_empty() => (
@@ -221,8 +242,9 @@ impl Walk<'_> {
         }
     }
 
-    /// A parameter, a field of one, part of the geometry, or else a constant.
+    /// A parameter, a field or element of one, part of the geometry, or else a constant.
     fn name(&mut self, expr: &Expr, wanted: Sort) -> syn::Result<Part> {
+        self.scope.check_indices(expr)?;
         let text = spelling(expr);
         let param = root(expr).and_then(|name| self.scope.param(name));
         if let Some(param) = param {
@@ -277,11 +299,12 @@ fn geometry(text: &str) -> Option<TokenStream> {
     }
 }
 
-/// The `a` of `a` or `a.b.c`.
+/// The `a` of `a` or `a.b[0].c`.
 fn root(expr: &Expr) -> Option<&Ident> {
     match expr {
         Expr::Path(path) => path.path.get_ident(),
         Expr::Field(field) => root(&field.base),
+        Expr::Index(index) => root(&index.expr),
         Expr::Group(group) => root(&group.expr),
         _ => None,
     }
@@ -290,7 +313,7 @@ fn root(expr: &Expr) -> Option<&Ident> {
 fn is_field(expr: &Expr) -> bool {
     match expr {
         Expr::Group(group) => is_field(&group.expr),
-        other => matches!(other, Expr::Field(_)),
+        other => matches!(other, Expr::Field(_) | Expr::Index(_)),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turns tokens into a [`Block`], refusing what no kernel could mean.
 
-mod attributes;
+pub(crate) mod attributes;
 mod expression;
 mod launch;
 mod param;
@@ -67,6 +67,7 @@ pub(crate) fn block(
             }
         }
     }
+    check_clashes(&kernels, &mut variables, errors);
     input.unsafety.get_or_insert_default();
     let promise = input.into_token_stream();
     Ok(Block {
@@ -214,6 +215,26 @@ fn check_method_name(name: &Ident) -> syn::Result<()> {
     Ok(())
 }
 
+/// A variable's method is named in lower case, and so may clash with another item's. It is then left out.
+fn check_clashes(kernels: &[Kernel], variables: &mut [Variable], errors: &mut Errors) {
+    for index in 0..variables.len() {
+        let (earlier, rest) = variables.split_at_mut(index);
+        let (method, item) = (rest[0].accessor().unraw(), &mut rest[0].item);
+        let others = (kernels.iter().map(|it| (it.item.name.unraw(), &it.item)))
+            .chain(earlier.iter().map(|it| (it.accessor().unraw(), &it.item)));
+        for (_, Item { name, cfgs, .. }) in others.filter(|(other, _)| *other == method) {
+            let message = format!(
+                "`{}` and `{name}` would both be the method `{method}`; give one another name, \
+                 and the one in the source with `#[link_name = \"...\"]`",
+                item.name
+            );
+            let both = [&item.cfgs[..], cfgs].concat();
+            errors.push(&both, syn::Error::new_spanned(&item.name, message));
+            item.attrs.push(parse_quote!(#[cfg(not(all(#(#cfgs),*)))]));
+        }
+    }
+}
+
 fn kernel(input: ForeignItemFn) -> syn::Result<Kernel> {
     let ForeignItemFn {
         mut attrs,
@@ -261,6 +282,7 @@ fn kernel(input: ForeignItemFn) -> syn::Result<Kernel> {
         params,
         launch: launch.unwrap_or_default(),
         requires,
+        alignments: Vec::new(),
     })
 }
 
@@ -299,6 +321,7 @@ fn variable(input: ForeignItemStatic) -> syn::Result<Variable> {
         ty: *ty,
         mutable,
         written: read_only.is_none(),
+        is_const: false,
         is_unchecked,
     };
     check_method_name(&variable.accessor())?;

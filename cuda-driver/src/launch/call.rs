@@ -336,6 +336,7 @@ impl<'a> Call<'a> {
         if kernel.has_variables() {
             self.check_aliases(kernel, accesses)?;
         }
+        self.table.check_constants(accesses)?;
         Ok(kernel)
     }
 

@@ -12,7 +12,7 @@ use bytemuck::{NoUninit, Pod};
 use super::Args;
 use super::scalar::Route;
 use crate::memory::Seal;
-use crate::module::layout::{Layout, Sort};
+use crate::module::layout::Layout;
 use crate::order::Access;
 use crate::{AsView, AsViewMut, View, ViewMut};
 
@@ -20,7 +20,7 @@ use crate::{AsView, AsViewMut, View, ViewMut};
 ///
 /// Derive it with [`#[derive(Param)]`](macro@crate::Param). Numbers, `bool` and types that are
 /// [`bytemuck::Pod`] or [`bytemuck::NoUninit`] are passed as they are, and need it only to have their
-/// fields checked against a C++ struct.
+/// fields checked against C++.
 ///
 /// # Safety
 /// Only the derive implements this trait.
@@ -118,7 +118,7 @@ pub trait Buffer<M> {
 }
 
 impl<T: Pod> Buffer<()> for View<'_, T> {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), false);
+    const LAYOUT: Layout = Layout::slice::<T>(false);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -127,7 +127,7 @@ impl<T: Pod> Buffer<()> for View<'_, T> {
 }
 
 impl<T: Pod> Buffer<()> for ViewMut<'_, T> {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), true);
+    const LAYOUT: Layout = Layout::slice::<T>(true);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -136,7 +136,7 @@ impl<T: Pod> Buffer<()> for ViewMut<'_, T> {
 }
 
 impl<T: Pod, V: AsView<T> + ?Sized> Buffer<T> for &V {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), false);
+    const LAYOUT: Layout = Layout::slice::<T>(false);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -145,7 +145,7 @@ impl<T: Pod, V: AsView<T> + ?Sized> Buffer<T> for &V {
 }
 
 impl<T: Pod, V: AsViewMut<T> + ?Sized> Buffer<T> for &mut V {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), true);
+    const LAYOUT: Layout = Layout::slice::<T>(true);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -165,7 +165,8 @@ impl<B: Buffer<M>, M> Buffer<M> for Option<B> {
 /// A type that can be a kernel's parameter or a field of one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
-    note = "derive `cuda_driver::Param` for a `repr(C)` struct, or `bytemuck::NoUninit` for an enum"
+    note = "derive `cuda_driver::Param` for a `repr(C)` struct, or `bytemuck::NoUninit` for an enum",
+    note = "in a struct, device memory is a `View<'_, T>` or a `ViewMut<'_, T>`"
 )]
 #[doc(hidden)]
 pub trait Field<M> {
@@ -188,7 +189,7 @@ pub enum Raw {}
 pub struct Tracked<M>(PhantomData<M>);
 
 impl<T: NoUninit> Field<Plain> for T {
-    const LAYOUT: Layout = Layout::new::<T>(Sort::Bytes);
+    const LAYOUT: Layout = Layout::opaque::<T>();
 
     #[inline]
     fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
@@ -218,7 +219,7 @@ impl<B: Buffer<M>, M> Field<Tracked<M>> for B {
 macro_rules! raw_pointers {
     ($($pointer:ty: $mutable:literal),*) => {$(
         impl<T> Field<Raw> for $pointer {
-            const LAYOUT: Layout = Layout { raw: true, ..Layout::pointer(0, $mutable) };
+            const LAYOUT: Layout = Layout::raw_pointer(&const { Layout::opaque::<T>() }, $mutable);
 
             #[inline]
             fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
@@ -254,11 +255,11 @@ arrays! {
 
 #[doc(hidden)]
 impl Layout {
-    /// A parameter or a field, which is `described` if it is built in or derives `Param`.
-    pub const fn of<F: Field<M>, M>(_: Route<M>, described: Option<Self>) -> Self {
+    /// A parameter or a field: the first of its descriptions that there is.
+    pub const fn of<F: Field<M>, M>(_: Route<M>, described: [Option<Self>; 2]) -> Self {
         match described {
-            Some(layout) => layout,
-            None => F::LAYOUT,
+            [Some(layout), _] | [_, Some(layout)] => layout,
+            _ => F::LAYOUT,
         }
     }
 }

@@ -47,7 +47,7 @@
 /// | `#[len(x, y)]` | an integer | Filled in with the length of these slices, which must be equal. |
 /// | `#[read_only]` | `&[T]`, `static`, a field | The kernel does not write it, though C++ or the PTX would allow it. |
 /// | `#[aligned(16)]` | a slice, a pointer, a field | Each launch checks its address. Without this, the widest access that the PTX makes through it decides. |
-/// | `#[unchecked_fields]` | a parameter, `static` | Its struct has the fields of the C++ one, where C++ or Rust does not show them. |
+/// | `#[unchecked_fields]` | a parameter, `static`, a field | Its type has the members of the C++ one, where C++ or Rust does not show them. |
 /// | `#[launch(threads = (w, h))]` | a kernel | The geometry. Other keys: `grid`, `block`, `cluster`, `shared_bytes`, `cooperative`, `programmatic`, `wide_index`. |
 /// | `#[requires(a.len() >= m * k)]` | a kernel | Checked at each launch, in arithmetic that cannot wrap. |
 /// | `#[link_name = "ops::scale<float>"]` | any item | Its C++ name or its symbol. |
@@ -64,7 +64,7 @@
 /// launch, and the declared conditions are still checked.
 pub use cuda_driver_macros::kernels;
 
-/// Lets a `repr(C)` struct be passed to a kernel by value.
+/// Lets a `repr(C)` or `repr(transparent)` struct be passed to a kernel by value.
 ///
 /// Its fields can be plain values, other such structs, raw pointers, and device memory:
 /// [`View`](crate::View), [`ViewMut`](crate::ViewMut), references to buffers, and `Option`s and
@@ -94,5 +94,5 @@ pub use cuda_driver_macros::kernels;
 ///
 /// With `file = ...`, the offset, type and constness of each field are checked against C++. A struct that is an element
 /// of buffers derives this beside [`Pod`](bytemuck::Pod) to get that check. A field that is device memory can be
-/// `#[read_only]` or `#[aligned(n)]`, like a parameter.
+/// `#[read_only]` or `#[aligned(n)]`, like a parameter, and any field can be `#[unchecked_fields]`.
 pub use cuda_driver_macros::Param;

@@ -8,6 +8,7 @@
 mod args;
 mod call;
 mod config;
+mod described;
 mod field;
 mod geometry;
 pub(crate) mod macros;
@@ -35,13 +36,17 @@ use crate::{Dim, Kernel, Stream};
 
 /// What the output of the macros refers to. It can change in any release.
 pub mod private {
+    pub use cuda_driver_image::{Part, Shape};
+
     pub use super::call::{Call, Flat, Packer};
+    pub use super::described::{Deep, Described, Nth, Shallow};
     pub use super::field::{Record, Slice};
-    pub use super::scalar::{AnyRoute, Opaque, Primitive, Probe, can_point_at};
+    pub use super::scalar::{AnyRoute, Opaque, Primitive, Probe};
     pub use super::wide::{Integer, Wide};
     pub use crate::module::declared::{Bound, Declarations, DeclaredKernel, DeclaredVariable};
     pub use crate::module::layout::{Layout, Named, Scalar};
-    pub use crate::module::members::{CppKind, CppType, compare_members, compare_stores};
+    pub use crate::module::members::{Comparison, compare_stores};
+    pub use crate::module::message::Message;
 }
 
 impl Kernel {
@@ -109,7 +114,7 @@ fn check_alignment(
 ) -> Result<()> {
     let name = |index: usize, offset| match declared.get(index) {
         Some(param) => (
-            format!("`{}`", param.innermost(offset, 8).0.name),
+            format!("`{}`", param.path(offset, 8).text()),
             "`#[aligned(n)]`",
         ),
         None => (

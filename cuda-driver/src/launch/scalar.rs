@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 use bytemuck::NoUninit;
 
-use super::field::{Param, Plain};
+use super::described::{Deep, Described, Shallow};
+use super::field::Plain;
 use crate::module::layout::{Layout, Scalar, Sort};
 
 /// A type that C++ has its own name for.
@@ -14,26 +15,13 @@ pub trait Primitive: NoUninit {
     const LAYOUT: Layout = Layout::new::<Self>(Sort::Scalar(Self::SCALAR));
 }
 
-/// A type whose every part is known: a built-in one, a struct that derives `Param`, or an array of those.
-#[doc(hidden)]
-pub trait Described {
-    const DESCRIPTION: Layout;
-}
-
-impl<P: Param> Described for P {
-    const DESCRIPTION: Layout = <P as Param>::LAYOUT;
-}
-
-impl<T: Described, const N: usize> Described for [T; N] {
-    const DESCRIPTION: Layout = Layout::array(&T::DESCRIPTION, N);
-}
-
 macro_rules! primitives {
     ($($scalar:ident: $($type:ty),*;)*) => {$($(
         impl Primitive for $type {
             const SCALAR: Scalar = Scalar::$scalar;
         }
-        impl Described for $type {
+        // SAFETY: the list below gives each type its sort.
+        unsafe impl<D> Described<D> for $type {
             const DESCRIPTION: Layout = <$type as Primitive>::LAYOUT;
         }
         super::typed::by_value!($type);
@@ -70,12 +58,16 @@ impl<M> Route<M> {
 #[doc(hidden)]
 impl<T: Primitive> Probe<T> {
     pub const SCALAR: Option<Scalar> = Some(T::SCALAR);
-    pub const SCALAR_LAYOUT: Option<Layout> = Some(T::LAYOUT);
 }
 
 #[doc(hidden)]
-impl<T: Described> Probe<T> {
-    pub const DESCRIBED: Option<Layout> = Some(T::DESCRIPTION);
+impl<T: Described<Deep>> Probe<T> {
+    pub const DEEP: Option<Layout> = Some(T::DESCRIPTION);
+}
+
+#[doc(hidden)]
+impl<T: Described<Shallow>> Probe<T> {
+    pub const SHALLOW: Option<Layout> = Some(T::DESCRIPTION);
 }
 
 /// A type can be `Pod` and derive `Param` too, which would leave the compiler two families to choose from.
@@ -87,8 +79,8 @@ impl<T: NoUninit> Probe<T> {
 #[doc(hidden)]
 pub trait Opaque {
     const SCALAR: Option<Scalar> = None;
-    const SCALAR_LAYOUT: Option<Layout> = None;
-    const DESCRIBED: Option<Layout> = None;
+    const DEEP: Option<Layout> = None;
+    const SHALLOW: Option<Layout> = None;
 }
 
 impl<T> Opaque for Probe<T> {}
@@ -99,8 +91,3 @@ pub trait AnyRoute<M> {
 }
 
 impl<T, M> AnyRoute<M> for Probe<T> {}
-
-/// Whether memory that holds `T`s can be read as a C++ type with this layout.
-pub const fn can_point_at<T>(size: usize, align: usize) -> bool {
-    size_of::<T>() == size && align_of::<T>() >= align
-}

@@ -9,7 +9,7 @@ use super::field::Slice;
 use super::geometry::Geometry;
 use super::{Args, LaunchConfig, Param, enqueue, failed};
 use crate::error::Result;
-use crate::module::expected::compare;
+use crate::module::expected::{compare, compare_members};
 use crate::module::layout::{Layout, Sort};
 use crate::{AsView, AsViewMut, Kernel, Module, Stream};
 
@@ -83,7 +83,7 @@ macro_rules! by_value {
 pub(super) use by_value;
 
 const fn slice_of<T>(mutable: bool) -> Layout {
-    Layout::pointer(size_of::<T>(), mutable)
+    Layout::slice::<T>(mutable)
 }
 
 parameter!([T: NoUninit] ByValue<T>, Layout::new::<T>(Sort::Bytes), <'a> |value: T, args| args.value(value));
@@ -170,7 +170,8 @@ impl Kernel {
     /// Checks the kernel's parameters against a signature, so that its launches need not.
     ///
     /// For a module that a build script made, that covers the number and sizes of the parameters,
-    /// which are floats, integers or pointers, and the size and constness of what is pointed at.
+    /// which are floats, integers or pointers, the size and constness of what is pointed at, and the fields of
+    /// a struct that is passed by value, as far as both languages show them. Generic fields are checked for size.
     /// Other PTX tells the number, the sizes, usually which are floats, and which pointers it stores through. Other binary images
     /// tell the number and sizes, on drivers from 12.4.
     ///
@@ -188,6 +189,7 @@ impl Kernel {
         let given = Vec::from_iter(layouts.iter().map(|layout| layout.named("")));
         let checked =
             (self.params()).and_then(|expected| expected.map_or(Ok(()), |it| compare(&given, it)));
+        let checked = checked.and_then(|()| compare_members(&given, self));
         checked.map_err(|error| {
             error.doing(format_args!("use `{}` with this signature", self.symbol()))
         })

@@ -26,16 +26,24 @@ struct Taken(Arc<AtomicBool>);
 
 impl Variable {
     /// `module` is held until the variable, its buffer and the work on them are gone.
+    ///
+    /// Kernels may have the first value of a `const` variable compiled in, and would see a mix of that and
+    /// a new one. So nothing may write it.
     pub(crate) fn new(
         context: &Context,
         address: CUdeviceptr,
         bytes: usize,
+        is_const: bool,
         module: Arc<impl Send + Sync + 'static>,
     ) -> Self {
         let backing = Returned(Release::new(move || drop(module)));
         let place = Place::new(
             context,
-            Kind::Device,
+            if is_const {
+                Kind::ReadOnly
+            } else {
+                Kind::Device
+            },
             address,
             bytes,
             None,

@@ -45,6 +45,16 @@ impl Alignments {
         Self { mask, rules }
     }
 
+    /// The same, and each address at a parameter and offset is also aligned to at least that many bytes.
+    pub(super) fn and(&self, more: impl Iterator<Item = (usize, usize, usize)>) -> Self {
+        let more = more.map(|(param, offset, bytes)| Rule {
+            param,
+            offset,
+            bytes,
+        });
+        Self::new(self.rules.iter().copied().chain(more))
+    }
+
     /// The same, but for one address. `bytes` is a power of two.
     pub(super) fn with(&self, param: usize, offset: usize, bytes: usize) -> Self {
         let others = self

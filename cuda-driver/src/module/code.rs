@@ -74,7 +74,7 @@ impl Code {
             context: context.clone(),
         });
         let find = |declared: &_| find_variable(&handle, declared);
-        let stand_in = || Variable::new(context, 0, 1, handle.clone());
+        let stand_in = || Variable::new(context, 0, 1, false, handle.clone());
         let variables = Variables::new(variables, catalog.signatures(), find, stand_in)?;
         Ok(Self {
             handle,
@@ -196,7 +196,8 @@ fn find_variable(handle: &Arc<Handle>, declared: &DeclaredVariable) -> Result<Op
         let problem = format!("`{name}` is declared with {declared} bytes, but it has {bytes}");
         return Err(Error::new(ErrorKind::InvalidImage, problem));
     }
-    Ok(found.then(|| Variable::new(&handle.context, address, bytes, handle.clone())))
+    let (context, is_const) = (&handle.context, declared.is_const);
+    Ok(found.then(|| Variable::new(context, address, bytes, is_const, handle.clone())))
 }
 
 /// Adds the cause, the way out and the compiler's log to an error from loading.

@@ -5,12 +5,14 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use cuda_driver_image::Space;
 use once_cell::sync::OnceCell;
 
 use super::expected::compare;
-use super::layout::Named;
+use super::layout::{Named, Sort};
 use super::{Kernel, Module};
 use crate::error::{Error, ErrorKind, Result};
+use crate::order::{Access, Mode};
 use crate::{Context, DeviceBuffer};
 
 /// The items of a block, with `None` in the places of those that `cfg` removed.
@@ -36,6 +38,8 @@ pub struct DeclaredKernel {
     pub name: &'static str,
     pub symbol: &'static str,
     pub params: &'static [Named],
+    /// The parameter and offset of each pointer whose elements may be less aligned in Rust, and their alignment in C++.
+    pub alignments: &'static [(usize, usize, usize)],
     /// Whether it gives a grid and leaves the block to the image.
     pub needs_required_block: bool,
 }
@@ -48,6 +52,8 @@ pub struct DeclaredVariable {
     pub bytes: usize,
     /// False if kernels are known or declared not to write it.
     pub written: bool,
+    /// Whether it is `const` in C++, so that its first value may be compiled into kernels.
+    pub is_const: bool,
 }
 
 /// The only field of the generated type `T`.
@@ -66,6 +72,8 @@ pub(crate) struct Table {
     module: Module,
     /// In the order declared. Each is looked up at its first launch.
     kernels: Arc<[OnceCell<Kernel>]>,
+    /// The places among the declared variables of those that are `__constant__`.
+    constants: Arc<[usize]>,
 }
 
 #[doc(hidden)]
@@ -142,10 +150,43 @@ impl Table {
         let label = format!("`{}`", declared.name);
         // SAFETY: the caller vouches for the image.
         let module = unsafe { Module::new(context, label, image, record, declared) }?;
+        let recorded = module.0.code.catalog.signatures();
+        let is_constant = |declared: &DeclaredVariable| {
+            let mut variables = recorded.iter().flat_map(|it| &it.variables);
+            variables.any(|it| it.symbol == declared.symbol && it.space == Space::Constant)
+        };
+        let constants = (0..declared.variables.len())
+            .filter(|&index| declared.variables[index].as_ref().is_some_and(is_constant));
         Ok(Self {
+            constants: constants.collect(),
             module,
             kernels: declared.kernels.iter().map(|_| OnceCell::new()).collect(),
         })
+    }
+
+    /// CUDA lets only the host change a `__constant__` variable, so its buffer cannot be a kernel's output.
+    #[inline]
+    pub(crate) fn check_constants(&self, accesses: &[Access<'_>]) -> Result<()> {
+        let module = &self.module.0;
+        for &index in &*self.constants {
+            if let Some(variable) = module.code.variables.declared(index) {
+                let read = variable.access(Mode::Read);
+                if accesses.iter().any(|it| it.conflicts_with(&read)) {
+                    return Err(self.written_constant(index));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn written_constant(&self, index: usize) -> Error {
+        let declared = self.module.0.declared.variables[index].as_ref();
+        Error::invalid(format!(
+            "a mutable argument is the `__constant__` variable `{}`, which kernels must not write; \
+             write to another buffer, and copy that to the variable",
+            declared.map_or("", |it| it.name)
+        ))
     }
 
     fn check(&self) -> Result<()> {
@@ -185,14 +226,20 @@ impl Table {
     /// Goes by the symbol alone: any other name might lead to a kernel that was not vouched for.
     #[cold]
     fn find(&self, index: usize) -> Result<Kernel> {
-        let (symbol, params) = self
-            .declared(index)
-            .map_or(("", &[][..]), |it| (it.symbol, it.params));
+        let (symbol, params, alignments) =
+            self.declared(index).map_or(("", &[][..], &[][..]), |it| {
+                (it.symbol, it.params, it.alignments)
+            });
         let kernel = self
             .module
             .by_symbol(symbol)?
             .filter(|kernel| kernel.symbol() == symbol);
         let mut kernel = kernel.ok_or_else(|| self.module.0.code.missing_kernel(symbol, None))?;
+        let is_buffer = |&(index, offset, _): &(usize, usize, usize)| {
+            let layout = params[index].innermost(offset, 8).0.layout;
+            matches!(layout.sort, Sort::Pointer { .. }) && !layout.raw
+        };
+        kernel.1 = kernel.1.and(alignments.iter().copied().filter(is_buffer));
         for (index, param) in params.iter().enumerate() {
             param.visit_aligned(0, &mut |offset, bytes| {
                 kernel.1 = kernel.1.with(index, offset, bytes)

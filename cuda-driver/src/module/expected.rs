@@ -4,8 +4,9 @@ use std::fmt;
 
 use cuda_driver_image::{self as recorded, Answer, Behaviour, Class, Kind};
 
+use super::Kernel;
 use super::layout::{Layout, Named, Scalar, Sort};
-use super::members::compare_stores;
+use super::members::{Comparison, compare_stores};
 use crate::error::{Error, Result};
 
 /// One parameter of a loaded kernel, in as much detail as there is.
@@ -53,7 +54,7 @@ impl Expected {
         let fits =
             |param: &recorded::Param| match (given.sort, param.ty.as_ref().map(|ty| &ty.kind)) {
                 (Sort::Pointer { element, mutable }, Some(Kind::Pointer(pointee))) => {
-                    let sizes = [element as u64, pointee.size];
+                    let sizes = [element.map_or(0, |it| it.size as u64), pointee.size];
                     (mutable || pointee.is_const) && (sizes[0] == sizes[1] || sizes.contains(&0))
                 }
                 (Sort::Pointer { .. }, Some(_)) | (_, Some(Kind::Pointer(_))) => false,
@@ -106,6 +107,9 @@ pub(crate) fn compare(given: &[Named], expected: &[Expected]) -> Result<()> {
             return Err(wrong_type(index, given, expected));
         }
         match compare_stores(*given, &expected.stores) {
+            Some(message) if matches!(given.layout.sort, Sort::Struct(_)) => {
+                return Err(in_argument(index, message.text()));
+            }
             Some(_) if given.name.is_empty() => {
                 let problem = format!(
                     "argument {} is read-only, but the kernel stores through it",
@@ -118,6 +122,31 @@ pub(crate) fn compare(given: &[Named], expected: &[Expected]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Compares the fields of each struct among `given` with the C++ members, where those are recorded.
+pub(crate) fn compare_members(given: &[Named], kernel: &Kernel) -> Result<()> {
+    let params = kernel.params()?.unwrap_or_default();
+    for (index, (given, expected)) in given.iter().zip(params).enumerate() {
+        if let Sort::Struct(_) = given.layout.sort
+            && let Some(signatures) = kernel.code().catalog.signatures()
+            && let Some(ty) = expected.recorded.as_ref().and_then(|it| it.ty.as_ref())
+        {
+            let parts = signatures.parts(ty, true);
+            if let Some(message) = Comparison::new(*given, &parts, false)
+                .where_seen()
+                .problem()
+            {
+                return Err(in_argument(index, message.text()));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cold]
+fn in_argument(index: usize, problem: &str) -> Error {
+    Error::invalid(format!("in argument {}, {problem}", index + 1))
 }
 
 #[cold]

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::message::Message;
+
 /// A Rust type as a kernel receives it.
 #[derive(Clone, Copy, Debug)]
 #[doc(hidden)]
@@ -16,9 +18,11 @@ pub struct Layout {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Sort {
     Scalar(Scalar),
-    /// With the size of the elements, or 0 if that is open, and whether they may be written.
+    /// An enum, a `char` or the like: an integer of either sign.
+    Enum,
+    /// With what it points at, unless that is open, and whether that may be written.
     Pointer {
-        element: usize,
+        element: Option<&'static Layout>,
         mutable: bool,
     },
     /// A struct that derives `Param`.
@@ -40,25 +44,67 @@ pub enum Scalar {
     BFloat16,
 }
 
-/// A parameter or a field, with what its declaration says of the pointer or array of pointers that it is.
+/// A parameter or a field, with what its declaration says of it.
 #[derive(Clone, Copy, Debug)]
 #[doc(hidden)]
 pub struct Named {
     pub(crate) name: &'static str,
+    /// A field's name, as it is compared with those of C++ members.
+    pub(crate) keys: [u64; 3],
     pub(crate) layout: Layout,
-    /// What is pointed at, where the macro can name that type.
-    pub(crate) element: Option<&'static Layout>,
+    /// Where it starts in the struct or array around it.
+    pub(crate) offset: usize,
     pub(crate) read_only: bool,
     pub(crate) aligned: Option<usize>,
+    /// Whether it has `#[unchecked_fields]`, or lies in a field that does.
+    pub(crate) is_unchecked: bool,
+    /// Whether it is a generic field whose type is not known, or an element of one.
+    pub(crate) is_generic: bool,
+    /// Whether it is what a slice or a pointer of this name points at.
+    pub(crate) is_pointee: bool,
 }
 
 #[doc(hidden)]
 impl Layout {
     /// A pointer that fits any pointer parameter.
-    pub const POINTER: Self = Self::pointer(0, true);
+    pub const POINTER: Self = Self::pointer(true);
 
-    pub const fn pointer(element: usize, mutable: bool) -> Self {
-        Self::new::<u64>(Sort::Pointer { element, mutable })
+    pub const fn pointer(mutable: bool) -> Self {
+        Self::new::<u64>(Sort::Pointer {
+            element: None,
+            mutable,
+        })
+    }
+
+    pub(crate) const fn pointer_to(element: &'static Self, mutable: bool) -> Self {
+        Self::new::<u64>(Sort::Pointer {
+            element: Some(element),
+            mutable,
+        })
+    }
+
+    /// A pointer to a type that does not show what is in it.
+    pub(crate) const fn slice<T>(mutable: bool) -> Self {
+        Self::pointer_to(&const { Self::opaque::<T>() }, mutable)
+    }
+
+    pub(crate) const fn raw_pointer(element: &'static Self, mutable: bool) -> Self {
+        // `c_void` is an enum of one byte, and stands for anything.
+        let pointer = match (element.size, element.sort) {
+            (0, _) | (1, Sort::Enum) => Self::pointer(mutable),
+            _ => Self::pointer_to(element, mutable),
+        };
+        Self {
+            raw: true,
+            ..pointer
+        }
+    }
+
+    /// A type that does not show what is in it.
+    pub(crate) const fn opaque<T>() -> Self {
+        // Every bit pattern is a float, so a single word with patterns to spare for `None` is an integer.
+        let is_enum = size_of::<Option<T>>() == size_of::<T>() && size_of::<T>() == align_of::<T>();
+        Self::new::<T>(if is_enum { Sort::Enum } else { Sort::Bytes })
     }
 
     pub(crate) const fn new<T>(sort: Sort) -> Self {
@@ -70,11 +116,11 @@ impl Layout {
         }
     }
 
-    /// An element of a buffer, which is `described` if it is built in or derives `Param`.
-    pub const fn element<T>(described: Option<Self>) -> Self {
+    /// An element of a buffer: the first of its descriptions that there is.
+    pub const fn element<T>(described: [Option<Self>; 2]) -> Self {
         match described {
-            Some(layout) => layout,
-            None => Self::new::<T>(Sort::Bytes),
+            [Some(layout), _] | [_, Some(layout)] => layout,
+            _ => Self::opaque::<T>(),
         }
     }
 
@@ -86,7 +132,7 @@ impl Layout {
         }
     }
 
-    /// A C struct with these fields and at least this alignment.
+    /// A C struct with at least this alignment, and fields that are [in order](Named::in_order).
     pub const fn record(fields: &'static [Named], align: usize) -> Self {
         let mut record = Self {
             size: 0,
@@ -94,13 +140,14 @@ impl Layout {
             sort: Sort::Struct(fields),
             raw: false,
         };
-        let mut rest = Fields::new(fields);
-        while let Some((offset, Named { layout, .. })) = rest.next() {
-            record.size = offset + layout.size;
+        let mut rest = fields;
+        while let [Named { offset, layout, .. }, later @ ..] = rest {
+            record.size = *offset + layout.size;
             if layout.align > record.align {
                 record.align = layout.align;
             }
             record.raw |= layout.raw;
+            rest = later;
         }
         record.size = record.size.next_multiple_of(record.align);
         record
@@ -109,10 +156,21 @@ impl Layout {
     pub const fn named(self, name: &'static str) -> Named {
         Named {
             name,
+            keys: [0; 3],
             layout: self,
-            element: None,
+            offset: 0,
             read_only: false,
             aligned: None,
+            is_unchecked: false,
+            is_generic: false,
+            is_pointee: false,
+        }
+    }
+
+    pub const fn field(self, name: &'static str, keys: [u64; 3]) -> Named {
+        Named {
+            keys,
+            ..self.named(name)
         }
     }
 
@@ -128,9 +186,36 @@ impl Layout {
 
 #[doc(hidden)]
 impl Named {
-    pub const fn pointing_at(self, element: &'static Layout) -> Self {
+    /// Gives a struct's fields their offsets, as C lays them out.
+    pub const fn in_order<const N: usize>(mut fields: [Self; N]) -> [Self; N] {
+        let (mut index, mut end) = (0, 0_usize);
+        while index < N {
+            let field = &mut fields[index];
+            field.offset = end.next_multiple_of(field.layout.align);
+            (index, end) = (index + 1, field.offset + field.layout.size);
+        }
+        fields
+    }
+
+    /// What this pointer points at.
+    pub const fn pointee(self, element: Layout) -> Self {
         Self {
-            element: Some(element),
+            layout: element,
+            is_pointee: true,
+            ..self
+        }
+    }
+
+    pub const fn unchecked(self) -> Self {
+        Self {
+            is_unchecked: true,
+            ..self
+        }
+    }
+
+    pub const fn generic(self) -> Self {
+        Self {
+            is_generic: true,
             ..self
         }
     }
@@ -149,24 +234,70 @@ impl Named {
         }
     }
 
+    /// The field or element that holds all `size` bytes at `offset`.
+    pub(crate) const fn part(&self, offset: usize, size: usize) -> Option<Self> {
+        let part = match self.layout.sort {
+            _ if size == 0 || offset >= self.layout.size => return None,
+            Sort::Array(&layout) => Self {
+                layout,
+                offset: offset - offset % layout.size,
+                ..*self
+            },
+            Sort::Struct(mut fields) => {
+                // Searching by halves keeps a struct of hundreds of fields quick to compile.
+                while fields.len() > 1 {
+                    let (low, high) = fields.split_at(fields.len() / 2);
+                    fields = if offset < high[0].offset { low } else { high };
+                }
+                fields[0]
+            }
+            _ => return None,
+        };
+        if offset < part.offset || offset + size > part.offset + part.layout.size {
+            return None;
+        }
+        Some(Self {
+            is_unchecked: part.is_unchecked || self.is_unchecked,
+            is_generic: part.is_generic
+                || self.is_generic && matches!(self.layout.sort, Sort::Array(_)),
+            is_pointee: false,
+            ..part
+        })
+    }
+
     /// The innermost part that holds all `size` bytes at `offset`, and where in that part they start.
     pub(crate) const fn innermost(mut self, mut offset: usize, size: usize) -> (Self, usize) {
-        loop {
-            let (start, inner) = match self.layout.sort {
-                Sort::Array(&layout) if layout.size > 0 => {
-                    (offset - offset % layout.size, Self { layout, ..self })
-                }
-                Sort::Struct(fields) => match Fields::new(fields).holding(offset) {
-                    Some(field) => field,
-                    None => return (self, offset),
-                },
-                _ => return (self, offset),
-            };
-            if offset + size > start + inner.layout.size {
-                return (self, offset);
-            }
-            (self, offset) = (inner, offset - start);
+        while let Some(part) = self.part(offset, size) {
+            (self, offset) = (part, offset - part.offset);
         }
+        (self, offset)
+    }
+
+    /// How Rust code gets to that part: `job.steps[1].factor`.
+    pub(crate) const fn path(self, offset: usize, size: usize) -> Message {
+        let mut path = Message::new(&[self.name]);
+        self.extend_path(offset, size, &mut path);
+        path
+    }
+
+    pub(crate) const fn extend_path(mut self, mut offset: usize, size: usize, path: &mut Message) {
+        while let Some(part) = self.part(offset, size) {
+            if self.is_pointee {
+                path.push(&["[0]"]);
+            }
+            if let Sort::Array(element) = self.layout.sort {
+                path.push(&["["]).number(offset / element.size).push(&["]"]);
+            } else {
+                part.join_to(path);
+            }
+            (self, offset) = (part, offset - part.offset);
+        }
+    }
+
+    /// Adds a field to the path of its struct.
+    pub(crate) const fn join_to(&self, path: &mut Message) {
+        let dot = if path.text().is_empty() { "" } else { "." };
+        path.push(&[dot, self.name]);
     }
 
     /// Whether it is a pointer that the kernel must not write through, and that nobody has vouched for.
@@ -187,51 +318,12 @@ impl Named {
                 }
             }
             Sort::Struct(fields) => {
-                let mut fields = Fields::new(fields);
-                while let Some((offset, field)) = fields.next() {
-                    field.visit_aligned(start + offset, visit);
+                for field in fields {
+                    field.visit_aligned(start + field.offset, visit);
                 }
             }
-            Sort::Scalar(_) | Sort::Bytes => {}
+            Sort::Scalar(_) | Sort::Enum | Sort::Bytes => {}
         }
-    }
-}
-
-/// Goes through a struct's fields with their offsets, as C lays them out.
-pub(crate) struct Fields {
-    rest: &'static [Named],
-    end: usize,
-}
-
-impl Fields {
-    pub(crate) const fn new(fields: &'static [Named]) -> Self {
-        Self {
-            rest: fields,
-            end: 0,
-        }
-    }
-
-    pub(crate) const fn next(&mut self) -> Option<(usize, Named)> {
-        let [field, rest @ ..] = self.rest else {
-            return None;
-        };
-        let offset = self.end.next_multiple_of(field.layout.align);
-        (self.rest, self.end) = (rest, offset + field.layout.size);
-        Some((offset, *field))
-    }
-
-    /// The field that has the byte at `at`, unless that is padding.
-    const fn holding(mut self, at: usize) -> Option<(usize, Named)> {
-        while let Some((offset, field)) = self.next() {
-            if at < self.end {
-                return if offset <= at {
-                    Some((offset, field))
-                } else {
-                    None
-                };
-            }
-        }
-        None
     }
 }
 
@@ -243,8 +335,11 @@ impl fmt::Display for Layout {
                 write!(f, "an integer of {size} bytes")
             }
             Sort::Scalar(Scalar::Float) => write!(f, "a float of {size} bytes"),
-            Sort::Pointer { element: 0, .. } => f.write_str("a pointer"),
-            Sort::Pointer { element, mutable } => {
+            Sort::Pointer { element: None, .. } => f.write_str("a pointer"),
+            Sort::Pointer {
+                element: Some(Self { size: element, .. }),
+                mutable,
+            } => {
                 let access = if mutable { "mutable" } else { "read-only" };
                 write!(f, "a {access} slice of {element}-byte elements")
             }

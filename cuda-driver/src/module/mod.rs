@@ -13,6 +13,7 @@ pub(crate) mod expected;
 mod kernel;
 pub(crate) mod layout;
 pub(crate) mod members;
+pub(crate) mod message;
 mod variables;
 
 use std::collections::HashMap;

@@ -88,3 +88,13 @@ template <float (*F)(float)> __global__ void map(unsigned n, float* x) {
 }
 
 extern "C" __global__ void power(double exponent, double* x) { *x = pow(*x, exponent); }
+
+// The kernel has the first element compiled in, and also reads it from memory.
+__device__ const int SQUARES[4] = {1, 4, 9, 16};
+extern "C" __global__ void squares(int* out) { out[threadIdx.x] = SQUARES[threadIdx.x] * SQUARES[0]; }
+
+// Loads single floats, so that nothing but the C++ type tells the alignment.
+template <class T> struct Gather { const T* from[2]; int at[2]; };
+extern "C" __global__ void gather(Gather<float4> job, const float2* scale, float* out) {
+  *out = scale->y * (job.from[0][job.at[0]].y + job.from[1][job.at[1]].y);
+}

@@ -59,6 +59,16 @@ pub struct Batch<'a> {
     pub values: ViewMut<'a, f32>,
 }
 
+/// The parameters of [`Portable::gather`].
+#[derive(Debug, Param)]
+#[repr(C)]
+pub struct Gather<'a, T: Pod> {
+    /// The inputs.
+    pub from: [View<'a, T>; 2],
+    /// Which element of each is taken.
+    pub at: [i32; 2],
+}
+
 /// The same declarations serve for both compilers' builds of `portable.cu`.
 macro_rules! portable {
     ($name:ident, $file:literal) => {
@@ -117,6 +127,21 @@ macro_rules! portable {
             #[launch(grid = 1, block = 1)]
             #[requires(x.len() == 1)]
             pub safe fn power(exponent: f64, x: &mut [f64]);
+
+            /// The first four squares, which are `const`.
+            #[link_name = "SQUARES"]
+            pub safe static SQUARE_TABLE: [i32; 4];
+
+            /// Copies those.
+            #[launch(grid = 1, block = 4)]
+            #[requires(out.len() == 4)]
+            pub safe fn squares(out: &mut [i32]);
+
+            /// Adds the second lanes of two elements, and scales the sum by that of `scale[0]`.
+            #[launch(grid = 1, block = 1)]
+            #[requires(job.at[0] >= 0, job.at[0] < job.from[0].len(), !scale.is_empty())]
+            #[requires(job.at[1] >= 0, job.at[1] < job.from[1].len(), !out.is_empty())]
+            pub safe fn gather(job: Gather<'_, [f32; 4]>, scale: &[[f32; 2]], out: &mut [f32]);
 
             /// `x[0] = value`
             #[link_name = "ops::first(float4*, float4)"]

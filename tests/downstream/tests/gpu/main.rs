@@ -2,6 +2,7 @@
 
 mod cost;
 mod first_program;
+mod members;
 mod portable;
 #[cfg(nvcc)]
 mod toolkit;

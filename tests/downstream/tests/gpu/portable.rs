@@ -42,7 +42,7 @@ macro_rules! tests {
                     kernels.apply_steps(&stream, Batch { steps: [step(2.0, 1), step(4.0, 2)], last, values })
                 };
                 let misaligned = apply(1..5).unwrap_err().to_string();
-                assert!(misaligned.contains("`values` starts 4 bytes past"), "{misaligned}");
+                assert!(misaligned.contains("`batch.values` starts 4 bytes past"), "{misaligned}");
                 apply(0..4)?;
                 assert_eq!(stream.download(&x)?, [103.0, 107.0, 111.0, 115.0, 4.0]);
                 Ok(())

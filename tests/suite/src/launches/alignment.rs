@@ -115,7 +115,7 @@ fn the_views_in_a_struct_are_checked_too() -> TestResult {
     let (from, to) = (x.slice(1..), y.as_view_mut());
     assert_refused(
         kernels.first_four_of(&stream, Copy { from, to }),
-        &["`from` starts 4 bytes"],
+        &["`job.from` starts 4 bytes"],
     );
     let (from, to) = (x.slice(8..), y.as_view_mut());
     assert_refused(

@@ -18,6 +18,9 @@ unsafe extern "C" {
 
     #[launch(grid = 1, block = 1)]
     safe fn count_call();
+
+    #[launch(threads = n)]
+    safe fn saxpy(#[len(x, y)] n: i32, a: f32, x: &[f32], y: &mut [f32]);
 }
 
 #[cuda_test]
@@ -81,6 +84,19 @@ fn a_safe_launcher_refuses_its_own_variable_as_an_argument() -> TestResult {
         stateful.weigh(&stream, &mut stateful.weights()?),
         &["`weigh`", "`WEIGHTS`"],
     );
+    Ok(())
+}
+
+#[cuda_test]
+fn a_constant_can_be_an_input_but_not_an_output() -> TestResult {
+    let (stream, stateful) = start(Stateful::load)?;
+    let (mut weights, mut other) = (stateful.weights()?, stream.upload(&[1.0; 4])?);
+    assert_refused(
+        stateful.saxpy(&stream, 1.0, &other, &mut weights),
+        &["`saxpy`", "`__constant__` variable `WEIGHTS`", "copy"],
+    );
+    stateful.saxpy(&stream, 1.0, &weights, &mut other)?;
+    assert_eq!(stream.download(&other)?, [2.0, 3.0, 4.0, 5.0]);
     Ok(())
 }
 

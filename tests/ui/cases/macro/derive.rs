@@ -17,4 +17,12 @@ enum Choice {
     One,
 }
 
+#[derive(Param)]
+#[repr(C)]
+struct HostSlice<'a>(&'a [f32]);
+
+#[derive(Param)]
+#[repr(C)]
+struct HostSlices<'a>([Option<&'a mut [f32]>; 2]);
+
 fn main() {}

@@ -30,4 +30,10 @@ unsafe extern "C" {
     fn too_deep(flag: bool);
 }
 
+#[cuda_driver::kernels(Indexing)]
+unsafe extern "C" {
+    #[requires(shape[axis] > 0)]
+    fn chosen(axis: usize, shape: [i32; 3]);
+}
+
 fn main() {}

@@ -13,4 +13,13 @@ unsafe extern "C" {
 #[cuda_driver::kernels(NotBuilt, file = "kernels/other.cu")]
 unsafe extern "C" {}
 
+#[cuda_driver::kernels(Clashing)]
+unsafe extern "C" {
+    fn conv();
+    static CONV: f32;
+    #[cfg(any())]
+    fn gain();
+    static GAIN: f32;
+}
+
 fn main() {}
