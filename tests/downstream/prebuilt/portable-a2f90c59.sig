@@ -1,9 +1,9 @@
 cuda-driver-signatures 2
 source kernels/portable.cu
 format ptx
-image c255a14d3a53fbe2e4d79eeb6873927f
+image 9118eaf79333b1d7257e1eff879dbd83
 options cb37f03cd45c85408087c25fae560793
-input 6f4195bc22468b384d275a921e48e4dc ./kernels/portable.cu
+input b02818a80d66b0d8ddedb50d0d50975b ./kernels/portable.cu
 kernel matmul matmul
   param 4 4 integer
     type signed 4 4 mut int
@@ -115,6 +115,27 @@ kernel power power
     type float 8 8 mut double
   code 70
     pointer 1 0 yes 8
+kernel squares squares
+  param 8 8 integer
+    type pointer 8 8 mut int*
+    type signed 4 4 mut int
+  code 70
+    pointer 0 0 yes 4
+    uses no _ZL7SQUARES
+kernel gather gather
+  param 24 8 bytes
+    type struct 24 8 mut Gather<float4>
+  param 8 8 integer
+    type pointer 8 8 mut const float2*
+    type struct 8 8 const const float2
+  param 8 8 integer
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
+  code 70
+    pointer 0 0 no 4
+    pointer 0 8 no 4
+    pointer 1 0 no 4
+    pointer 2 0 yes 4
 kernel _ZN3ops5scaleIfEEvmT_PS1_ ops::scale<float>
   param 8 8 integer
     type unsigned 8 8 mut unsigned long
@@ -150,6 +171,9 @@ kernel _Z3mapIXadL_Z4sinefEEEvjPf map<&sine(float)>
 variable _ZN3ops12coefficientsE constant 12 4 bytes ops::coefficients
     type array 12 4 mut float[3]
     type float 4 4 mut float
+variable _ZL7SQUARES constant 16 4 bytes SQUARES
+    type array 16 4 const const int[4]
+    type signed 4 4 const const int
 struct Affine
   member 0 factor
     type float 4 4 mut float
@@ -178,6 +202,19 @@ struct FoldJob
   member 24 to
     type pointer 8 8 mut double*
     type float 8 8 mut double
+struct Gather<float4>
+  member 0 from
+    type array 16 8 mut const float4*[2]
+    type pointer 8 8 mut const float4*
+    type struct 16 16 const const float4
+  member 16 at
+    type array 8 4 mut int[2]
+    type signed 4 4 mut int
+struct float2
+  member 0 x
+    type float 4 4 mut float
+  member 4 y
+    type float 4 4 mut float
 struct float4
   member 0 x
     type float 4 4 mut float

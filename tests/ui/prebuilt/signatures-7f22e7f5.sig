@@ -153,4 +153,6 @@ struct Size
     type signed 4 4 mut int
   member 4 columnCount
     type signed 4 4 mut int
+struct 
+  hidden is local to a function
 end
