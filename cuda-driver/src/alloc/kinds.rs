@@ -6,6 +6,7 @@ pub(crate) const DEVICE: &Properties = &Properties {
     is_on_host: false,
     is_scratch: false,
     no_writes: None,
+    no_kernel_writes: None,
     no_access: None,
     not_in_our_captures: None,
     not_in_foreign_captures: None,
@@ -14,6 +15,23 @@ pub(crate) const DEVICE: &Properties = &Properties {
 /// Device memory that others may be reading.
 pub(crate) const READ_ONLY: &Properties = &Properties {
     no_writes: Some("the buffer was wrapped as read-only; copy it to change it"),
+    ..*DEVICE
+};
+
+/// Kernels may have the first value of a `const` variable compiled in, and would see a mix of that and a new one.
+pub(crate) const CONST_VARIABLE: &Properties = &Properties {
+    no_writes: Some(
+        "the buffer is a variable that is `const` in C++, and so read-only; remove the `const` to change it",
+    ),
+    ..*DEVICE
+};
+
+/// CUDA lets only the host change a `__constant__` variable.
+pub(crate) const CONSTANT_MEMORY: &Properties = &Properties {
+    no_kernel_writes: Some(
+        "a mutable argument is a `__constant__` variable, which kernels must not write; \
+         write to another buffer, and copy that to the variable",
+    ),
     ..*DEVICE
 };
 
@@ -38,7 +56,7 @@ pub(super) const VOID: &Properties = &Properties {
 };
 
 /// Host memory that nobody changes after it is filled.
-pub(crate) const CONSTANT: &Properties = &Properties {
+pub(crate) const FROZEN: &Properties = &Properties {
     is_on_host: true,
     ..*DEVICE
 };
@@ -49,5 +67,5 @@ pub(crate) const PINNED: &Properties = &Properties {
         "someone else is capturing the stream, and a pinned buffer's guards could not wait for their replays; \
          copy from a slice or through a device buffer",
     ),
-    ..*CONSTANT
+    ..*FROZEN
 };

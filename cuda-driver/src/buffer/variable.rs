@@ -8,11 +8,10 @@ use bytemuck::Pod;
 use super::device::DeviceBuffer;
 use super::memory::Memory;
 use super::wrapped::Returned;
-use crate::alloc::kinds;
 use crate::alloc::place::Place;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Mode, Operand};
+use crate::order::{Mode, Operand, Properties};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::sys::CUdeviceptr;
 
@@ -32,17 +31,11 @@ impl Variable {
         context: &Context,
         address: CUdeviceptr,
         bytes: usize,
+        kind: &'static Properties,
         module: Arc<impl Send + Sync + 'static>,
     ) -> Self {
         let backing = Returned(ReleaseClosure::new(move || drop(module)));
-        let place = Place::new(
-            context,
-            kinds::DEVICE,
-            address,
-            bytes,
-            None,
-            Some(Box::new(backing)),
-        );
+        let place = Place::new(context, kind, address, bytes, None, Some(Box::new(backing)));
         place.resource.share();
         Self {
             place,

@@ -247,7 +247,7 @@ impl<T: Pod> DeviceBuffer<T> {
         Ok(Self::new(place.into(), len))
     }
 
-    /// Whether it came from [`wrap_read_only`](Self::wrap_read_only).
+    /// Whether it came from [`wrap_read_only`](Self::wrap_read_only), or is a module's `const` variable.
     #[must_use]
     pub fn is_read_only(&self) -> bool {
         self.memory.place.resource.properties.no_writes.is_some()

@@ -165,7 +165,7 @@ impl Stream {
         bytes: usize,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) -> Result<Place> {
-        let place = allocate::pinned(self.context(), kinds::CONSTANT, bytes, false)?;
+        let place = allocate::pinned(self.context(), kinds::FROZEN, bytes, false)?;
         // SAFETY: the memory is new, has this size, and no work is using it.
         fill(unsafe { std::slice::from_raw_parts_mut(first(place.region(bytes)), bytes) });
         Ok(place)

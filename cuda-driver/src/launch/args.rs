@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use bytemuck::{NoUninit, Pod};
 use smallvec::SmallVec;
 
-use super::field::{Derived, Field, Param, Slice};
+use super::slice::Slice;
 use crate::order::{Operand, Operands};
 use crate::{AsView, AsViewMut};
 
@@ -68,13 +68,6 @@ impl<'a> Args<'a> {
         self
     }
 
-    /// Adds a struct that derives [`Param`]. The buffers in it are ordered like arguments,
-    /// and it is borrowed mutably because the kernel may write some of them.
-    #[inline]
-    pub fn param<P: Param>(&mut self, value: &'a mut P) -> &mut Self {
-        self.field::<P, Derived>(value)
-    }
-
     /// Adds a pointer to a buffer that the kernel only reads.
     #[inline]
     pub fn read<T: Pod>(&mut self, buffer: &'a (impl AsView<T> + ?Sized)) -> &mut Self {
@@ -100,13 +93,6 @@ impl<'a> Args<'a> {
         self.value(address)
     }
 
-    #[inline]
-    pub(super) fn field<F: Field<M>, M>(&mut self, value: &'a F) -> &mut Self {
-        let start = self.reserve(F::LAYOUT.size);
-        value.write(self, start);
-        self
-    }
-
     /// Notes the access, and returns the address.
     #[inline]
     pub(super) fn tracked(&mut self, slice: Slice<'a>) -> u64 {
@@ -127,7 +113,7 @@ impl<'a> Args<'a> {
 
     /// Adds an argument of zeros, and returns the byte where it starts.
     #[inline]
-    fn reserve(&mut self, size: usize) -> usize {
+    pub(super) fn reserve(&mut self, size: usize) -> usize {
         let start = self.words.len();
         self.words.resize(start + size.div_ceil(WORD), 0);
         self.sizes.push(size);

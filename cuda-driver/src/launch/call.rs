@@ -7,9 +7,9 @@ use bytemuck::NoUninit;
 use super::enqueue::{
     Values, check_alignment, enqueue, enqueue_arguments, enqueue_operands, failed,
 };
-use super::field::{Field, Slice};
+use super::field::{Field, Route};
 use super::geometry::{AXES, Geometry, refusal, refuse};
-use super::scalar::Route;
+use super::slice::Slice;
 use super::wide::{Integer, Wide};
 use super::{Args, LaunchConfig};
 use crate::error::{Error, ErrorKind, Result};

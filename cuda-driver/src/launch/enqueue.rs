@@ -79,7 +79,7 @@ pub(super) fn check_alignment(
 ) -> Result<()> {
     let name = |index: usize, offset| match declared.get(index) {
         Some(param) => (
-            format!("`{}`", param.innermost(offset, 8).0.name),
+            format!("`{}`", param.path(offset, 8).text()),
             "`#[aligned(n)]`",
         ),
         None => (
@@ -160,7 +160,7 @@ pub(super) unsafe fn enqueue_operands(
     // SAFETY: `submit` gives a live stream of the kernel's context and orders the buffers, and the
     // caller vouches for the kernel and its arguments.
     let launch = move |stream| unsafe { launch_on(stream, kernel, geometry, values) };
-    let launched = stream.submit(Operation::new(operands), launch);
+    let launched = stream.submit(Operation::launch(operands), launch);
     launched.map_err(|error| explain(error, kernel, geometry))
 }
 

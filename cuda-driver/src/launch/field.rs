@@ -4,23 +4,20 @@
 //! impls. So `Field` and `Buffer` take a marker, which the compiler infers from the one impl that
 //! applies.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use bytemuck::{NoUninit, Pod};
 
 use super::Args;
-use super::scalar::Route;
-use crate::buffer::endpoint::Sealed;
-use crate::module::layout::{Layout, Sort};
-use crate::order::Operand;
+use super::slice::Slice;
+use crate::module::layout::Layout;
 use crate::{AsView, AsViewMut, View, ViewMut};
 
 /// A `repr(C)` struct that a kernel takes by value, even with padding or device memory in it.
 ///
 /// Derive it with [`#[derive(Param)]`](macro@crate::Param). Numbers, `bool` and types that are
 /// [`bytemuck::Pod`] or [`bytemuck::NoUninit`] are passed as they are, and need it only to have their
-/// fields checked against a C++ struct.
+/// fields checked against C++.
 ///
 /// # Safety
 /// Only the derive implements this trait.
@@ -32,79 +29,19 @@ pub unsafe trait Param {
     fn encode<'a>(&'a self, record: &mut Record<'_, 'a>);
 }
 
-/// A buffer, reduced to what a launch needs of it.
-#[derive(Clone, Copy)]
-#[doc(hidden)]
-pub struct Slice<'a> {
-    /// In elements; `None` for a null pointer.
-    pub length: Option<usize>,
-    pub(super) address: u64,
-    pub(super) operand: Operand<'a>,
-}
-
-#[doc(hidden)]
-impl<'a> Slice<'a> {
-    pub const NULL: Self = Self {
-        length: None,
-        address: 0,
-        operand: Operand::None,
-    };
-
+impl<'a> Args<'a> {
+    /// Adds a struct that derives [`Param`]. The buffers in it are ordered like arguments,
+    /// and it is borrowed mutably because the kernel may write some of them.
     #[inline]
-    pub fn read<T: Pod, V: AsView<T> + ?Sized>(buffer: &'a V) -> Self {
-        let region = buffer.region(Sealed);
-        Self {
-            length: Some(buffer.len()),
-            address: region.address(),
-            operand: region.read(),
-        }
+    pub fn param<P: Param>(&mut self, value: &'a mut P) -> &mut Self {
+        self.field::<P, Derived>(value)
     }
 
     #[inline]
-    pub fn write<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a mut V) -> Self {
-        Self::written(buffer)
-    }
-
-    /// For a buffer that is held exclusively, by a struct that is itself only borrowed.
-    #[inline]
-    fn written<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a V) -> Self {
-        Self {
-            operand: buffer.region(Sealed).write(),
-            ..Self::read(buffer)
-        }
-    }
-
-    #[inline]
-    pub fn of<B: Buffer<M>, M>(field: &'a B) -> Self {
-        field.slice()
-    }
-
-    #[inline]
-    pub fn len(self) -> usize {
-        self.length.unwrap_or(0)
-    }
-
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.len() == 0
-    }
-
-    #[inline]
-    pub fn is_some(self) -> bool {
-        self.length.is_some()
-    }
-
-    #[inline]
-    pub fn is_none(self) -> bool {
-        self.length.is_none()
-    }
-}
-
-impl fmt::Debug for Slice<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Slice")
-            .field("length", &self.length)
-            .finish_non_exhaustive()
+    pub(super) fn field<F: Field<M>, M>(&mut self, value: &'a F) -> &mut Self {
+        let start = self.reserve(F::LAYOUT.size);
+        value.write(self, start);
+        self
     }
 }
 
@@ -117,8 +54,16 @@ pub trait Buffer<M> {
     fn slice(&self) -> Slice<'_>;
 }
 
+#[doc(hidden)]
+impl<'a> Slice<'a> {
+    #[inline]
+    pub fn of<B: Buffer<M>, M>(field: &'a B) -> Self {
+        field.slice()
+    }
+}
+
 impl<T: Pod> Buffer<()> for View<'_, T> {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), false);
+    const LAYOUT: Layout = Layout::slice::<T>(false);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -127,7 +72,7 @@ impl<T: Pod> Buffer<()> for View<'_, T> {
 }
 
 impl<T: Pod> Buffer<()> for ViewMut<'_, T> {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), true);
+    const LAYOUT: Layout = Layout::slice::<T>(true);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -136,7 +81,7 @@ impl<T: Pod> Buffer<()> for ViewMut<'_, T> {
 }
 
 impl<T: Pod, V: AsView<T> + ?Sized> Buffer<T> for &V {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), false);
+    const LAYOUT: Layout = Layout::slice::<T>(false);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -145,7 +90,7 @@ impl<T: Pod, V: AsView<T> + ?Sized> Buffer<T> for &V {
 }
 
 impl<T: Pod, V: AsViewMut<T> + ?Sized> Buffer<T> for &mut V {
-    const LAYOUT: Layout = Layout::pointer(size_of::<T>(), true);
+    const LAYOUT: Layout = Layout::slice::<T>(true);
 
     #[inline]
     fn slice(&self) -> Slice<'_> {
@@ -165,13 +110,23 @@ impl<B: Buffer<M>, M> Buffer<M> for Option<B> {
 /// A type that can be a kernel's parameter or a field of one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
-    note = "derive `cuda_driver::Param` for a `repr(C)` struct, or `bytemuck::NoUninit` for an enum"
+    note = "derive `cuda_driver::Param` for a `repr(C)` struct, or `bytemuck::NoUninit` for an enum",
+    note = "in a struct, device memory is a `View<'_, T>` or a `ViewMut<'_, T>`"
 )]
 #[doc(hidden)]
 pub trait Field<M> {
     const LAYOUT: Layout;
 
     fn write<'a>(&'a self, args: &mut Args<'a>, start: usize);
+}
+
+/// Names the family of `Field` that a value is passed as.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct Route<M>(PhantomData<M>);
+
+impl<M> Route<M> {
+    pub(super) const NEW: Self = Self(PhantomData);
 }
 
 #[derive(Debug)]
@@ -188,7 +143,7 @@ pub enum Raw {}
 pub struct Tracked<M>(PhantomData<M>);
 
 impl<T: NoUninit> Field<Plain> for T {
-    const LAYOUT: Layout = Layout::new::<T>(Sort::Bytes);
+    const LAYOUT: Layout = Layout::opaque::<T>();
 
     #[inline]
     fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
@@ -218,7 +173,7 @@ impl<B: Buffer<M>, M> Field<Tracked<M>> for B {
 macro_rules! raw_pointers {
     ($($pointer:ty: $mutable:literal),*) => {$(
         impl<T> Field<Raw> for $pointer {
-            const LAYOUT: Layout = Layout { raw: true, ..Layout::pointer(0, $mutable) };
+            const LAYOUT: Layout = Layout::raw_pointer(&const { Layout::opaque::<T>() }, $mutable);
 
             #[inline]
             fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
@@ -254,11 +209,11 @@ arrays! {
 
 #[doc(hidden)]
 impl Layout {
-    /// A parameter or a field, which is `described` if it is built in or derives `Param`.
-    pub const fn of<F: Field<M>, M>(_: Route<M>, described: Option<Self>) -> Self {
+    /// A parameter or a field: the first of its descriptions that there is.
+    pub const fn of<F: Field<M>, M>(_: Route<M>, described: [Option<Self>; 2]) -> Self {
         match described {
-            Some(layout) => layout,
-            None => F::LAYOUT,
+            [Some(layout), _] | [_, Some(layout)] => layout,
+            _ => F::LAYOUT,
         }
     }
 }

@@ -8,12 +8,14 @@
 mod args;
 mod call;
 mod config;
+mod described;
 mod enqueue;
 mod field;
 mod geometry;
 pub(crate) mod macros;
 mod occupancy;
 mod scalar;
+mod slice;
 mod typed;
 mod wide;
 
@@ -25,11 +27,17 @@ pub use self::typed::{ByValue, Signature, SignatureItem, TypedKernel};
 
 /// What the output of the macros refers to. It can change in any release.
 pub mod private {
+    pub use cuda_driver_image::{Part, Shape};
+
     pub use super::call::{Call, Flat, Packer};
-    pub use super::field::{Record, Slice};
-    pub use super::scalar::{AnyRoute, Opaque, Primitive, Probe, can_point_at};
+    pub use super::described::{Deep, Described, Nth, Shallow};
+    pub use super::field::Record;
+    pub use super::scalar::{AnyRoute, Opaque, Primitive, Probe};
+    pub use super::slice::Slice;
     pub use super::wide::{Integer, Wide};
-    pub use crate::module::declared::{Bound, Declarations, DeclaredKernel, DeclaredVariable};
+    pub use crate::module::declarations::{Declarations, DeclaredKernel, DeclaredVariable};
+    pub use crate::module::declared::Bound;
     pub use crate::module::layout::{Layout, Named, Scalar};
-    pub use crate::module::members::{CppKind, CppType, compare_members, compare_stores};
+    pub use crate::module::members::{Comparison, compare_stores};
+    pub use crate::module::message::Message;
 }

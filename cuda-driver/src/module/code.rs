@@ -4,11 +4,12 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use cuda_driver_image::{Image, near_matches};
+use cuda_driver_image::{Image, Space, near_matches};
 
 use super::catalog::Catalog;
-use super::declared::DeclaredVariable;
+use super::declarations::DeclaredVariable;
 use super::variables::Variables;
+use crate::alloc::kinds;
 use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::after_all_work;
@@ -76,8 +77,8 @@ impl Code {
             raw,
             context: context.clone(),
         });
-        let find = |declared: &_| find_variable(&handle, declared);
-        let stand_in = || Variable::new(context, 0, 1, handle.clone());
+        let find = |declared: &_| find_variable(&handle, &catalog, declared);
+        let stand_in = || Variable::new(context, 0, 1, kinds::DEVICE, handle.clone());
         let variables = Variables::new(variables, catalog.signatures(), find, stand_in)?;
         Ok(Self {
             handle,
@@ -176,7 +177,11 @@ pub(super) fn exists(symbol: &str, look_up: impl FnOnce(&CStr) -> Result<()>) ->
     }
 }
 
-fn find_variable(handle: &Arc<Handle>, declared: &DeclaredVariable) -> Result<Option<Variable>> {
+fn find_variable(
+    handle: &Arc<Handle>,
+    catalog: &Catalog,
+    declared: &DeclaredVariable,
+) -> Result<Option<Variable>> {
     let (mut address, mut bytes) = (0, 0);
     let found = exists(declared.symbol, |symbol| {
         // SAFETY: the module is loaded, the name is terminated, and the outputs are writable.
@@ -198,7 +203,18 @@ fn find_variable(handle: &Arc<Handle>, declared: &DeclaredVariable) -> Result<Op
         let problem = format!("`{name}` is declared with {declared} bytes, but it has {bytes}");
         return Err(Error::new(ErrorKind::InvalidImage, problem));
     }
-    Ok(found.then(|| Variable::new(&handle.context, address, bytes, handle.clone())))
+    let mut recorded = catalog
+        .signatures()
+        .into_iter()
+        .flat_map(|it| &it.variables);
+    let kind = if declared.is_const {
+        kinds::CONST_VARIABLE
+    } else if recorded.any(|it| it.symbol == declared.symbol && it.space == Space::Constant) {
+        kinds::CONSTANT_MEMORY
+    } else {
+        kinds::DEVICE
+    };
+    Ok(found.then(|| Variable::new(&handle.context, address, bytes, kind, handle.clone())))
 }
 
 /// Adds the cause, the way out and the compiler's log to an error from loading.

@@ -7,48 +7,12 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use once_cell::sync::OnceCell;
 
+use super::declarations::{Declarations, DeclaredKernel};
 use super::expected::compare;
-use super::layout::Named;
+use super::layout::Sort;
 use super::{Kernel, Module};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Context, DeviceBuffer};
-
-/// The items of a block, with `None` in the places of those that `cfg` removed.
-#[derive(Debug)]
-#[doc(hidden)]
-pub struct Declarations {
-    pub name: &'static str,
-    pub kernels: &'static [Option<DeclaredKernel>],
-    pub variables: &'static [Option<DeclaredVariable>],
-}
-
-impl Declarations {
-    pub(super) const NONE: Self = Self {
-        name: "",
-        kernels: &[],
-        variables: &[],
-    };
-}
-
-#[derive(Debug)]
-#[doc(hidden)]
-pub struct DeclaredKernel {
-    pub name: &'static str,
-    pub symbol: &'static str,
-    pub params: &'static [Named],
-    /// Whether it gives a grid and leaves the block to the image.
-    pub needs_required_block: bool,
-}
-
-#[derive(Debug)]
-#[doc(hidden)]
-pub struct DeclaredVariable {
-    pub name: &'static str,
-    pub symbol: &'static str,
-    pub bytes: usize,
-    /// False if kernels are known or declared not to write it.
-    pub written: bool,
-}
 
 /// The only field of the generated type `T`.
 ///
@@ -185,14 +149,20 @@ impl Table {
     /// Goes by the symbol alone: any other name might lead to a kernel that was not vouched for.
     #[cold]
     fn find(&self, index: usize) -> Result<Kernel> {
-        let (symbol, params) = self
-            .declared(index)
-            .map_or(("", &[][..]), |it| (it.symbol, it.params));
+        let (symbol, params, alignments) =
+            self.declared(index).map_or(("", &[][..], &[][..]), |it| {
+                (it.symbol, it.params, it.alignments)
+            });
         let kernel = self
             .module
             .by_symbol(symbol)?
             .filter(|kernel| kernel.symbol() == symbol);
         let mut kernel = kernel.ok_or_else(|| self.module.0.code.missing_kernel(symbol, None))?;
+        let is_buffer = |&(index, offset, _): &(usize, usize, usize)| {
+            let layout = params[index].innermost(offset, 8).0.layout;
+            matches!(layout.sort, Sort::Pointer { .. }) && !layout.raw
+        };
+        kernel.1 = kernel.1.and(alignments.iter().copied().filter(is_buffer));
         for (index, param) in params.iter().enumerate() {
             param.visit_aligned(0, &mut |offset, bytes| {
                 kernel.1 = kernel.1.with(index, offset, bytes)

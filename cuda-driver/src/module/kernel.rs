@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
+use cuda_driver_image::Signatures;
 use once_cell::sync::OnceCell;
 
 use super::alignment;
@@ -139,6 +140,11 @@ impl Kernel {
     /// What each launch does to the module's variables, with their names.
     pub(crate) fn variable_accesses(&self) -> impl Iterator<Item = (&str, Operand<'_>)> {
         self.0.code.variables.accesses(&self.0.variables)
+    }
+
+    /// What the build script or the PTX tells of the module.
+    pub(crate) fn signatures(&self) -> Option<&Signatures> {
+        self.0.code.catalog.signatures()
     }
 
     /// The parameters, unless the image is binary and the driver is older than 12.4.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use cuda_driver_image::{Answer, Behaviour, Signatures, Space};
 
-use super::declared::DeclaredVariable;
+use super::declarations::DeclaredVariable;
 use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::{Mode, Operand};

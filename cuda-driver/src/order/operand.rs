@@ -114,6 +114,7 @@ impl<T: Any + Send + Sync> Keepable for Arc<T> {
 pub(crate) struct Operation<'a> {
     pub(super) operands: &'a [Operand<'a>],
     pub(super) mark: bool,
+    pub(super) is_kernel: bool,
     pub(super) any_context: bool,
     pub(super) queues_work: bool,
     pub(super) admits_unreplayed: bool,
@@ -127,10 +128,19 @@ impl<'a> Operation<'a> {
         Self {
             operands,
             mark: false,
+            is_kernel: false,
             any_context: false,
             queues_work: true,
             admits_unreplayed: false,
             instead_of_capture: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn launch(operands: &'a [Operand<'a>]) -> Self {
+        Self {
+            is_kernel: true,
+            ..Self::new(operands)
         }
     }
 

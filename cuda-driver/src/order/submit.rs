@@ -102,12 +102,9 @@ impl Queue {
         enqueue: &mut dyn FnMut(Target<'_>) -> Result<()>,
     ) -> Result<Option<u64>> {
         process::check()?;
-        if !operation.any_context {
-            let mut foreign = operation
-                .accesses()
-                .filter(|it| it.resource.context != self.context);
-            foreign.try_for_each(|access| peers::check(&self.context, access))?;
-        }
+        operation
+            .accesses()
+            .try_for_each(|access| self.check_reach(operation, access))?;
         loop {
             let mut gates = Gates::new();
             lock_gates(operation, &mut gates);
@@ -142,6 +139,20 @@ impl Queue {
                     unreplayed::refuse_stale(operation)?;
                 }
             }
+        }
+    }
+
+    /// Refuses memory that this kind of operation can never use in this way.
+    #[inline]
+    fn check_reach(&self, operation: &Operation<'_>, access: &Access<'_>) -> Result<()> {
+        let resource = access.resource;
+        let is_output = operation.is_kernel && access.borrowed && access.mode.writes();
+        if is_output && let Some(reason) = resource.properties.no_kernel_writes {
+            return Err(Error::invalid(reason));
+        }
+        match operation.any_context || resource.context == self.context {
+            true => Ok(()),
+            false => peers::check(&self.context, access),
         }
     }
 
