@@ -39,6 +39,20 @@ fn the_driver_is_given_a_slice_only_after_a_wait_for_the_stream() -> TestResult 
     Ok(())
 }
 
+#[cuda_test(simulator)]
+fn a_download_goes_on_waiting_while_the_driver_will_not_say_that_it_is_done() -> TestResult {
+    let (g, data) = (gpu()?, noise(2 * MIB, 4));
+    let x = g.a.upload(&data)?;
+    g.context.set_staging(&StagingOptions::off())?;
+    let failure = Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuStreamSynchronize"]);
+    cuda_sim::inject(failure.after(1).times(50));
+    cuda_sim::reset_counts();
+    assert_same(&g.a.download(&x)?, &data);
+    assert_eq!(cuda_sim::counts().of("cuStreamSynchronize"), 52);
+    assert!(matches!(&take_logs()[..], [line] if line.contains("goes on waiting")));
+    Ok(())
+}
+
 #[cuda_test(configure(|machine| machine.pinned_memory = 4 << 20))]
 fn one_slab_is_enough() -> TestResult {
     round_trip(&gpu()?.a, 21 * MIB + 1)?;
