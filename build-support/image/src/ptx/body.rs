@@ -6,6 +6,9 @@ use std::collections::HashMap;
 
 use super::tokens::{Tokens, is_name};
 
+/// No instruction has half as many modifiers. More are dropped, which keeps the time linear.
+const MAX_MODIFIERS: usize = 32;
+
 /// A kernel or device function that has a body.
 pub(super) struct Function<'a> {
     pub(super) symbol: &'a str,
@@ -134,7 +137,7 @@ impl<'a> Instruction<'a> {
     /// For `ld.param`: the address.
     pub(super) fn loaded_param(&self) -> Option<&Operand> {
         let is_load = self.opcode == "ld" && self.has(".param");
-        self.addresses().next().filter(|_| is_load)
+        self.operands.get(1).filter(|it| is_load && it.is_address())
     }
 }
 
@@ -259,11 +262,9 @@ impl<'a> Decoder<'a, '_> {
     fn instruction(&mut self, opcode: &'a str) -> Instruction<'a> {
         let mut modifiers = Vec::new();
         let mut token = self.tokens.next();
-        while token.starts_with(['.', ':']) {
-            match token {
-                // The second half of `.shared::cluster` adds nothing that is asked here.
-                ":" => _ = (self.tokens.next(), self.tokens.next()),
-                _ => modifiers.push(token),
+        while token.starts_with('.') {
+            if modifiers.len() < MAX_MODIFIERS {
+                modifiers.push(token);
             }
             token = self.tokens.next();
         }

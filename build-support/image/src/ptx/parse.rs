@@ -32,6 +32,8 @@ pub(super) struct Module<'a> {
     kernels: Vec<(Kernel, RequiredShape)>,
     variables: Vec<Variable>,
     names: HashMap<&'a str, Name<'a>>,
+    /// The functions that have a body.
+    defined: HashSet<&'a str>,
 }
 
 impl<'a> Module<'a> {
@@ -100,7 +102,15 @@ impl<'a> Module<'a> {
             kernel.behaviours.push(behaviour);
             kernel
         });
-        let variables = self.variables.into_iter().map(|variable| Variable {
+        // libcu++ defines dozens of empty tags, which look just like a `static` variable of one byte.
+        let used = analysis.used();
+        let is_unused_tag = |it: &Variable| {
+            it.symbol.contains("_INTERNAL_")
+                && (it.size, it.class) == (1, Class::Bytes)
+                && !used.contains(&*it.symbol)
+        };
+        let variables = self.variables.into_iter().filter(|it| !is_unused_tag(it));
+        let variables = variables.map(|variable| Variable {
             escapes: analysis.escapes(&variable.symbol),
             ..variable
         });
@@ -182,6 +192,9 @@ impl<'a> Module<'a> {
         results: Vec<&'a str>,
         params: Vec<(&'a str, bool)>,
     ) -> Result<()> {
+        if !self.defined.insert(symbol) {
+            return Err(tokens.error(&format!("`{symbol:.60}` is defined twice")));
+        }
         self.functions.push(Function {
             symbol,
             results,
@@ -217,10 +230,7 @@ impl<'a> Module<'a> {
                 .names_until(tokens)
                 .filter(|&name| name != "generic");
             self.addresses.extend(held.map(|name| (symbol, name)));
-            // libcu++ defines dozens of empty tags.
-            let is_tag =
-                symbol.contains("_INTERNAL_") && (array.size, array.class) == (1, Class::Bytes);
-            let is_made_up = is_tag || LITERALS.iter().any(|start| symbol.starts_with(start));
+            let is_made_up = LITERALS.iter().any(|start| symbol.starts_with(start));
             self.names.insert(
                 symbol,
                 if is_made_up {

@@ -87,6 +87,8 @@ impl<'a> Tokens<'a> {
     }
 
     /// A directive with its dot, a name, a number, a string, or one other character.
+    ///
+    /// The second half of a directive such as `.shared::cluster` or `.L2::128B` adds nothing that is asked here, and is skipped.
     pub(super) fn next(&mut self) -> &'a str {
         let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$');
         loop {
@@ -105,10 +107,14 @@ impl<'a> Tokens<'a> {
                 }
                 _ => 1,
             });
+            let token = &self.text[self.at..][..len];
             self.at += len;
+            while let (b'.', [b':', b':', rest @ ..]) = (first, &self.text.as_bytes()[self.at..]) {
+                self.at += 2 + rest.iter().take_while(|&byte| in_word(byte)).count();
+            }
             let is_comment = opaque.is_some() && first == b'/';
             if !is_comment && !first.is_ascii_whitespace() {
-                return &self.text[self.at - len..self.at];
+                return token;
             }
         }
     }

@@ -157,3 +157,55 @@ fn long_chains_of_calls_and_registers_are_followed_without_recursion() {
     };
     assert!(signatures.variables.iter().all(is_ordered));
 }
+
+#[test]
+fn a_qualifier_that_starts_with_a_digit_hides_no_modifier() {
+    let wide = behaviour("", "ld.global.nc.L2::128B.v4.f32 {%w, %x, %y, %z}, [%a];");
+    assert_eq!(wide.pointers[0].align, 16);
+    let store = "ld.global.L2::128B.u64 %t, [%a]; add.s64 %u, %t, %b; st.global.u8 [%u], 1;";
+    assert_eq!(behaviour("", store).stores(1, 0), Unknown);
+}
+
+#[test]
+fn only_an_unused_tag_is_dropped() {
+    let tags = ["idle", "set", "held"].map(|name| format!(".global .b8 _ZN_INTERNAL_{name}[1];"));
+    let signatures = read(
+        &(tags.concat() + ".global .u64 table = _ZN_INTERNAL_held;"),
+        "st.global.u8 [_ZN_INTERNAL_set], 1;",
+    );
+    assert_eq!(
+        Vec::from_iter(signatures.variables.iter().map(|it| &it.symbol)),
+        ["_ZN_INTERNAL_set", "_ZN_INTERNAL_held", "table"]
+    );
+    assert_eq!(
+        signatures.kernels[0].behaviours[0].variables,
+        [("_ZN_INTERNAL_set".into(), Yes)]
+    );
+}
+
+/// Anything quadratic would take hours on these.
+#[test]
+fn one_huge_instruction_is_read_in_linear_time() {
+    let many = |piece: &str| piece.repeat(300_000);
+    for instruction in [
+        format!("xor.b64 {{{}%t}}{};", many("%t,"), many(",1")),
+        format!("xor{} {{{}%t}}, 1;", many(".x"), many("%t,")),
+        format!("ld{}.param.u64 {{{}%t}}, [b];", many(".x"), many("%t,")),
+        format!("ld{} %t{};", many(".x"), many(",[%b]")),
+    ] {
+        let it = behaviour("", &format!("{instruction} st.u32 [%a], 1;"));
+        assert_eq!(it.stores(0, 0), Yes);
+    }
+}
+
+#[test]
+fn a_long_symbol_is_not_copied_for_every_caller() {
+    let symbol = "v".repeat(100_000);
+    let callers = String::from_iter((0..1000).map(|n| format!(".entry k{n} {{ call f; }}")));
+    let signatures = read(
+        &format!(".global .u32 {symbol}; .func f() {{ st.u32 [{symbol}], 1; }} {callers}"),
+        "",
+    );
+    let it = &signatures.kernels[0].behaviours[0];
+    assert!(it.variables.is_empty() && it.follows_pointers && signatures.variables[0].escapes);
+}

@@ -119,6 +119,7 @@ fn what_is_not_ptx_is_refused_with_the_reason() {
         (".global .u64 a[4611686018427387904];", "overflows"),
         (".entry é() {}", "line 4: byte 0xc3"),
         (".address_size 32", "64 bits"),
+        (".entry k {}\n.entry k {}", "line 5: `k` is defined twice"),
     ] {
         let error = error(format!("{HEADER}{rest}"));
         assert!(error.contains(expected), "{rest}: {error}");
@@ -153,12 +154,11 @@ fn a_file_over_the_limit_is_refused_unread() {
 /// Anything quadratic would take hours on these.
 #[test]
 fn fifty_megabytes_are_read() {
-    let kernel = format!(
-        ".entry k(.param .u64 p) {{\n{}}}\n",
-        "\tld.param.u64 %rd1, [p]; // load\n".repeat(30)
-    );
-    let count = 50_000_000 / kernel.len();
-    let ptx = Ptx::parse(format!("{HEADER}{}", kernel.repeat(count)).as_bytes()).unwrap();
+    let body = "\tld.param.u64 %rd1, [p]; // load\n".repeat(30);
+    let kernel = |n| format!(".entry k{n}(.param .u64 p) {{\n{body}}}\n");
+    let count = 50_000_000 / kernel(0).len();
+    let kernels = String::from_iter((0..count).map(kernel));
+    let ptx = Ptx::parse(format!("{HEADER}{kernels}").as_bytes()).unwrap();
     assert_eq!(ptx.signatures.kernels.len(), count);
     for piece in ["/*", "\"\\", ".visible ", ".global .u8 a;", "\r"] {
         _ = Ptx::parse(format!("{HEADER}{}", piece.repeat(1_000_000 / piece.len())).as_bytes());

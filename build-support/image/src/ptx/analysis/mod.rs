@@ -17,14 +17,18 @@ use crate::behaviour::{Answer, Behaviour, IndexLimits, PointerUse};
 /// The functions that the driver supplies. They call no kernel's code and read no index.
 const SUPPLIED: [&str; 4] = ["vprintf", "__assertfail", "malloc", "free"];
 
-/// A function lists at most this many of its callees' variables. The others escape, which keeps the time linear.
+/// A function lists at most this many of its callees' variables, and this many bytes of their symbols. The others
+/// escape, which keeps the time and the memory linear.
 const MAX_VARIABLES: usize = 256;
+const MAX_SYMBOL_BYTES: usize = 16 << 10;
 
 /// What a function and its callees do.
 #[derive(Default)]
 struct Summary<'a> {
     params: ParamUses,
     variables: BTreeMap<&'a str, Answer>,
+    /// Those of them that its own body names.
+    own_variables: Vec<&'a str>,
     /// All but its pointers and variables.
     rest: Behaviour,
 }
@@ -89,12 +93,19 @@ impl<'a> Analysis<'a> {
         self.escaped.contains(symbol)
     }
 
+    /// The variables that some function names, or whose address may be anywhere.
+    pub(super) fn used(&self) -> HashSet<&'a str> {
+        let named = self.summaries.values().flat_map(|it| &it.own_variables);
+        named.chain(&self.escaped).copied().collect()
+    }
+
     /// What a kernel does, less what its directives tell.
     pub(super) fn behaviour(&self, kernel: &str) -> Behaviour {
         let Some(Summary {
             params,
             variables,
             rest,
+            ..
         }) = self.summaries.get(kernel)
         else {
             return Behaviour::default();
@@ -155,6 +166,7 @@ impl<'a> Analysis<'a> {
         for (name, how) in body.names.iter().zip(&found.names) {
             match *name {
                 Name::Variable(symbol) => {
+                    summary.own_variables.push(symbol);
                     raise(summary.variables.entry(symbol).or_default(), how.stores());
                     self.escaped
                         .extend((how.marks & ESCAPES != 0).then_some(symbol));
@@ -194,7 +206,10 @@ impl<'a> Analysis<'a> {
             return;
         };
         add_behaviour(&mut caller.rest, &callee.rest);
-        if caller.variables.len() + callee.variables.len() > MAX_VARIABLES {
+        let symbols = || caller.variables.keys().chain(callee.variables.keys());
+        if caller.variables.len() + callee.variables.len() > MAX_VARIABLES
+            || symbols().map(|symbol| symbol.len()).sum::<usize>() > MAX_SYMBOL_BYTES
+        {
             self.escaped.extend(symbol);
             caller.rest.follows_pointers = true;
             return;

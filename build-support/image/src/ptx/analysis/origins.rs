@@ -92,8 +92,10 @@ impl Origins {
         for _ in 0..MAX_PASSES {
             let mut changed = false;
             for instruction in &body.instructions {
+                let computed = origins.result(instruction);
                 for (lane, &result) in instruction.results().iter().enumerate() {
-                    let new = origins.0[result].or(origins.result(body, instruction, lane));
+                    let loaded = origins.loaded(body, instruction, lane);
+                    let new = origins.0[result].or(loaded.unwrap_or(computed));
                     changed |= std::mem::replace(&mut origins.0[result], new) != new;
                 }
             }
@@ -117,31 +119,30 @@ impl Origins {
         }
     }
 
-    /// The place that one lane of an `ld.param` reads.
-    pub(super) fn loaded_word(&self, instruction: &Instruction<'_>, lane: usize) -> Option<Word> {
-        let address = instruction.loaded_param()?;
+    /// What one lane of an `ld.param` reads, if that is a whole word of a parameter.
+    fn loaded(&self, body: &Body<'_>, load: &Instruction<'_>, lane: usize) -> Option<Origin> {
+        let address = load.loaded_param().filter(|_| load.bytes() >= 8)?;
         let Origin::Params((param, start)) = self.operand(address) else {
             return None;
         };
-        let in_vector = lane as u64 * u64::from(instruction.bytes());
-        Some((
-            param,
-            start.wrapping_add(address.number).wrapping_add(in_vector),
-        ))
-    }
-
-    fn result(&self, body: &Body<'_>, instruction: &Instruction<'_>, lane: usize) -> Origin {
-        let is_wide = instruction.bytes() >= 8;
-        if let Some(word) = self.loaded_word(instruction, lane).filter(|_| is_wide) {
-            let is_pointer = matches!(
-                body.names.get(word.0),
+        let in_vector = lane as u64 * u64::from(load.bytes());
+        Some(Origin::Word {
+            word: (
+                param,
+                start.wrapping_add(address.number).wrapping_add(in_vector),
+            ),
+            is_pointer: matches!(
+                body.names.get(param),
                 Some(Name::Param {
                     is_pointer: true,
                     ..
                 })
-            );
-            return Origin::Word { word, is_pointer };
-        }
+            ),
+        })
+    }
+
+    fn result(&self, instruction: &Instruction<'_>) -> Origin {
+        let is_wide = instruction.bytes() >= 8;
         let origin = |operand| self.operand(operand);
         match (instruction.opcode, instruction.inputs()) {
             ("mov", [from]) if instruction.results().len() == 1 => origin(from),
