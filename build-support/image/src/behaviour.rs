@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::index_limits::IndexLimits;
+
 /// Whether a kernel does something. Only `Yes` and `No` are certain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Answer {
@@ -14,6 +16,18 @@ pub enum Answer {
     Yes,
 }
 
+/// The most that a kernel may do through some addresses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// It does not use them.
+    #[default]
+    Nothing,
+    /// It only loads through them.
+    Reads,
+    /// It may store through them.
+    Writes,
+}
+
 /// One kernel's code for one architecture.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Behaviour {
@@ -21,20 +35,20 @@ pub struct Behaviour {
     pub architecture: u32,
     /// The shape that its launches must have.
     pub shape: RequiredShape,
-    /// The parameters that it may store through, or that it needs aligned. Any other is only read.
+    /// The parameters that it may store through, or is certain to load through. Any other is at most read.
     pub pointers: Vec<PointerUse>,
     /// The symbol of each variable that it names, and whether it writes that variable.
     pub variables: Vec<(String, Answer)>,
-    /// Whether it uses addresses of unknown origin, and so may reach any variable that [escapes](crate::Variable::escapes).
-    pub follows_pointers: bool,
+    /// What it does through addresses of unknown origin, and so may do to any variable that [escapes](crate::Variable::escapes).
+    pub follows_pointers: Reach,
     /// Whether it waits for its predecessor, with `cudaGridDependencySynchronize()`.
     pub waits: Answer,
     /// Whether it uses `extern __shared__` memory.
     pub dynamic_shared: Answer,
-    /// Whether it reads `threadIdx.y` and `threadIdx.z`.
-    pub reads_thread_index: [Answer; 2],
-    /// Whether it reads `blockIdx.y` and `blockIdx.z`.
-    pub reads_block_index: [Answer; 2],
+    /// Whether it reads `threadIdx` along x, y and z. That is unknown if it may tell threads apart by other means.
+    pub reads_thread_index: [Answer; 3],
+    /// The same for `blockIdx`.
+    pub reads_block_index: [Answer; 3],
     /// How large a grid its 32-bit arithmetic can index.
     pub index_limits: IndexLimits,
 }
@@ -57,53 +71,44 @@ pub struct PointerUse {
     pub offset: Option<u64>,
     /// Whether it stores through it.
     pub stores: Answer,
-    /// The alignment that its widest access is certain to need, or 1.
+    /// The alignment that it is certain to need, which may be 1. It is 0 if no access is certain to go through it.
     pub align: u32,
 }
 
-/// The largest launch in which no index that a kernel computes in 32 bits overflows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct IndexLimits {
-    /// For an index such as `blockIdx.x * 1024`: the most blocks along x.
-    pub blocks_x: u64,
-    /// For `blockIdx.x * blockDim.x`: the most threads along x.
-    pub threads_x: u64,
-    /// For `(blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x`: the most blocks in all, times their width.
-    pub threads: u64,
-}
-
-impl IndexLimits {
-    /// For a kernel whose indices are all 64 bits wide.
-    pub const NONE: Self = Self {
-        blocks_x: u64::MAX,
-        threads_x: u64::MAX,
-        threads: u64::MAX,
-    };
-
-    /// For a kernel whose indices are not known to be wide.
-    pub const UNKNOWN: Self = Self {
-        threads_x: 1 << 32,
-        ..Self::NONE
-    };
-
-    /// The limits that satisfy both.
-    #[must_use]
-    pub fn min(self, other: Self) -> Self {
+impl Behaviour {
+    /// Of a kernel whose code could not be read.
+    pub fn unknown() -> Self {
         Self {
-            blocks_x: self.blocks_x.min(other.blocks_x),
-            threads_x: self.threads_x.min(other.threads_x),
-            threads: self.threads.min(other.threads),
+            follows_pointers: Reach::Writes,
+            waits: Answer::Unknown,
+            dynamic_shared: Answer::Unknown,
+            reads_thread_index: [Answer::Unknown; 3],
+            reads_block_index: [Answer::Unknown; 3],
+            index_limits: IndexLimits::unknown(),
+            ..Self::default()
         }
     }
-}
 
-impl Default for IndexLimits {
-    fn default() -> Self {
-        Self::NONE
+    /// Whether the kernel may change any memory that outlasts it.
+    pub fn may_write(&self) -> bool {
+        self.follows_pointers == Reach::Writes
+            || self.pointers.iter().any(|it| it.stores != Answer::No)
+            || self.variables.iter().any(|it| it.1 != Answer::No)
     }
-}
 
-impl Behaviour {
+    /// What it does through addresses that may be a variable's: those of unknown origin, and those in its parameters
+    /// that `is_pointer` does not vouch for, given a parameter's position and an offset in it.
+    pub fn reach(&self, is_pointer: impl Fn(usize, u64) -> bool) -> Reach {
+        let reach = |it: &PointerUse| match (it.offset, it.stores) {
+            (Some(offset), _) if it.align == 0 || is_pointer(it.param, offset) => Reach::Nothing,
+            // Through a pointer whose place is not known, the origin is not either.
+            (None, _) => Reach::Nothing,
+            (_, Answer::No) => Reach::Reads,
+            _ => Reach::Writes,
+        };
+        (self.pointers.iter().map(reach)).fold(self.follows_pointers, Reach::max)
+    }
+
     /// Whether the kernel stores through the pointer at `offset` in a parameter.
     pub fn stores(&self, param: usize, offset: u64) -> Answer {
         let covers =
@@ -116,22 +121,21 @@ impl Behaviour {
     #[must_use]
     pub fn either(self, other: Self) -> Self {
         let either = |a: Answer, b: Answer| if a == b { a } else { Answer::Unknown };
-        let both = |a: [Answer; 2], b: [Answer; 2]| [either(a[0], b[0]), either(a[1], b[1])];
-        let pointers = self.pointers.iter().chain(
-            other
-                .pointers
-                .iter()
-                .filter(|it| !self.pointers.contains(it)),
-        );
-        let pointer =
-            |it: &PointerUse| match self.pointers.contains(it) && other.pointers.contains(it) {
-                true => *it,
-                false => PointerUse {
-                    stores: it.stores.min(Answer::Unknown),
-                    align: 1,
-                    ..*it
-                },
-            };
+        let both = |a: [Answer; 3], b: [Answer; 3]| [0, 1, 2].map(|axis| either(a[axis], b[axis]));
+        let mut pointers = BTreeMap::<_, [(Answer, u32); 2]>::new();
+        for (side, behaviour) in [&self, &other].into_iter().enumerate() {
+            for it in &behaviour.pointers {
+                pointers.entry((it.param, it.offset)).or_default()[side] = (it.stores, it.align);
+            }
+        }
+        let pointer = |((param, offset), [a, b]): (_, [(Answer, u32); 2])| PointerUse {
+            param,
+            offset,
+            stores: either(a.0, b.0),
+            align: a.1.min(b.1).max((a.1 | b.1).min(1)),
+        };
+        let mut index_limits = self.index_limits;
+        index_limits.add(&other.index_limits);
         let mut variables = BTreeMap::<_, Answer>::new();
         for (symbol, writes) in self.variables.iter().chain(&other.variables) {
             let known = variables.entry(symbol.clone()).or_default();
@@ -144,14 +148,14 @@ impl Behaviour {
             } else {
                 RequiredShape::default()
             },
-            pointers: pointers.map(pointer).collect(),
+            pointers: pointers.into_iter().map(pointer).collect(),
             variables: variables.into_iter().collect(),
-            follows_pointers: self.follows_pointers || other.follows_pointers,
+            follows_pointers: self.follows_pointers.max(other.follows_pointers),
             waits: either(self.waits, other.waits),
             dynamic_shared: either(self.dynamic_shared, other.dynamic_shared),
             reads_thread_index: both(self.reads_thread_index, other.reads_thread_index),
             reads_block_index: both(self.reads_block_index, other.reads_block_index),
-            index_limits: self.index_limits.min(other.index_limits),
+            index_limits,
         }
     }
 }

@@ -5,6 +5,7 @@
 mod behaviour;
 pub mod built;
 mod error;
+mod index_limits;
 mod loadable;
 mod near;
 mod ptx;
@@ -13,9 +14,10 @@ mod signatures;
 mod spelling;
 pub mod text;
 
-pub use behaviour::{Answer, Behaviour, IndexLimits, PointerUse, RequiredShape};
+pub use behaviour::{Answer, Behaviour, PointerUse, Reach, RequiredShape};
 pub use built::Built;
 pub use error::{Error, Result};
+pub use index_limits::{Extents, IndexLimits};
 pub use loadable::Image;
 pub use near::near_matches;
 pub use ptx::{Ptx, Symbols};

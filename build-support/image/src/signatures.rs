@@ -254,7 +254,8 @@ pub struct Variable {
     pub class: Class,
     /// Its C++ type, unless only PTX was read or C++ has no name for it.
     pub ty: Option<Type>,
-    /// Whether its address may be in memory, where a kernel that does not name it can find it.
+    /// Whether a kernel that does not name it may reach it, or what it points to: its address, or an address that
+    /// it holds, is passed on.
     pub escapes: bool,
 }
 

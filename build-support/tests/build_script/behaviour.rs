@@ -1,7 +1,7 @@
 //! What is recorded of each kernel's code is what its source does.
 
 use cuda_driver_build::image::Answer::{No, Unknown, Yes};
-use cuda_driver_build::image::{Behaviour, IndexLimits, Signatures};
+use cuda_driver_build::image::{Behaviour, Reach, Signatures};
 
 use crate::project::{Compiler, Project};
 
@@ -48,7 +48,7 @@ const STORES: [(&str, usize, u64, cuda_driver_build::image::Answer); 15] = [
 ];
 
 /// A kernel, a parameter, and the alignment that it is certain to need.
-const ALIGNMENTS: [(&str, usize, u32); 10] = [
+const ALIGNMENTS: [(&str, usize, u32); 14] = [
     ("copies", 0, 4),
     ("wide", 0, 16),
     ("wide", 1, 16),
@@ -58,7 +58,11 @@ const ALIGNMENTS: [(&str, usize, u32); 10] = [
     ("wide_after_some", 1, 4),
     ("wide_after_some", 2, 16),
     ("wide_if_aligned", 0, 1),
-    ("wide_if_aligned", 1, 1),
+    ("wide_if_aligned", 1, 4),
+    ("wide_if_asked", 1, 4),
+    ("wide_if_asked", 2, 4),
+    ("wide_beside_a_test", 0, 1),
+    ("wide_beside_a_test", 1, 16),
 ];
 
 fn stores_and_alignments_are_found(compiler: &Compiler) {
@@ -94,7 +98,9 @@ fn unoptimised_code_gives_no_false_certainty(compiler: &Compiler) {
             "{kernel} {param}"
         );
     }
-    assert!(of(signatures, "narrow").index_limits.threads_x <= 1 << 32);
+    assert!(of(signatures, "narrow").index_limits.along_x().1 <= 1 << 32);
+    assert_eq!(of(signatures, "heap_put").follows_pointers, Reach::Writes);
+    assert!(signatures.variable_named("heap").unwrap().escapes);
     assert!(
         of(signatures, "counts")
             .variables
@@ -112,50 +118,54 @@ fn variables_indices_and_shared_memory_are_found(compiler: &Compiler) {
     assert_eq!(of("lends").variables, [("lent".into(), Unknown)]);
     assert_eq!(of("prints").variables, []);
     let escaping = signatures.variables.iter().filter(|it| it.escapes);
-    assert_eq!(Vec::from_iter(escaping.map(|it| &it.name)), ["lent"]);
-    assert!(!of("copies").follows_pointers && of("chooses").follows_pointers);
+    let mut escaping = Vec::from_iter(escaping.map(|it| &it.name));
+    escaping.sort();
+    assert_eq!(escaping, ["heap", "lent", "spare"]);
+    assert_eq!(
+        ["copies", "heap_get", "heap_put", "chooses"].map(|it| of(it).follows_pointers),
+        [Reach::Nothing, Reach::Reads, Reach::Writes, Reach::Writes]
+    );
+    assert!(matches!(of("swaps_flag").variables[..], [(_, Yes)]));
 
-    let (none, unknown) = (IndexLimits::NONE, IndexLimits::UNKNOWN);
+    let threads = |bits: u32| ("gridDim.x*blockDim.x", 1_u64 << bits);
     for (kernel, limits) in [
-        ("copies", none),
-        ("narrow", unknown),
-        (
-            "narrow_signed",
-            IndexLimits {
-                threads_x: 1 << 31,
-                ..none
-            },
-        ),
-        (
-            "narrow_by_four",
-            IndexLimits {
-                threads_x: 1 << 30,
-                ..none
-            },
-        ),
-        (
-            "narrow_tiles",
-            IndexLimits {
-                blocks_x: 1 << 22,
-                ..unknown
-            },
-        ),
+        ("copies", &[][..]),
+        ("narrow", &[threads(32)]),
+        ("narrow_signed", &[threads(31)]),
+        ("narrow_by_four", &[threads(30)]),
+        ("narrow_tiles", &[("gridDim.x", 1 << 22), threads(32)]),
         (
             "narrow_flat",
-            IndexLimits {
-                threads: 1 << 32,
-                ..unknown
-            },
+            &[("gridDim.x*gridDim.y*blockDim.x", 1 << 32)],
         ),
-        ("hashes", unknown),
+        ("narrow_unrolled", &[threads(30)]),
+        (
+            "narrow_tall_blocks",
+            &[("gridDim.x*blockDim.x*blockDim.y", 1 << 32)],
+        ),
+        (
+            "narrow_flat_tiles",
+            &[("gridDim.x*gridDim.y", 1 << 24), threads(32)],
+        ),
+        ("guarded", &[threads(31)]),
+        ("guarded_loop", &[threads(31)]),
+        ("hashes", &[threads(32)]),
     ] {
-        assert_eq!(of(kernel).index_limits, limits, "{kernel}");
+        let found = of(kernel)
+            .index_limits
+            .iter()
+            .map(|it| (it.0.to_string(), it.1));
+        let expected = limits.iter().map(|it| (it.0.to_owned(), it.1));
+        assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "{kernel}");
     }
 
     let axes = |kernel| (of(kernel).reads_block_index, of(kernel).reads_thread_index);
     assert_eq!(
         (axes("tall"), axes("copies")),
-        (([Yes, No], [No, Yes]), ([No; 2], [No; 2]))
+        (
+            ([No, Yes, No], [No, No, Yes]),
+            ([Yes, No, No], [Yes, No, No])
+        )
     );
     assert_eq!(
         (of("shares").dynamic_shared, of("copies").dynamic_shared),

@@ -31,11 +31,28 @@ KERNEL wide_if_aligned(const float* x, float* y) {
   if ((size_t)x % 16 == 0) ((Four*)y)[I] = ((const Four*)x)[I];
   else y[I] = x[I];
 }
+KERNEL wide_if_asked(bool wide, const float* x, float* y) {
+  if (wide) ((Four*)y)[I] = ((const Four*)x)[I];
+  else y[I] = x[I];
+}
+KERNEL wide_beside_a_test(const float* x, float* y) {
+  Four four = {x[I], 0, 0, 0};
+  if ((size_t)x % 16 == 0) four = ((const Four*)x)[I];
+  ((Four*)y)[I] = four;
+}
 
 __device__ int counter, table[4], lent;
 __device__ __noinline__ void count() { counter++; }
 KERNEL counts(int* y) { count(); *y = table[threadIdx.x]; }
 KERNEL lends(int** y) { *y = &lent; }
+__device__ float* heap;
+__device__ __noinline__ float* held_in(float** place) { return *place; }
+KERNEL heap_put(float value) { heap[threadIdx.x] = value; }
+KERNEL heap_get(float* y) { y[threadIdx.x] = heap[threadIdx.x]; }
+__device__ float* spare;
+KERNEL spare_put(float value) { *held_in(&spare) = value; }
+namespace { struct Flag { bool is_set; }; __device__ Flag flag; }
+KERNEL swaps_flag(bool* y) { bool old = flag.is_set; flag.is_set = *y; *y = old; }
 KERNEL prints() { printf("%s", "a literal is no variable"); }
 
 KERNEL narrow(size_t n, char* x) { size_t i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) x[i]++; }
@@ -43,6 +60,13 @@ KERNEL narrow_signed(long long n, char* x) { int i = blockIdx.x * blockDim.x + t
 KERNEL narrow_by_four(char* x) { x[(blockIdx.x * blockDim.x + threadIdx.x) * 4]++; }
 KERNEL narrow_tiles(char* x) { x[blockIdx.x * 1024 + threadIdx.x]++; }
 KERNEL narrow_flat(char* x) { x[(blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x]++; }
+KERNEL narrow_unrolled(char* x) { x[blockIdx.x * blockDim.x * 4 + threadIdx.x]++; }
+KERNEL narrow_tall_blocks(char* x) { x[blockIdx.x * blockDim.x * blockDim.y + threadIdx.x]++; }
+KERNEL narrow_flat_tiles(char* x) { x[(blockIdx.y * gridDim.x + blockIdx.x) * 256 + threadIdx.x]++; }
+KERNEL guarded(int n, char* x) { int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) x[i * 16384]++; }
+KERNEL guarded_loop(int n, char* x) {
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) x[i * 16384]++;
+}
 KERNEL hashes(unsigned* x) { x[I] = blockIdx.x * 2654435761u; }
 
 KERNEL tall(int* x) { x[blockIdx.y] = threadIdx.z; }

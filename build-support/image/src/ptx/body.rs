@@ -44,10 +44,11 @@ pub(super) enum Name<'a> {
 }
 
 /// The special registers that tell threads or blocks apart, or size them.
-const SPECIAL: [&str; 16] = [
+const SPECIAL: [&str; 17] = [
     "%tid",
     "%ntid",
     "%ctaid",
+    "%nctaid",
     "%laneid",
     "%warpid",
     "%smid",
@@ -62,6 +63,11 @@ const SPECIAL: [&str; 16] = [
     "%dynamic_smem_size",
     "%total_smem_size",
 ];
+
+/// The axis that a special register's suffix names.
+pub(super) fn axis_of(suffix: &str) -> Option<usize> {
+    [".x", ".y", ".z"].iter().position(|&it| it == suffix)
+}
 
 /// `%r1`, `4`, `[%rd1+4]`, `{%r1, %r2}` or `(param0, param1)`.
 #[derive(Default)]
@@ -92,6 +98,7 @@ pub(super) struct Instruction<'a> {
     pub(super) opcode: &'a str,
     modifiers: Vec<&'a str>,
     pub(super) operands: Vec<Operand>,
+    pub(super) has_predicate: bool,
 }
 
 impl<'a> Instruction<'a> {
@@ -102,6 +109,11 @@ impl<'a> Instruction<'a> {
     /// The type of the operands: the last modifier.
     pub(super) fn ty(&self) -> &'a str {
         self.modifiers.last().copied().unwrap_or_default()
+    }
+
+    /// Whether its operands are floating-point numbers.
+    pub(super) fn is_float(&self) -> bool {
+        self.ty().starts_with(".f")
     }
 
     /// The size of one element of the result, or 0 if the instruction names no type.
@@ -158,6 +170,8 @@ fn type_bytes(modifier: &str) -> Option<u32> {
 pub(super) struct Body<'a> {
     pub(super) names: Vec<Name<'a>>,
     pub(super) instructions: Vec<Instruction<'a>>,
+    /// The name of each label, and the instruction that follows it.
+    pub(super) labels: Vec<(usize, usize)>,
 }
 
 /// Decodes `function`. `module` has the names that are declared outside functions.
@@ -168,6 +182,7 @@ pub(super) fn decode<'a>(function: &Function<'a>, module: &HashMap<&'a str, Name
         names: Vec::new(),
         visible: HashMap::new(),
         shadowed: vec![Vec::new()],
+        label: None,
     };
     for (index, &(name, is_pointer)) in function.params.iter().enumerate() {
         decoder.declare(name, Name::Param { index, is_pointer });
@@ -175,13 +190,15 @@ pub(super) fn decode<'a>(function: &Function<'a>, module: &HashMap<&'a str, Name
     for name in &function.results {
         decoder.declare(name, Name::Result);
     }
-    let mut instructions = Vec::new();
+    let (mut instructions, mut labels) = (Vec::new(), Vec::new());
     while !decoder.shadowed.is_empty() {
         instructions.extend(decoder.statement());
+        labels.extend(decoder.label.take().map(|name| (name, instructions.len())));
     }
     Body {
         names: decoder.names,
         instructions,
+        labels,
     }
 }
 
@@ -192,6 +209,8 @@ struct Decoder<'a, 'b> {
     visible: HashMap<&'a str, usize>,
     /// For each open brace, the names that it declares and what they meant before.
     shadowed: Vec<Vec<(&'a str, Option<usize>)>>,
+    /// The statement that was just read, if it was a label.
+    label: Option<usize>,
 }
 
 impl<'a> Decoder<'a, '_> {
@@ -207,11 +226,16 @@ impl<'a> Decoder<'a, '_> {
                     };
                 }
             }
-            // Whether an instruction runs is never asked, so its predicate is dropped.
-            "@" => _ = (self.tokens.eat("!"), self.tokens.next()),
+            // Only that an instruction may be skipped is asked, and not when.
+            "@" => {
+                _ = (self.tokens.eat("!"), self.tokens.next());
+                let opcode = self.tokens.next();
+                return Some(self.instruction(opcode, true));
+            }
             ".loc" => self.location(),
             directive if directive.starts_with('.') => self.declaration(directive),
-            word if is_name(word) && !self.tokens.eat(":") => return Some(self.instruction(word)),
+            word if is_name(word) && self.tokens.eat(":") => self.label = Some(self.resolve(word)),
+            word if is_name(word) => return Some(self.instruction(word, false)),
             _ => {}
         }
         None
@@ -259,7 +283,7 @@ impl<'a> Decoder<'a, '_> {
         }
     }
 
-    fn instruction(&mut self, opcode: &'a str) -> Instruction<'a> {
+    fn instruction(&mut self, opcode: &'a str, has_predicate: bool) -> Instruction<'a> {
         let mut modifiers = Vec::new();
         let mut token = self.tokens.next();
         while token.starts_with('.') {
@@ -306,6 +330,7 @@ impl<'a> Decoder<'a, '_> {
             opcode,
             modifiers,
             operands,
+            has_predicate,
         }
     }
 

@@ -111,7 +111,8 @@ impl<'a> Module<'a> {
         };
         let variables = self.variables.into_iter().filter(|it| !is_unused_tag(it));
         let variables = variables.map(|variable| Variable {
-            escapes: analysis.escapes(&variable.symbol),
+            escapes: analysis.escapes(&variable.symbol)
+                || variable.align >= 8 && analysis.may_lend_address(&variable.symbol),
             ..variable
         });
         Signatures {
@@ -210,6 +211,8 @@ impl<'a> Module<'a> {
         loop {
             let symbol = tokens.name()?;
             let (mut array, is_open) = dimensions(tokens, &element)?;
+            // `x<3>` declares `x0` to `x2`, whose uses look like addresses of unknown origin.
+            (self.addresses).extend((tokens.peek() == "<").then_some(("", symbol)));
             let initializer = tokens.clone();
             let end = loop {
                 match tokens.next() {

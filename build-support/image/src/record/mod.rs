@@ -20,6 +20,9 @@
 //!     pointer 0 0 yes 16
 //!     uses no table
 //!     waits yes
+//!     thread-index x yes
+//!     block-index x yes
+//!     index-limit 4294967296 gridDim.x*blockDim.x
 //! variable table constant 8 4 bytes table
 //!     type struct 8 4 mut Range
 //! struct Range
@@ -33,7 +36,7 @@
 mod read;
 mod write;
 
-use crate::behaviour::Answer;
+use crate::behaviour::{Answer, Reach};
 use crate::signatures::{Class, Kind, Signatures, Space};
 
 const MAGIC: &str = "cuda-driver-signatures";
@@ -87,6 +90,8 @@ const ANSWERS: Words<Answer> = &[
     ("unknown", Answer::Unknown),
     ("yes", Answer::Yes),
 ];
+const REACHES: Words<Reach> = &[("reads", Reach::Reads), ("writes", Reach::Writes)];
+const AXES: Words<usize> = &[("x", 0), ("y", 1), ("z", 2)];
 const CONSTNESS: Words<bool> = &[("const", true), ("mut", false)];
 const CLASSES: Words<Class> = &[
     ("float", Class::Float),

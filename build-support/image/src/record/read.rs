@@ -2,9 +2,12 @@
 
 use std::{iter::Peekable, path::Path, str::FromStr};
 
-use super::{ANSWERS, CLASSES, CONSTNESS, FORMATS, MAGIC, PLAIN_KINDS, Record, SPACES, Words};
+use super::{
+    ANSWERS, AXES, CLASSES, CONSTNESS, FORMATS, MAGIC, PLAIN_KINDS, REACHES, Record, SPACES, Words,
+};
 use crate::behaviour::{Behaviour, PointerUse};
 use crate::error::{Error, Result, bail};
+use crate::index_limits::Extents;
 use crate::signatures::{Kernel, Kind, Member, Param, Signatures, Struct, Type, Variable};
 use crate::text;
 
@@ -137,23 +140,29 @@ fn read_fact(it: &mut Behaviour, word: &str, mut line: Line<'_>) -> Result<()> {
             },
             stores: line.one_of(ANSWERS)?,
             align: Some(line.number()?)
-                .filter(|it: &u32| it.is_power_of_two())
+                .filter(|it: &u32| it.count_ones() <= 1)
                 .ok_or_else(|| line.damaged())?,
         }),
         "uses" => {
             let writes = line.one_of(ANSWERS)?;
             it.variables.push((line.rest(), writes));
         }
-        "follows-pointers" => it.follows_pointers = true,
+        "follows-pointers" => it.follows_pointers = line.one_of(REACHES)?,
         "waits" => it.waits = line.one_of(ANSWERS)?,
         "dynamic-shared" => it.dynamic_shared = line.one_of(ANSWERS)?,
-        "thread-y" => it.reads_thread_index[0] = line.one_of(ANSWERS)?,
-        "thread-z" => it.reads_thread_index[1] = line.one_of(ANSWERS)?,
-        "block-y" => it.reads_block_index[0] = line.one_of(ANSWERS)?,
-        "block-z" => it.reads_block_index[1] = line.one_of(ANSWERS)?,
-        "most-blocks-x" => it.index_limits.blocks_x = line.number()?,
-        "most-threads-x" => it.index_limits.threads_x = line.number()?,
-        "most-threads" => it.index_limits.threads = line.number()?,
+        "thread-index" => {
+            let axis = line.one_of(AXES)?;
+            it.reads_thread_index[axis] = line.one_of(ANSWERS)?;
+        }
+        "block-index" => {
+            let axis = line.one_of(AXES)?;
+            it.reads_block_index[axis] = line.one_of(ANSWERS)?;
+        }
+        "index-limit" => {
+            let (most, extents) = (line.number()?, Extents::parse(line.word()));
+            it.index_limits
+                .insert(extents.ok_or_else(|| line.damaged())?, most);
+        }
         _ => {}
     }
     Ok(())

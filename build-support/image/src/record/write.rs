@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use super::{ANSWERS, CLASSES, CONSTNESS, MAGIC, PLAIN_KINDS, Record, SPACES, word_for};
-use crate::behaviour::{Answer, Behaviour, IndexLimits};
+use super::{
+    ANSWERS, AXES, CLASSES, CONSTNESS, MAGIC, PLAIN_KINDS, REACHES, Record, SPACES, word_for,
+};
+use crate::behaviour::{Answer, Behaviour, Reach};
 use crate::signatures::{Kernel, Kind, Type};
 
 impl fmt::Display for Record {
@@ -87,39 +89,29 @@ fn write_behaviour(f: &mut fmt::Formatter<'_>, it: &Behaviour) -> fmt::Result {
     for (symbol, writes) in &it.variables {
         writeln!(f, "    uses {} {symbol}", word_for(ANSWERS, writes))?;
     }
-    for (word, holds) in [
-        ("grid-counts-clusters", it.shape.grid_counts_clusters),
-        ("follows-pointers", it.follows_pointers),
+    if it.shape.grid_counts_clusters {
+        writeln!(f, "    grid-counts-clusters")?;
+    }
+    if it.follows_pointers != Reach::Nothing {
+        let reach = word_for(REACHES, &it.follows_pointers);
+        writeln!(f, "    follows-pointers {reach}")?;
+    }
+    let mut write_answer = |fact: &str, answer| match answer {
+        Answer::No => Ok(()),
+        _ => writeln!(f, "    {fact} {}", word_for(ANSWERS, &answer)),
+    };
+    write_answer("waits", it.waits)?;
+    write_answer("dynamic-shared", it.dynamic_shared)?;
+    for (word, answers) in [
+        ("thread-index", it.reads_thread_index),
+        ("block-index", it.reads_block_index),
     ] {
-        if holds {
-            writeln!(f, "    {word}")?;
+        for &(name, axis) in AXES {
+            write_answer(&format!("{word} {name}"), answers[axis])?;
         }
     }
-    for (word, answer) in [
-        ("waits", it.waits),
-        ("dynamic-shared", it.dynamic_shared),
-        ("thread-y", it.reads_thread_index[0]),
-        ("thread-z", it.reads_thread_index[1]),
-        ("block-y", it.reads_block_index[0]),
-        ("block-z", it.reads_block_index[1]),
-    ] {
-        if answer != Answer::No {
-            writeln!(f, "    {word} {}", word_for(ANSWERS, &answer))?;
-        }
-    }
-    let IndexLimits {
-        blocks_x,
-        threads_x,
-        threads,
-    } = it.index_limits;
-    for (word, most) in [
-        ("most-blocks-x", blocks_x),
-        ("most-threads-x", threads_x),
-        ("most-threads", threads),
-    ] {
-        if most != u64::MAX {
-            writeln!(f, "    {word} {most}")?;
-        }
+    for (extents, most) in it.index_limits.iter() {
+        writeln!(f, "    index-limit {most} {extents}")?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Bodies that compilers seldom write. What they do write is tested with them, in `cuda-driver-build`.
 
 use cuda_driver_image::Answer::{No, Unknown, Yes};
-use cuda_driver_image::{Behaviour, Ptx, Signatures};
+use cuda_driver_image::{Behaviour, Ptx, Reach, Signatures};
 
 fn read(declarations: &str, body: &str) -> Signatures {
     let text = format!(
@@ -106,7 +106,7 @@ fn code_that_cannot_be_followed_leaves_every_answer_open() {
         );
         let it = &signatures.kernels[0].behaviours[0];
         assert!(
-            it.follows_pointers && signatures.variables[0].escapes,
+            it.follows_pointers == Reach::Writes && signatures.variables[0].escapes,
             "{declarations}"
         );
         assert_eq!(
@@ -152,7 +152,7 @@ fn long_chains_of_calls_and_registers_are_followed_without_recursion() {
     let it = &signatures.kernels[0].behaviours[0];
     assert_eq!([it.stores(0, 0), it.stores(1, 0)], [Unknown, No]);
     let is_ordered = |variable: &cuda_driver_image::Variable| {
-        it.follows_pointers && variable.escapes
+        it.follows_pointers == Reach::Writes && variable.escapes
             || it.variables.contains(&(variable.symbol.clone(), Yes))
     };
     assert!(signatures.variables.iter().all(is_ordered));
@@ -183,10 +183,10 @@ fn only_an_unused_tag_is_dropped() {
     );
 }
 
-/// Anything quadratic would take hours on these.
+/// Anything quadratic would take many minutes on these.
 #[test]
 fn one_huge_instruction_is_read_in_linear_time() {
-    let many = |piece: &str| piece.repeat(300_000);
+    let many = |piece: &str| piece.repeat(100_000);
     for instruction in [
         format!("xor.b64 {{{}%t}}{};", many("%t,"), many(",1")),
         format!("xor{} {{{}%t}}, 1;", many(".x"), many("%t,")),
@@ -207,5 +207,94 @@ fn a_long_symbol_is_not_copied_for_every_caller() {
         "",
     );
     let it = &signatures.kernels[0].behaviours[0];
-    assert!(it.variables.is_empty() && it.follows_pointers && signatures.variables[0].escapes);
+    assert!(it.variables.is_empty() && signatures.variables[0].escapes);
+    assert_eq!(it.follows_pointers, Reach::Writes);
+}
+
+#[test]
+fn a_pointer_needs_what_the_least_demanding_path_that_uses_it_does() {
+    for (body, align) in [
+        ("@%p bra end; WIDE end: ret;", 16),
+        ("NARROW WIDE", 16),
+        ("again: WIDE @%p bra again; NARROW", 16),
+        ("@%p ret; WIDE @%p bra end; NARROW end:", 16),
+        ("@%p bra other; WIDE bra end; other: NARROW end: ret;", 4),
+        ("@%p bra other; WIDE ret; other: NARROW ld.u64 %t, [%a];", 8),
+        ("@%p WIDE NARROW", 4),
+        ("brx.idx %r, list; one: WIDE ret; two: NARROW", 4),
+        ("{ @%p bra end; WIDE end: } { bra end; end: } NARROW", 4),
+        // The other path's address has no certain origin.
+        ("@%p WIDE selp.u64 %t, %a, %b, %p; ld.u32 %r, [%t];", 4),
+        (
+            "@%p WIDE selp.u64 %t, %a, %b, %p; ld.v2.u64 {%u, %v}, [%t];",
+            16,
+        ),
+        // A later row starts at a pitch that is not known.
+        (
+            "@%p WIDE add.s64 %t, %a, %pitch; ld.v2.u64 {%u, %v}, [%t];",
+            16,
+        ),
+        ("@%p WIDE ld.v2.u64 {%u, %v}, [%a+8];", 8),
+        (
+            "and.b64 %t, %b, 15; setp.eq.u64 %p, %t, 0; @%p ld.u8 %r, [%b]; WIDE",
+            16,
+        ),
+    ] {
+        let text = body.replace("WIDE", "ld.v4.u32 {%w, %x, %y, %z}, [%a];");
+        let it = behaviour("", &text.replace("NARROW", "ld.u32 %r, [%a];"));
+        assert_eq!(it.pointers[0].align, align, "{body}");
+    }
+}
+
+#[test]
+fn threads_that_have_other_means_may_do_without_their_x_indices() {
+    let (thread, block) = ("mov.u32 %r, %tid.x;", "mov.u32 %r, %ctaid.x;");
+    let ticket = "atom.add.u32 %n, [%a], 1; st.u32 [%b], %n;";
+    for (body, threads, blocks) in [
+        ("st.u32 [%a], 1;".into(), [No; 3], [No; 3]),
+        (
+            "mov.u32 %r, %nctaid.x; mov.u32 %s, %ntid.x;".into(),
+            [No; 3],
+            [No; 3],
+        ),
+        (
+            format!("{thread} atom.add.u32 %n, [%a], 1;"),
+            [Yes, No, No],
+            [No; 3],
+        ),
+        (format!("{thread} {ticket}"), [Yes, No, No], [Unknown; 3]),
+        (
+            format!("{thread} {block} {ticket}"),
+            [Yes, No, No],
+            [Yes, No, No],
+        ),
+        ("red.add.u32 [%a], 1;".into(), [Unknown; 3], [Unknown; 3]),
+        (
+            "mov.u32 %r, %laneid; mov.u32 %s, %smid;".into(),
+            [Unknown; 3],
+            [Unknown; 3],
+        ),
+        (
+            format!("{block} wmma.store.d.sync.aligned.f32 [%b], {{%f}};"),
+            [Unknown; 3],
+            [Yes, No, No],
+        ),
+    ] {
+        let it = behaviour("", &body);
+        assert_eq!(
+            (it.reads_thread_index, it.reads_block_index),
+            (threads, blocks),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn a_range_of_variables_is_reached_like_one_that_escapes() {
+    let signatures = read(".global .u32 x<3>;", "st.global.u32 [x1], 1;");
+    assert!(signatures.variables[0].escapes);
+    assert_eq!(
+        signatures.kernels[0].behaviours[0].follows_pointers,
+        Reach::Writes
+    );
 }

@@ -1,18 +1,24 @@
 //! Finds out what each kernel does, through the functions that it calls.
 //!
 //! Each function is read once, after those that it calls, and leaves a [`Summary`]. Within a body, `uses` finds what
-//! becomes of each address, with the help of `origins` and `offsets`, and `index` looks for 32-bit indices.
+//! becomes of each address, with the help of `origins`, `offsets` and `paths`. `index` looks for 32-bit indices, and
+//! `identity` for what tells threads apart.
 
+mod identity;
 mod index;
+mod marks;
 mod offsets;
 mod origins;
+mod paths;
 mod uses;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use self::uses::{ESCAPES, ParamUses, READ, TESTED, WRITTEN};
+use self::identity::Identity;
+use self::marks::{ESCAPES, HOLDS_ADDRESS, Marks, READ, Use, WRITTEN};
+use self::uses::ParamUses;
 use super::body::{self, Body, Function, Name};
-use crate::behaviour::{Answer, Behaviour, IndexLimits, PointerUse};
+use crate::behaviour::{Answer, Behaviour, PointerUse, Reach};
 
 /// The functions that the driver supplies. They call no kernel's code and read no index.
 const SUPPLIED: [&str; 4] = ["vprintf", "__assertfail", "malloc", "free"];
@@ -29,7 +35,8 @@ struct Summary<'a> {
     variables: BTreeMap<&'a str, Answer>,
     /// Those of them that its own body names.
     own_variables: Vec<&'a str>,
-    /// All but its pointers and variables.
+    identity: Identity,
+    /// All else.
     rest: Behaviour,
 }
 
@@ -37,6 +44,8 @@ pub(super) struct Analysis<'a> {
     summaries: HashMap<&'a str, Summary<'a>>,
     /// The variables and functions whose address may be anywhere.
     escaped: HashSet<&'a str>,
+    /// The variables from which an address may be loaded.
+    holders: HashSet<&'a str>,
 }
 
 impl<'a> Analysis<'a> {
@@ -49,6 +58,7 @@ impl<'a> Analysis<'a> {
         let mut analysis = Self {
             summaries: HashMap::new(),
             escaped,
+            holders: HashSet::new(),
         };
         let mut unread: HashMap<_, _> = functions.iter().map(|it| (it.symbol, it)).collect();
         // The functions that wait for their callees, each with the number of its names that have been looked at.
@@ -93,6 +103,11 @@ impl<'a> Analysis<'a> {
         self.escaped.contains(symbol)
     }
 
+    /// Whether a value that is loaded from the variable may be used as an address, here or elsewhere.
+    pub(super) fn may_lend_address(&self, symbol: &str) -> bool {
+        self.holders.contains(symbol)
+    }
+
     /// The variables that some function names, or whose address may be anywhere.
     pub(super) fn used(&self) -> HashSet<&'a str> {
         let named = self.summaries.values().flat_map(|it| &it.own_variables);
@@ -104,6 +119,7 @@ impl<'a> Analysis<'a> {
         let Some(Summary {
             params,
             variables,
+            identity,
             rest,
             ..
         }) = self.summaries.get(kernel)
@@ -111,23 +127,23 @@ impl<'a> Analysis<'a> {
             return Behaviour::default();
         };
         let marks =
-            |param, own: u8| own | params.get(&(param, None)).map_or(0, |whole| whole.marks);
-        // A kernel that tests one pointer may choose narrower accesses for all of them.
-        let adapts = (params.iter())
-            .any(|(&(param, _), it)| it.align > 0 && marks(param, it.marks) & TESTED != 0);
+            |param, own: Marks| own | params.get(&(param, None)).map_or(0, |whole| whole.marks);
         let pointers = params.iter().map(|(&(param, offset), it)| PointerUse {
             param,
             offset,
             stores: it.stores(),
-            align: if adapts || it.marks & ESCAPES != 0 {
-                1
-            } else {
-                it.align.max(1)
-            },
+            align: Use {
+                marks: marks(param, it.marks),
+                ..*it
+            }
+            .certain_alignment(),
         });
+        let (reads_thread_index, reads_block_index) = identity.answers();
         Behaviour {
+            reads_thread_index,
+            reads_block_index,
             pointers: pointers
-                .filter(|it| it.stores != Answer::No || it.align > 1)
+                .filter(|it| it.stores != Answer::No || it.align > 0)
                 .collect(),
             variables: variables
                 .iter()
@@ -139,7 +155,10 @@ impl<'a> Analysis<'a> {
 
     fn summarize(&mut self, body: &Body<'a>) -> Summary<'a> {
         let found = uses::find(body, |callee| Some(&self.summaries.get(callee)?.params));
-        let mut summary = Summary::default();
+        let mut summary = Summary {
+            identity: Identity::of(body),
+            ..Summary::default()
+        };
         summary.rest.follows_pointers = found.follows_pointers;
         summary.rest.index_limits =
             index::limits(body, |name| found.names[name].marks & (READ | WRITTEN) != 0);
@@ -170,12 +189,13 @@ impl<'a> Analysis<'a> {
                     raise(summary.variables.entry(symbol).or_default(), how.stores());
                     self.escaped
                         .extend((how.marks & ESCAPES != 0).then_some(symbol));
+                    self.holders
+                        .extend((how.marks & HOLDS_ADDRESS != 0).then_some(symbol));
                 }
                 Name::DynamicShared if how.marks & (READ | WRITTEN) != 0 => {
                     summary.rest.dynamic_shared = Answer::Yes
                 }
                 Name::DynamicShared => raise(&mut summary.rest.dynamic_shared, Answer::Unknown),
-                Name::Special(register, axis) => note_special(&mut summary.rest, register, axis),
                 _ => {}
             }
         }
@@ -201,17 +221,21 @@ impl<'a> Analysis<'a> {
             if !symbol.is_some_and(|symbol| SUPPLIED.contains(&symbol)) {
                 // A function that has no summary yet is calling itself, which is treated as a call through a pointer.
                 self.escaped.extend(symbol);
-                add_behaviour(&mut caller.rest, &unknown_code());
+                add_behaviour(&mut caller.rest, &Behaviour::unknown());
+                caller.identity.add(Identity::UNKNOWN);
+            } else if symbol == Some("free") {
+                caller.rest.follows_pointers = Reach::Writes;
             }
             return;
         };
         add_behaviour(&mut caller.rest, &callee.rest);
+        caller.identity.add(callee.identity);
         let symbols = || caller.variables.keys().chain(callee.variables.keys());
         if caller.variables.len() + callee.variables.len() > MAX_VARIABLES
             || symbols().map(|symbol| symbol.len()).sum::<usize>() > MAX_SYMBOL_BYTES
         {
             self.escaped.extend(symbol);
-            caller.rest.follows_pointers = true;
+            caller.rest.follows_pointers = Reach::Writes;
             return;
         }
         for (symbol, &writes) in &callee.variables {
@@ -224,50 +248,9 @@ fn raise(answer: &mut Answer, to: Answer) {
     *answer = to.max(*answer);
 }
 
-fn unknown_code() -> Behaviour {
-    Behaviour {
-        follows_pointers: true,
-        waits: Answer::Unknown,
-        dynamic_shared: Answer::Unknown,
-        reads_thread_index: [Answer::Unknown; 2],
-        reads_block_index: [Answer::Unknown; 2],
-        index_limits: IndexLimits::UNKNOWN,
-        ..Behaviour::default()
-    }
-}
-
 fn add_behaviour(caller: &mut Behaviour, callee: &Behaviour) {
-    caller.follows_pointers |= callee.follows_pointers;
-    caller.index_limits = caller.index_limits.min(callee.index_limits);
+    caller.follows_pointers = caller.follows_pointers.max(callee.follows_pointers);
+    caller.index_limits.add(&callee.index_limits);
     raise(&mut caller.waits, callee.waits);
     raise(&mut caller.dynamic_shared, callee.dynamic_shared);
-    for axis in 0..2 {
-        raise(
-            &mut caller.reads_thread_index[axis],
-            callee.reads_thread_index[axis],
-        );
-        raise(
-            &mut caller.reads_block_index[axis],
-            callee.reads_block_index[axis],
-        );
-    }
-}
-
-fn note_special(behaviour: &mut Behaviour, register: &str, suffix: &str) {
-    let axes = match register {
-        "%ctaid" | "%clusterid" | "%cluster_ctaid" | "%cluster_ctarank" | "%smid" => {
-            &mut behaviour.reads_block_index
-        }
-        "%ntid" | "%dynamic_smem_size" | "%total_smem_size" => return,
-        _ => &mut behaviour.reads_thread_index,
-    };
-    match suffix {
-        ".x" => {}
-        ".y" => axes[0] = Answer::Yes,
-        ".z" => axes[1] = Answer::Yes,
-        // A lane or a rank tells threads or blocks apart along any axis.
-        _ => axes
-            .iter_mut()
-            .for_each(|axis| raise(axis, Answer::Unknown)),
-    }
 }

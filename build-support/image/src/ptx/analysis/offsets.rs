@@ -32,6 +32,14 @@ impl LowBits {
         1 << self.zeros().min(width.max(1).trailing_zeros())
     }
 
+    /// The same, if the bits that are not known are zero, as those of a row's pitch are.
+    pub(super) fn usual_alignment(self, width: u32) -> u32 {
+        match self.zeros() < self.known {
+            true => self.alignment(width),
+            false => Self::ZERO.alignment(width),
+        }
+    }
+
     fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
         Self {
             value: operation(self.value, other.value),

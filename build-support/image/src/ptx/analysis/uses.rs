@@ -6,59 +6,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::marks::{ESCAPES, HOLDS_ADDRESS, Marks, READ, TESTED, UNTRACED, Use, WRITTEN, classify};
 use super::offsets::{LowBits, Offsets};
-use super::origins::{Origin, Origins};
-use crate::behaviour::Answer;
+use super::origins::{Origin, Origins, Word};
+use super::paths::{Access, Paths};
+use crate::behaviour::Reach;
 use crate::ptx::body::{Body, Instruction, Name, Operand};
-
-/// It may be the address of a load.
-pub(super) const READ: u8 = 1;
-/// It may be the address of a store.
-pub(super) const WRITTEN: u8 = 2;
-/// It may go to memory or to unknown code, where anything can be done with it.
-pub(super) const ESCAPES: u8 = 4;
-/// Its low bits may be looked at.
-pub(super) const TESTED: u8 = 8;
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Use {
-    pub(super) marks: u8,
-    pub(super) is_stored_through: bool,
-    /// The most that an access is certain to ask of it, or 0 if none is certain to go through it.
-    pub(super) align: u32,
-}
-
-impl Use {
-    const fn marked(marks: u8) -> Self {
-        Self {
-            marks,
-            is_stored_through: false,
-            align: 0,
-        }
-    }
-
-    fn access(is_store: bool, width: u32) -> Self {
-        Self {
-            marks: if is_store { WRITTEN } else { READ },
-            is_stored_through: is_store,
-            align: width.max(1),
-        }
-    }
-
-    pub(super) fn add(&mut self, other: Self) {
-        self.marks |= other.marks;
-        self.is_stored_through |= other.is_stored_through;
-        self.align = self.align.max(other.align);
-    }
-
-    pub(super) fn stores(self) -> Answer {
-        match (self.is_stored_through, self.marks & (WRITTEN | ESCAPES)) {
-            (true, _) => Answer::Yes,
-            (false, 0) => Answer::No,
-            (false, _) => Answer::Unknown,
-        }
-    }
-}
 
 /// By a parameter's position and a multiple of eight bytes in it, or `None` for all of it.
 pub(super) type ParamUses = BTreeMap<(usize, Option<u64>), Use>;
@@ -67,7 +20,7 @@ pub(super) struct Uses {
     pub(super) params: ParamUses,
     /// For each of the body's names.
     pub(super) names: Vec<Use>,
-    pub(super) follows_pointers: bool,
+    pub(super) follows_pointers: Reach,
 }
 
 /// A value that was stored for a call: its offset in the argument, its name, and its distance from its origin.
@@ -81,6 +34,9 @@ struct Walk<'a> {
     /// For each name, the instructions that compute it from their inputs.
     computed_by: Vec<Vec<usize>>,
     arguments: HashMap<usize, Vec<Passed>>,
+    /// The instruction that is being read.
+    at: usize,
+    accesses: BTreeMap<Word, Vec<Access>>,
 }
 
 /// `callee` gives what a function does with its parameters, if that is known.
@@ -94,25 +50,31 @@ pub(super) fn find<'a>(body: &Body<'_>, callee: impl Fn(&str) -> Option<&'a Para
         uses: Uses {
             params: ParamUses::new(),
             names: body.names.iter().map(initial).collect(),
-            follows_pointers: false,
+            follows_pointers: Reach::Nothing,
         },
         computed_by: vec![Vec::new(); body.names.len()],
         arguments: HashMap::new(),
+        at: 0,
+        accesses: BTreeMap::new(),
     };
     for (at, instruction) in body.instructions.iter().enumerate() {
+        walk.at = at;
         match instruction.opcode {
             "call" => walk.call(instruction, called(body, instruction).and_then(&callee)),
             _ if instruction.loaded_param().is_some()
                 || instruction.addresses().next().is_none() =>
             {
-                walk.compute(instruction, at);
+                walk.compute(instruction);
             }
             _ => walk.access(instruction),
         }
         walk.offsets.step(instruction);
     }
     walk.spread_marks();
+    walk.mark_holders();
+    walk.spread_marks();
     walk.note_params();
+    walk.note_alignments();
     walk.uses
 }
 
@@ -126,7 +88,7 @@ pub(super) fn called<'a>(body: &Body<'a>, call: &Instruction<'_>) -> Option<&'a 
 }
 
 impl Walk<'_> {
-    fn mark(&mut self, operand: &Operand, marks: u8) {
+    fn mark(&mut self, operand: &Operand, marks: Marks) {
         for &name in &operand.names {
             self.uses.names[name].marks |= marks;
         }
@@ -136,21 +98,36 @@ impl Walk<'_> {
     fn use_address(&mut self, name: usize, offset: LowBits, how: Use) {
         self.uses.names[name].marks |= how.marks;
         let base = match self.origins.name(name) {
-            Origin::Word {
-                word: (param, at), ..
-            } => self.uses.params.entry((param, Some(at))).or_default(),
+            Origin::Word { word, .. } => {
+                let (at, instruction) = (self.at, &self.body.instructions[self.at]);
+                if how.align > 0 {
+                    self.accesses.entry(word).or_default().push(Access {
+                        at,
+                        align: offset.usual_alignment(how.align),
+                        certain_align: offset.alignment(how.align),
+                        is_optional: instruction.has_predicate || instruction.opcode == "call",
+                    });
+                }
+                self.uses.params.entry((word.0, Some(word.1))).or_default()
+            }
             Origin::Symbol(symbol) => &mut self.uses.names[symbol],
-            _ => return self.uses.follows_pointers |= how.marks & (READ | WRITTEN) != 0,
+            _ => {
+                let reach = match how.marks & (READ | WRITTEN) {
+                    0 => return,
+                    READ => Reach::Reads,
+                    _ => Reach::Writes,
+                };
+                self.uses.follows_pointers = self.uses.follows_pointers.max(reach);
+                let width = how.align.clamp(1, 32).ilog2();
+                self.uses.names[name].marks |= 1 << (UNTRACED.trailing_zeros() + width);
+                return;
+            }
         };
-        let align = if how.align > 0 {
-            offset.alignment(how.align)
-        } else {
-            0
-        };
-        base.add(Use { align, ..how });
+        base.marks |= how.marks;
+        base.is_stored_through |= how.is_stored_through;
     }
 
-    fn compute(&mut self, instruction: &Instruction<'_>, at: usize) {
+    fn compute(&mut self, instruction: &Instruction<'_>) {
         let marks = match instruction.opcode {
             // The outcome of a comparison holds no address.
             "setp" => return,
@@ -164,7 +141,7 @@ impl Walk<'_> {
             .iter()
             .for_each(|input| self.mark(input, marks));
         for &result in instruction.results() {
-            self.computed_by[result].push(at);
+            self.computed_by[result].push(self.at);
         }
     }
 
@@ -228,7 +205,28 @@ impl Walk<'_> {
         }
     }
 
-    /// Each name's marks grow at most four times, so this is linear.
+    /// In `heap[i] = v` the store never touches `heap`, yet that is all there is to order it by.
+    fn mark_holders(&mut self) {
+        for instruction in &self.body.instructions {
+            let is_address = |&it: &usize| self.uses.names[it].marks & (UNTRACED | ESCAPES) != 0;
+            // What a copy moves is not seen.
+            let loads_address = instruction.opcode == "cp"
+                || !instruction.is_float() && instruction.results().iter().any(is_address);
+            if loads_address && instruction.loaded_param().is_none() {
+                (instruction.addresses()).for_each(|address| self.mark(address, HOLDS_ADDRESS));
+            }
+        }
+    }
+
+    fn note_alignments(&mut self) {
+        let mut paths = Paths::new(self.body);
+        for (&(param, at), accesses) in &self.accesses {
+            self.uses.params.entry((param, Some(at))).or_default().align =
+                paths.alignment(accesses);
+        }
+    }
+
+    /// Each name's marks grow at most once for each bit, so this is linear.
     fn spread_marks(&mut self) {
         let names = &mut self.uses.names;
         let mut spread = vec![0; self.body.instructions.len()];
@@ -284,30 +282,5 @@ fn named_param(body: &Body<'_>, instruction: &Instruction<'_>) -> Option<(usize,
     match body.names[address.name()?] {
         Name::Param { index, .. } => Some((index, address.number)),
         _ => None,
-    }
-}
-
-/// What an instruction does with one of its addresses.
-fn classify(instruction: &Instruction<'_>, position: usize, address: &Operand) -> Use {
-    let has = |modifier| instruction.has(modifier);
-    match instruction.opcode {
-        "ld" | "ldu" => Use::access(false, instruction.vector_bytes()),
-        "st" | "atom" | "red" => Use::access(true, instruction.vector_bytes()),
-        "multimem" => Use::access(!has(".ld_reduce"), instruction.vector_bytes()),
-        // The smallest fragment has four bytes.
-        "wmma" => Use::access(has(".store"), 4),
-        "prefetch" | "prefetchu" | "applypriority" | "createpolicy" | "fence" => Use::default(),
-        "ldmatrix" | "tex" | "tld4" | "txq" | "suld" | "suq" => Use::marked(READ),
-        // With coordinates it is a tensor map, which is only read even by a store.
-        "cp" if has(".prefetch") || address.is_list => Use::marked(READ),
-        "cp" if has(".bulk") => Use::access(position == 0, if position < 2 { 16 } else { 8 }),
-        "cp" => {
-            let size = instruction
-                .operands
-                .get(2)
-                .and_then(|size| u32::try_from(size.number).ok());
-            Use::access(position == 0, size.unwrap_or(1).min(16))
-        }
-        _ => Use::marked(READ | WRITTEN),
     }
 }
