@@ -45,6 +45,8 @@ impl LaunchConfig {
     }
 
     /// At least this many threads along each axis, rounded up to whole blocks and clusters.
+    ///
+    /// The launch is refused if that takes several blocks along an axis whose `blockIdx` the kernel never reads.
     #[inline]
     pub fn threads(threads: impl Into<Dim>) -> Self {
         Self {
@@ -57,6 +59,8 @@ impl LaunchConfig {
     ///
     /// The default is the block that the kernel requires, if it does. Otherwise it is 256, or the most that the
     /// kernel allows if that is fewer, laid out as 32 x 8 when [`threads`](Self::threads) was given a height.
+    /// It is 1 along an axis whose `threadIdx` the kernel never reads. Along one whose `blockIdx` it never reads,
+    /// it grows to hold all the `threads`.
     #[inline]
     pub fn block(self, threads: impl Into<Dim>) -> Self {
         Self {

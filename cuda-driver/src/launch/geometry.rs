@@ -43,7 +43,7 @@ impl Geometry {
     /// What [`new`](Self::new) gives for a valid launch along x with no option but the block, in a few instructions.
     #[inline(always)]
     pub(super) fn line(config: &LaunchConfig, limits: &Limits) -> Option<Self> {
-        let default = [DEFAULT_THREADS.min(limits.threads_per_block), 1, 1];
+        let default = [DEFAULT_THREADS.min(limits.line.default_block), 1, 1];
         let ([extent @ 1..=usize::MAX, 1, 1], [block @ 1..=usize::MAX, 1, 1]) = (
             config.extent.axes(),
             config.block.map_or(default, Dim::axes),
@@ -62,9 +62,9 @@ impl Geometry {
             && config.shared_bytes.is_none()
             && !config.cooperative
             && !config.programmatic;
-        let fits = grid <= limits.grid[0].min(limits.index.blocks_x as usize)
+        let fits = grid <= limits.line.blocks[usize::from(config.in_threads)]
             && block <= limits.block[0].min(limits.threads_per_block)
-            && (grid * block) as u64 <= limits.index.threads_x.min(limits.index.threads);
+            && (grid * block) as u64 <= limits.line.threads;
         (is_plain && fits).then_some(Self {
             grid: [grid as u32, 1, 1],
             block: [block as u32, 1, 1],
@@ -77,6 +77,9 @@ impl Geometry {
     }
 
     pub(super) fn new(config: &LaunchConfig, limits: &Limits) -> Result<Self> {
+        if let Some(line) = Self::line(config, limits) {
+            return Ok(line);
+        }
         let block = block(config, limits)?;
         let cluster = cluster(config, limits)?;
         let shared_bytes = config.shared_bytes.unwrap_or(0);
@@ -122,7 +125,7 @@ impl Geometry {
             ("grid", self.grid, "blockIdx", limits.ignores_block_index),
         ] {
             if let Some(axis) =
-                (1..3).find(|&axis| sizes[axis] > 1 && ignored[axis - 1] && !self.is_empty())
+                (1..3).find(|&axis| sizes[axis] > 1 && ignored[axis] && !self.is_empty())
             {
                 let (name, size) = (AXES[axis], sizes[axis]);
                 refuse!(
@@ -214,13 +217,7 @@ impl Geometry {
 fn block(config: &LaunchConfig, limits: &Limits) -> Result<[usize; 3]> {
     let required = limits.required_block.map(Dim::from);
     let Some(block) = config.block.or(required) else {
-        let threads = DEFAULT_THREADS.min(limits.threads_per_block);
-        let is_tall = config.in_threads && config.extent.y > 1 && threads >= WARP;
-        return Ok(if is_tall {
-            [WARP, threads / WARP, 1]
-        } else {
-            [threads, 1, 1]
-        });
+        return Ok(default_block(config, limits));
     };
     if let Some(required) = required.filter(|&required| required != block) {
         refuse!(
@@ -241,6 +238,39 @@ fn block(config: &LaunchConfig, limits: &Limits) -> Result<[usize; 3]> {
         );
     }
     Ok(axes)
+}
+
+/// A block in which no thread repeats another's work, and which covers the `threads` of a kernel that has to run as
+/// one block if it can.
+#[inline]
+fn default_block(config: &LaunchConfig, limits: &Limits) -> [usize; 3] {
+    let threads = DEFAULT_THREADS.min(limits.threads_per_block);
+    let is_tall = config.in_threads && config.extent.y > 1 && threads >= WARP;
+    let usual = match limits.ignores_thread_index {
+        [true, false, _] if is_tall => [1, threads, 1],
+        [true, ..] => [1, 1, 1],
+        [_, false, _] if is_tall => [WARP, threads / WARP, 1],
+        _ => [threads, 1, 1],
+    };
+    let (mut block, extent) = (usual, config.extent.axes());
+    for axis in 0..3 {
+        if config.in_threads
+            && limits.ignores_block_index[axis]
+            && !limits.ignores_thread_index[axis]
+        {
+            block[axis] = block[axis].max(extent[axis].min(limits.block[axis]));
+        }
+    }
+    if block == usual {
+        return usual;
+    }
+    let in_warps = [
+        block[0].next_multiple_of(usual[0].min(WARP)),
+        block[1],
+        block[2],
+    ];
+    let fits = |block: &[usize; 3]| block.iter().product::<usize>() <= limits.threads_per_block;
+    Some(in_warps).filter(fits).unwrap_or(usual)
 }
 
 #[inline]
@@ -283,6 +313,15 @@ fn grid(
         if config.in_threads && block[axis] > 1 {
             *blocks = blocks.div_ceil(block[axis]);
         }
+        if config.in_threads && *blocks > 1 && limits.ignores_block_index[axis] {
+            let (name, threads) = (AXES[axis], config.extent.axes()[axis]);
+            refuse!(
+                InvalidArgument,
+                "{threads} threads along {name} make {blocks} blocks, but the kernel never reads `blockIdx.{name}`, \
+                 so they would repeat each other's work; ask for no more than one block holds, or give `grid` and \
+                 `block` in place of `threads`"
+            );
+        }
         let Some(step) = cluster.map(|cluster| cluster[axis]) else {
             continue;
         };
@@ -314,17 +353,12 @@ fn check_code(
             "it uses `extern __shared__` memory, but is given none; set `shared_bytes`, to 0 if this launch needs none"
         );
     }
-    let [x, y, z] = grid.map(|blocks| blocks as u128);
-    let (width, index) = (block[0] as u128, limits.index);
-    for (count, what, most) in [
-        (x, "blocks along x", index.blocks_x),
-        (x * width, "threads along x", index.threads_x),
-        (x * y * z * width, "threads", index.threads),
-    ] {
-        if count > u128::from(most) && most != u64::MAX && !config.wide_index {
+    for (extents, most) in limits.index.iter() {
+        let count = extents.of(grid, block);
+        if count > u128::from(most) && !config.wide_index {
             refuse!(
                 InvalidArgument,
-                "it has {count} {what}, but an index that the kernel may compute in 32 bits overflows beyond {most}; \
+                "`{extents}` is {count}, but an index that the kernel may compute in 32 bits overflows beyond {most}; \
                  widen it first, as in `size_t(blockIdx.x) * blockDim.x`, or if it is wide, say so with `wide_index`"
             );
         }

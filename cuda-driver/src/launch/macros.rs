@@ -46,7 +46,7 @@
 /// |---|---|---|
 /// | `#[len(x, y)]` | an integer | Filled in with the length of these slices, which must be equal. |
 /// | `#[read_only]` | `&[T]`, `static`, a field | The kernel does not write it, though C++ or the PTX would allow it. |
-/// | `#[aligned(16)]` | a slice, a pointer, a field | Each launch checks its address. Without this, the widest access that the PTX makes through it decides. |
+/// | `#[aligned(16)]` | a slice, a pointer, a field | Each launch checks its address. Without this, the widest access that the PTX makes through it decides, unless it also has a narrower path. |
 /// | `#[unchecked_fields]` | a parameter, `static` | Its struct has the fields of the C++ one, where C++ or Rust does not show them. |
 /// | `#[launch(threads = (w, h))]` | a kernel | The geometry. Other keys: `grid`, `block`, `cluster`, `shared_bytes`, `cooperative`, `programmatic`, `wide_index`. |
 /// | `#[requires(a.len() >= m * k)]` | a kernel | Checked at each launch, in arithmetic that cannot wrap. |

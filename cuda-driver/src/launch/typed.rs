@@ -179,7 +179,7 @@ impl Kernel {
     pub fn typed<S: Signature>(self) -> Result<TypedKernel<S>> {
         self.check(S::LAYOUTS)?;
         Ok(TypedKernel {
-            kernel: self,
+            kernel: self.taking(|index| S::LAYOUTS.get(index).copied()),
             signature: PhantomData,
         })
     }

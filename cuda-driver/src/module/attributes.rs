@@ -52,11 +52,23 @@ pub(crate) struct Limits {
     /// Whether its code waits for its predecessor, and so may be started before that has ended.
     pub(crate) waits: bool,
     pub(crate) needs_dynamic_shared: bool,
-    /// Whether it is certain not to read `threadIdx.y` and `.z`, in a block that is not its own choice.
-    pub(crate) ignores_thread_index: [bool; 2],
-    /// The same for `blockIdx`.
-    pub(crate) ignores_block_index: [bool; 2],
+    /// For each axis, whether more threads along it would only repeat each other's work, in a block that is not the
+    /// kernel's own choice.
+    pub(crate) ignores_thread_index: [bool; 3],
+    /// The same for blocks.
+    pub(crate) ignores_block_index: [bool; 3],
     pub(crate) index: IndexLimits,
+    pub(crate) line: LineLimits,
+}
+
+/// What follows from the other limits for a launch that has no height or depth.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LineLimits {
+    /// The most threads that a default block has.
+    pub(crate) default_block: usize,
+    /// The most blocks if the caller counts those, and if the caller counts threads.
+    pub(crate) blocks: [usize; 2],
+    pub(crate) threads: u64,
 }
 
 impl Limits {
@@ -87,10 +99,12 @@ impl Limits {
         let allowance = function(OfFunction::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         let opted_in: Result<usize> =
             device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-        let ignores = |reads: Option<[Answer; 2]>| {
-            reads.map_or([false; 2], |it| it.map(|it| it == Answer::No))
+        // Where nothing is written, there is no work to repeat.
+        let writer = behaviour.filter(|it| it.may_write());
+        let ignores = |reads: Option<[Answer; 3]>| {
+            reads.map_or([false; 3], |it| it.map(|it| it == Answer::No))
         };
-        let limits = Self {
+        let mut limits = Self {
             grid: [
                 device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
                 device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
@@ -116,12 +130,21 @@ impl Limits {
                 && behaviour.is_none_or(|it| it.waits == Answer::Yes),
             needs_dynamic_shared: behaviour.is_some_and(|it| it.dynamic_shared == Answer::Yes),
             ignores_thread_index: ignores(
-                behaviour
+                writer
                     .filter(|_| shape.block.is_none())
                     .map(|it| it.reads_thread_index),
             ),
-            ignores_block_index: ignores(behaviour.map(|it| it.reads_block_index)),
-            index: behaviour.map_or(IndexLimits::UNKNOWN, |it| it.index_limits),
+            ignores_block_index: ignores(writer.map(|it| it.reads_block_index)),
+            index: behaviour.map_or_else(IndexLimits::unknown, |it| it.index_limits.clone()),
+            line: LineLimits::default(),
+        };
+        let (blocks, threads) = limits.index.along_x();
+        let blocks = limits.grid[0].min(blocks as usize);
+        let unless = |is_ignored: [bool; 3], most| if is_ignored[0] { 1 } else { most };
+        limits.line = LineLimits {
+            default_block: unless(limits.ignores_thread_index, limits.threads_per_block),
+            blocks: [blocks, unless(limits.ignores_block_index, blocks)],
+            threads,
         };
         Ok((limits, allowance as u32))
     }

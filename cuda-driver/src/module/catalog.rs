@@ -4,29 +4,61 @@ use std::collections::HashMap;
 
 use cuda_driver_image::{Behaviour, Image, Kernel, Ptx, Record, RequiredShape, Signatures};
 
+use crate::error::{Error, ErrorKind, Result};
+
 pub(super) struct Catalog {
     /// `None` for machine code with no record, and for PTX that only the driver understands.
     signatures: Option<Signatures>,
+    is_ptx: bool,
     /// What machine code tells by itself.
     shapes: HashMap<String, RequiredShape>,
 }
 
 impl Catalog {
     /// `record` is the signature file of an image that a build script made.
-    pub(super) fn new(image: &Image, record: Option<&str>) -> Self {
+    pub(super) fn new(image: &Image, record: Option<&str>) -> Result<Self> {
+        let refusal = |problem| Error::new(ErrorKind::InvalidImage, problem);
         let signatures = match (record, image.ptx()) {
-            (Some(record), _) => Record::parse(record.as_bytes())
-                .ok()
-                .map(|it| it.signatures),
-            (None, text) => {
-                text.and_then(|text| Some(Ptx::parse(text.as_bytes()).ok()?.signatures))
-            }
+            (Some(record), _) => match Record::parse(record.as_bytes()) {
+                Ok(record) => Some(record.signatures),
+                Err(error) => {
+                    return Err(refusal(format!("its signature file is unusable: {error}")));
+                }
+            },
+            (None, Some(text)) => match Ptx::parse(text.as_bytes()) {
+                Ok(ptx) => Some(ptx.signatures),
+                // Every other fact has a cautious answer, so the driver is left to judge the text.
+                Err(error) if text.contains(".blocksareclusters") => {
+                    return Err(refusal(format!(
+                        "its PTX has to be read to find the kernels whose grids count clusters, but cannot be: {error}"
+                    )));
+                }
+                Err(_) => None,
+            },
+            (None, None) => None,
         };
         let shapes = match image {
             Image::Binary { shapes, .. } => shapes.clone(),
             Image::Ptx(_) => HashMap::new(),
         };
-        Self { signatures, shapes }
+        Ok(Self {
+            signatures,
+            is_ptx: image.ptx().is_some(),
+            shapes,
+        })
+    }
+
+    /// Whether it is PTX that only the driver understands, whose kernels may do anything to any variable.
+    pub(super) fn is_unread(&self) -> bool {
+        self.is_ptx && self.signatures.is_none()
+    }
+
+    /// What the code does that was made for `architecture`. `None` is machine code that its loader vouches for.
+    pub(super) fn behaviour(&self, symbol: &str, architecture: u32) -> Option<Behaviour> {
+        let recorded = self
+            .kernel(symbol)
+            .and_then(|it| it.behaviour_on(architecture));
+        recorded.or_else(|| self.is_ptx.then(Behaviour::unknown))
     }
 
     pub(super) fn signatures(&self) -> Option<&Signatures> {

@@ -75,7 +75,7 @@ impl Code {
         });
         let find = |declared: &_| find_variable(&handle, declared);
         let stand_in = || Variable::new(context, 0, 1, handle.clone());
-        let variables = Variables::new(variables, catalog.signatures(), find, stand_in)?;
+        let variables = Variables::new(variables, &catalog, find, stand_in)?;
         Ok(Self {
             handle,
             label: label.into(),

@@ -198,7 +198,7 @@ impl Table {
                 kernel.1 = kernel.1.with(index, offset, bytes)
             });
         }
-        Ok(kernel)
+        Ok(kernel.taking(|index| Some(params.get(index)?.layout)))
     }
 
     pub(crate) fn declared(&self, index: usize) -> Option<&'static DeclaredKernel> {

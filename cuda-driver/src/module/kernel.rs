@@ -4,12 +4,14 @@ use std::fmt;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
+use cuda_driver_image::{Behaviour, Class, Kind};
 use once_cell::sync::OnceCell;
 
 use super::alignment::{self, Alignments};
 use super::attributes::{Limits, ptx_architecture};
 use super::code::{Code, exists};
 use super::expected::Expected;
+use super::layout::{Layout, Sort};
 use super::variables::Used;
 use crate::driver::call;
 use crate::error::{Error, ErrorKind, Result};
@@ -20,14 +22,14 @@ use crate::{Context, sys};
 ///
 /// It keeps its module loaded, is cheap to clone, and can be launched from many threads at once.
 #[derive(Clone)]
-pub struct Kernel(pub(super) Arc<Inner>, pub(super) Alignments);
+pub struct Kernel(pub(super) Arc<Inner>, pub(super) Alignments, Used);
 
 pub(super) struct Inner {
     raw: sys::CUfunction,
     code: Arc<Code>,
     symbol: Box<str>,
     limits: Limits,
-    variables: Used,
+    behaviour: Option<Behaviour>,
     params: OnceCell<Option<Vec<Expected>>>,
     /// The dynamic shared memory that the driver allows the function now. It only grows.
     pub(super) shared_allowance: AtomicU32,
@@ -50,7 +52,7 @@ impl Kernel {
         // SAFETY: `code` keeps the function loaded.
         let architecture = unsafe { ptx_architecture(raw) }?;
         let recorded = code.catalog.kernel(symbol);
-        let behaviour = recorded.and_then(|it| it.behaviour_on(architecture));
+        let behaviour = code.catalog.behaviour(symbol, architecture);
         let (behaviour, shape) = (
             behaviour.as_ref(),
             code.catalog.shape(symbol, behaviour.as_ref()),
@@ -63,21 +65,46 @@ impl Kernel {
             code: code.clone(),
             symbol: symbol.into(),
             limits,
-            variables: code.variables.used_by(behaviour),
+            behaviour: behaviour.cloned(),
             params: recorded.map_or_else(OnceCell::new, |it| {
                 Some(Expected::recorded(it, behaviour)).into()
             }),
             shared_allowance: shared_allowance.into(),
             raising: Mutex::new(()),
         };
-        Ok(Some(Self(Arc::new(inner), Alignments::of(behaviour))))
+        let is_pointer = |index: usize, _| {
+            let param = recorded.and_then(|it| it.params.get(index));
+            param.is_some_and(|it| match &it.ty {
+                Some(ty) => matches!(ty.kind, Kind::Pointer(_)),
+                None => it.class == Class::Pointer,
+            })
+        };
+        let variables = code.variables.used_by(behaviour, is_pointer);
+        Ok(Some(Self(
+            Arc::new(inner),
+            Alignments::of(behaviour),
+            variables,
+        )))
+    }
+
+    /// The same kernel, for launches whose arguments have these layouts, which tell pointers from numbers.
+    pub(crate) fn taking(self, layout: impl Fn(usize) -> Option<Layout>) -> Self {
+        let is_pointer = |index, offset: u64| {
+            let part = layout(index).map(|it| it.named("").innermost(offset as usize, 8).0);
+            part.is_some_and(|it| matches!(it.layout.sort, Sort::Pointer { .. }))
+        };
+        let Inner {
+            code, behaviour, ..
+        } = &*self.0;
+        let variables = code.variables.used_by(behaviour.as_ref(), is_pointer);
+        Self(self.0, self.1, variables)
     }
 
     /// The same kernel, whose launches need the address at byte `offset` of argument `index` aligned to `bytes`.
     /// Arguments count from 0, and the offset is 0 unless the argument is a struct.
     ///
-    /// Without this, the widest access that the kernel's PTX makes through the pointer decides. It is what
-    /// `#[aligned(bytes)]` does in a declaration.
+    /// Without this, the widest access that the kernel's PTX makes through the pointer decides, unless it also
+    /// has a narrower path. It is what `#[aligned(bytes)]` does in a declaration.
     ///
     /// # Errors
     /// If `bytes` is not a power of two up to 256, or the kernel has no address at that place.
@@ -89,7 +116,11 @@ impl Kernel {
         } else if !self.params()?.is_none_or(holds_address) {
             format!("it has no address at byte {offset} of the argument with index {index}")
         } else {
-            return Ok(Self(self.0.clone(), self.1.with(index, offset, bytes)));
+            return Ok(Self(
+                self.0.clone(),
+                self.1.with(index, offset, bytes),
+                self.2.clone(),
+            ));
         };
         Err(Error::invalid(problem).doing(format_args!("set an alignment for `{}`", self.symbol())))
     }
@@ -131,12 +162,12 @@ impl Kernel {
 
     #[inline]
     pub(crate) fn has_variables(&self) -> bool {
-        !self.0.variables.is_empty()
+        !self.2.is_empty()
     }
 
     /// What each launch does to the module's variables, with their names.
     pub(crate) fn variable_accesses(&self) -> impl Iterator<Item = (&str, Access<'_>)> {
-        self.0.code.variables.accesses(&self.0.variables)
+        self.0.code.variables.accesses(&self.2)
     }
 
     /// The parameters, unless the image is binary and the driver is older than 12.4.

@@ -122,7 +122,7 @@ impl Module {
         let image = Image::new(image)
             .map_err(|error| Error::new(ErrorKind::InvalidImage, error.to_string()));
         let code = image.and_then(|image| {
-            let catalog = Catalog::new(&image, record);
+            let catalog = Catalog::new(&image, record)?;
             // SAFETY: the caller vouches for the image.
             unsafe { Code::load(context, &label, &image, catalog, declared.variables) }
         });

@@ -1,9 +1,11 @@
 //! A module's variables, and which of them each kernel's launches are ordered by.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use cuda_driver_image::{Answer, Behaviour, Signatures, Space};
+use cuda_driver_image::{Answer, Behaviour, Reach, Signatures, Space};
 
+use super::catalog::Catalog;
 use super::declared::DeclaredVariable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Variable;
@@ -18,29 +20,38 @@ struct Entry {
     memory: Option<Variable>,
     declared: Option<&'static DeclaredVariable>,
     escapes: bool,
+    /// Whether a use that is unknown counts as a read.
+    is_read_only: bool,
 }
 
 /// The variables that one kernel uses, by their place in [`Variables`], and how.
-pub(super) type Used = Box<[(usize, Mode)]>;
+pub(super) type Used = Arc<[(usize, Mode)]>;
 
 impl Variables {
     /// `find` looks a declared variable up in the module, and `stand_in` makes what orders an undeclared one.
     pub(super) fn new(
         declared: &'static [Option<DeclaredVariable>],
-        signatures: Option<&Signatures>,
+        catalog: &Catalog,
         find: impl Fn(&DeclaredVariable) -> Result<Option<Variable>>,
         stand_in: impl Fn() -> Variable,
     ) -> Result<Self> {
-        let recorded = signatures.iter().flat_map(|it| &it.variables);
-        let escaping: HashSet<_> = recorded
-            .filter(|it| it.escapes)
-            .map(|it| &*it.symbol)
-            .collect();
-        let entry = |symbol: &str, memory, declared| Entry {
-            symbol: symbol.into(),
-            memory,
-            declared,
-            escapes: escaping.contains(symbol),
+        let changes = catalog.signatures().map(changes).unwrap_or_default();
+        let recorded = catalog
+            .signatures()
+            .into_iter()
+            .flat_map(|it| &it.variables);
+        let recorded: HashMap<_, _> = recorded.map(|it| (&*it.symbol, it)).collect();
+        let entry = |symbol: &str, memory, declared: Option<&'static DeclaredVariable>| {
+            let recorded = recorded.get(symbol);
+            // Something `const` that one kernel writes has a `mutable` member, which others may write too.
+            let is_mutable = recorded.is_some_and(|it| is_const(it)) && changes.contains(symbol);
+            Entry {
+                symbol: symbol.into(),
+                memory,
+                declared,
+                escapes: catalog.is_unread() || recorded.is_some_and(|it| it.escapes),
+                is_read_only: declared.is_some_and(|it| !it.written) && !is_mutable,
+            }
         };
         let (mut entries, mut names) = (Vec::new(), HashMap::new());
         for declared in declared {
@@ -57,7 +68,8 @@ impl Variables {
             }
             entries.push(entry(symbol, find(it)?, Some(it)));
         }
-        let undeclared = signatures.map(writable).unwrap_or_default().into_iter();
+        let unseen = catalog.is_unread().then_some("the module's variables");
+        let undeclared = changes.iter().copied().chain(unseen);
         let undeclared = undeclared.filter(|symbol| !names.contains_key(symbol));
         entries.extend(undeclared.map(|symbol| entry(symbol, Some(stand_in()), None)));
         Ok(Self(entries))
@@ -69,16 +81,26 @@ impl Variables {
     }
 
     /// With no `behaviour`, the kernel may use any variable. A use that is unknown counts as a write.
-    pub(super) fn used_by(&self, behaviour: Option<&Behaviour>) -> Used {
+    ///
+    /// `is_pointer` tells whether a place in the parameters is passed as a pointer. An address that is passed as a
+    /// number may be a variable's.
+    pub(super) fn used_by(
+        &self,
+        behaviour: Option<&Behaviour>,
+        is_pointer: impl Fn(usize, u64) -> bool,
+    ) -> Used {
+        let unnamed = match behaviour.map_or(Reach::Writes, |it| it.reach(is_pointer)) {
+            Reach::Nothing => None,
+            Reach::Reads => Some(Answer::No),
+            Reach::Writes => Some(Answer::Unknown),
+        };
         let named = behaviour.iter().flat_map(|it| &it.variables);
         let named: HashMap<_, _> = named.map(|(symbol, writes)| (&**symbol, *writes)).collect();
         let mode = |(index, entry): (usize, &Entry)| {
             entry.memory.as_ref()?;
-            let unseen = behaviour.is_none_or(|it| it.follows_pointers && entry.escapes);
-            let writes =
-                (named.get(&*entry.symbol).copied()).max(unseen.then_some(Answer::Unknown))?;
-            let is_written = match writes {
-                Answer::Unknown => entry.declared.is_none_or(|it| it.written),
+            let unnamed = unnamed.filter(|_| behaviour.is_none() || entry.escapes);
+            let is_written = match named.get(&*entry.symbol).copied().max(unnamed)? {
+                Answer::Unknown => !entry.is_read_only,
                 certain => certain == Answer::Yes,
             };
             Some((index, if is_written { Mode::Write } else { Mode::Read }))
@@ -106,30 +128,50 @@ impl Variables {
     }
 }
 
+fn is_const(variable: &cuda_driver_image::Variable) -> bool {
+    variable.space == Space::Constant || variable.ty.as_ref().is_some_and(|ty| ty.is_const())
+}
+
 /// The symbols of the variables that some kernel may write.
-fn writable(signatures: &Signatures) -> Vec<&str> {
-    let behaviours = || {
-        signatures
-            .kernels
-            .iter()
-            .flat_map(|kernel| &kernel.behaviours)
-    };
-    let named = behaviours()
-        .flat_map(|it| &it.variables)
-        .filter(|(_, writes)| *writes != Answer::No);
-    let mut symbols: HashSet<_> = named.map(|(symbol, _)| &**symbol).collect();
-    let any_is_unknown = signatures
-        .kernels
-        .iter()
-        .any(|kernel| kernel.behaviours.is_empty());
-    let any_follows = behaviours().any(|it| it.follows_pointers);
+fn changes(signatures: &Signatures) -> HashSet<&str> {
+    let behaviours = signatures.kernels.iter().flat_map(|it| &it.behaviours);
+    let mut writes = HashMap::<_, Answer>::new();
+    for (symbol, answer) in behaviours.flat_map(|it| &it.variables) {
+        let most = writes.entry(&**symbol).or_default();
+        *most = (*most).max(*answer);
+    }
+    let any_is_unknown = signatures.kernels.iter().any(|it| it.behaviours.is_empty());
     for variable in &signatures.variables {
-        if variable.space == Space::Constant || variable.ty.as_ref().is_some_and(|ty| ty.is_const())
-        {
-            symbols.remove(&*variable.symbol);
-        } else if any_is_unknown || any_follows && variable.escapes {
-            symbols.insert(&variable.symbol);
+        match writes.entry(&variable.symbol).or_default() {
+            Answer::Yes => {}
+            most if is_const(variable) => *most = Answer::No,
+            most if any_is_unknown || variable.escapes => *most = Answer::Unknown,
+            _ => {}
         }
     }
-    Vec::from_iter(symbols)
+    writes.retain(|_, most| *most != Answer::No);
+    writes.into_keys().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use cuda_driver_image::{Kind, Ptx, Type};
+
+    #[test]
+    fn constness_overrides_only_a_use_that_is_unknown() {
+        let ptx = ".version 8.0 .target sm_80 .global .u32 stored, lent;
+            .entry k(.param .u64 p) { st.u32 [stored], 1; ld.param.u64 %p, [p]; st.u64 [%p], lent; }";
+        let mut signatures = Ptx::parse(ptx.as_bytes()).unwrap().signatures;
+        assert_eq!(super::changes(&signatures), ["stored", "lent"].into());
+        for variable in &mut signatures.variables {
+            variable.ty = Some(Type {
+                spelling: "const Counter".into(),
+                size: 4,
+                align: 4,
+                is_const: true,
+                kind: Kind::Struct,
+            });
+        }
+        assert_eq!(super::changes(&signatures), ["stored"].into());
+    }
 }

@@ -23,6 +23,15 @@ extern "C" __global__ void first_four(bool wide, const float* x, float* y) {
   else for (int i = 0; i < 4; i++) y[i] = ((const volatile float*)x)[i];
 }
 
+extern "C" __global__ void first_four_unless(bool skip, const float* x, float* y) {
+  if (!skip) *(Four*)y = *(const Four*)x;
+}
+
+extern "C" __global__ void spread_first(const float* x, float* y) {
+  float first = (size_t)x % 16 == 0 ? x[0] : -x[0];
+  *(Four*)y = Four{first, first, first, first};
+}
+
 extern "C" __global__ void first_four_anywhere(const float* x, float* y) {
   if (((size_t)x | (size_t)y) % 16 == 0) *(Four*)y = *(const Four*)x;
   else for (int i = 0; i < 4; i++) y[i] = ((const volatile float*)x)[i];
@@ -55,6 +64,15 @@ extern "C" __global__ void through_pointer(unsigned ms, unsigned value, unsigned
   *out = *place;
 }
 
+extern "C" __global__ void address_of_hidden(size_t* out) { *out = (size_t)&hidden; }
+
+extern "C" __global__ void through_number(unsigned ms, unsigned value, size_t address, unsigned* out) {
+  volatile unsigned* place = (unsigned*)address;
+  *place = value;
+  wait_ms(ms);
+  *out = *place;
+}
+
 extern "C" __global__ void look_up(unsigned ms, unsigned at, unsigned* out) {
   wait_ms(ms);
   *out = table[at % 2];
@@ -74,6 +92,21 @@ extern "C" __global__ void wide_increment(size_t n, unsigned char* x) {
 
 extern "C" __global__ void mark_rows(unsigned* rows) {
   if (index() == 0) rows[blockIdx.y] = 1;
+}
+
+extern "C" __global__ void increment_first(unsigned* y) { y[0] += 1; }
+
+extern "C" __global__ void increment_in_one_block(unsigned n, unsigned* y) {
+  if (threadIdx.x < n) y[threadIdx.x] += 1;
+}
+
+extern "C" __global__ void increment_rows(unsigned width, unsigned* y) {
+  if (index() < width) y[blockIdx.y * width + index()] += 1;
+}
+
+extern "C" __global__ void increment_by_ticket(unsigned n, unsigned* tickets, unsigned* y) {
+  unsigned at = atomicAdd(tickets, 1);
+  if (at < n) y[at] += 1;
 }
 
 extern "C" __global__ void reverse(int* v) {

@@ -33,7 +33,15 @@ unsafe extern "C" {
 
     #[launch(grid = 1, block = 1)]
     #[requires(!wide, x.len() >= 4, y.len() >= 4)]
-    safe fn first_four(wide: bool, #[aligned(4)] x: &[f32], #[aligned(4)] y: &mut [f32]);
+    safe fn first_four(wide: bool, x: &[f32], y: &mut [f32]);
+
+    #[launch(grid = 1, block = 1)]
+    #[requires(skip)]
+    safe fn first_four_unless(skip: bool, #[aligned(4)] x: &[f32], y: &mut [f32]);
+
+    #[launch(grid = 1, block = 1)]
+    #[requires(x.len() >= 1, y.len() >= 4)]
+    safe fn spread_first(x: &[f32], y: &mut [f32]);
 
     #[launch(grid = 1, block = 1)]
     #[requires(x.len() >= 4, y.len() >= 4)]
@@ -94,8 +102,30 @@ fn the_attribute_raises_and_lowers_the_alignment() -> TestResult {
     );
     kernels.copy4_by_lines(&stream, &x.slice(32..36), &mut y)?;
     assert_eq!(stream.download(&y)?[0], 32.0);
+    kernels.first_four_unless(&stream, true, &x.slice(1..), &mut y)?;
+    assert_eq!(stream.download(&y)?[0], 32.0);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_kernel_that_has_a_narrow_path_takes_any_address() -> TestResult {
+    let (stream, kernels) = start(Wide::load)?;
+    let (x, mut y) = buffers(&stream)?;
     kernels.first_four(&stream, false, &x.slice(1..), &mut y)?;
     assert_eq!(stream.download(&y)?, [1.0, 2.0, 3.0, 4.0]);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_test_of_one_address_leaves_the_others_checked() -> TestResult {
+    let (stream, kernels) = start(Wide::load)?;
+    let (mut x, mut y) = buffers(&stream)?;
+    assert_refused(
+        kernels.spread_first(&stream, &y, &mut x.slice_mut(1..)),
+        &["`y` starts 4 bytes"],
+    );
+    kernels.spread_first(&stream, &x.slice(1..), &mut y)?;
+    assert_eq!(stream.download(&y)?, [-1.0; 4]);
     Ok(())
 }
 
@@ -134,13 +164,13 @@ fn launches_by_name_are_checked_and_can_ask_for_less() -> TestResult {
     let (stream, module) = start(|context| unsafe { Module::load(context, PTX) })?;
     let (x, mut y) = buffers(&stream)?;
     let (kernel, x, one) = (
-        module.kernel("first_four")?,
+        module.kernel("first_four_unless")?,
         x.slice(1..),
         LaunchConfig::grid(1).block(1),
     );
     let mut args = Args::new();
-    args.value(false).read(&x).write(&mut y);
-    // SAFETY: both buffers have four elements, which the kernel copies one at a time.
+    args.value(true).read(&x).write(&mut y);
+    // SAFETY: the kernel is told to touch neither buffer.
     unsafe {
         assert_refused(
             kernel.launch(&stream, one, &args),
@@ -151,7 +181,7 @@ fn launches_by_name_are_checked_and_can_ask_for_less() -> TestResult {
             .launch(&stream, one, &args)?;
     }
     drop(args);
-    assert_eq!(stream.download(&y)?, [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(stream.download(&y)?, [0.0; 4]);
     assert_refused(
         kernel.with_alignment(1, 0, 12),
         &["12 is not a power of two"],

@@ -4,7 +4,7 @@ use cuda_driver::sys::{CUgraphDependencyType, CUstreamCaptureMode};
 use cuda_driver::{Args, Context, Device, Driver, LaunchConfig, Module, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
-use super::{assert_refused, on_both_streams, start};
+use super::{assert_refused, on_both_streams, start, unreadable};
 use crate::common::{HostStream, raw};
 
 const CHECKED: &[u8] = include_bytes!("../../kernels/checked.ptx");
@@ -111,7 +111,13 @@ fn only_code_that_waits_is_started_early() -> TestResult {
     let host = HostStream::new(context)?;
     let stream = host.lend()?;
     let (mut x, mut y) = (stream.zeros(1)?, stream.zeros(1)?);
+    // SAFETY: the two kernels that it has are those of the declarations.
+    let unread = unsafe { Checked::load_image(context, &unreadable(HOPPER)) }?;
     for (consumer, edge_type) in [
+        (
+            unread,
+            CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_DEFAULT,
+        ),
         (
             Checked::load(context)?,
             CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_DEFAULT,
@@ -159,6 +165,12 @@ fn a_grid_counts_blocks_also_where_the_driver_counts_clusters() -> TestResult {
         assert_eq!(stream.download(&out)?[0], 8 * 32);
         Ok(())
     })
+}
+
+#[cuda_test]
+fn ptx_whose_grids_may_count_clusters_has_to_be_readable() {
+    let ptx = unreadable(include_bytes!("../../kernels/block_size.ptx"));
+    assert_refused(module(&ptx), &["count clusters", "found `WARP_SZ`"]);
 }
 
 #[cuda_test]
@@ -211,7 +223,7 @@ fn a_grid_that_overflows_a_32_bit_index_is_refused() -> TestResult {
     let mut x = stream.zeros(1)?;
     let huge = LaunchConfig::threads((1 << 32) + (1 << 20));
     let parts = [
-        "4296015872 threads along x",
+        "`gridDim.x*blockDim.x` is 4296015872",
         "4294967296",
         "size_t(blockIdx.x)",
     ];

@@ -6,6 +6,7 @@ mod code;
 mod conditions;
 mod geometry;
 mod hygiene;
+mod repeats;
 mod variables;
 
 use std::fmt::Debug;
@@ -43,6 +44,11 @@ fn on_both_streams<K>(
     let theirs = host.lend()?;
     test(&theirs, &kernels)?;
     Ok(theirs.synchronize()?)
+}
+
+/// The same PTX with a declaration that the driver understands, and our reader does not.
+fn unreadable(ptx: &[u8]) -> Vec<u8> {
+    [ptx, b".global .u32 lanes[WARP_SZ];\n"].concat()
 }
 
 /// Asserts that the result is an error whose message has all these parts.

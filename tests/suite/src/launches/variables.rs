@@ -3,7 +3,7 @@
 use cuda_driver::{Args, ErrorKind, LaunchConfig, Module, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
-use super::{assert_refused, on_both_streams, start};
+use super::{assert_refused, on_both_streams, start, unreadable};
 use crate::common::{LONG, SLOW, assert_busy};
 
 #[cuda_driver::kernels(Stateful, ptx = "kernels/launches.ptx")]
@@ -115,6 +115,26 @@ unsafe extern "C" {
     #[launch(grid = 1, block = 1)]
     #[requires(out.len() == 1)]
     safe fn look_up(ms: u32, at: u32, out: &mut [u32]);
+
+    #[launch(grid = 1, block = 1)]
+    #[requires(out.len() == 1)]
+    safe fn address_of_hidden(out: &mut [u64]);
+
+    #[launch(grid = 1, block = 1)]
+    #[requires(out.len() == 1)]
+    fn through_number(ms: u32, value: u32, address: u64, out: &mut [u32]);
+}
+
+#[cuda_driver::kernels(Heap, ptx = "kernels/heap.ptx")]
+unsafe extern "C" {
+    #[launch(grid = 1, block = 1)]
+    fn set_heap(memory: &mut [u32]);
+
+    #[launch(grid = 1, block = 1)]
+    fn put(value: u32);
+
+    #[launch(grid = 1, block = 1)]
+    fn get(out: &mut [u32]);
 }
 
 #[cuda_driver::kernels(Declared, ptx = "kernels/checked.ptx")]
@@ -195,5 +215,78 @@ fn kernels_that_share_no_written_variable_overlap() -> TestResult {
             stream.synchronize()?;
         }
     }
+    Ok(())
+}
+
+#[cuda_test]
+fn memory_that_a_variable_points_to_is_ordered_by_that_variable() -> TestResult {
+    let (stream, kernels) = start(Heap::load)?;
+    let (mut memory, mut a, mut b) = (stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?);
+    // SAFETY: every buffer has one element, and `memory` outlives the launches.
+    let (graph, ()) = unsafe {
+        kernels.set_heap(&stream, &mut memory)?;
+        stream.capture_parallel(|stream| {
+            kernels.put(stream, 7)?;
+            kernels.get(stream, &mut a)?;
+            kernels.get(stream, &mut b)
+        })?
+    };
+    // Both readers wait for the writer, and not for each other.
+    assert_eq!(graph.edge_count()?, 2);
+    graph.launch(&stream)?;
+    assert_eq!([stream.download(&a)?, stream.download(&b)?], [[7], [7]]);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_variable_whose_address_is_passed_as_a_number_is_ordered() -> TestResult {
+    let (stream, kernels) = start(Undeclared::load)?;
+    let (other, mut address) = (stream.context().create_stream()?, stream.zeros(1)?);
+    kernels.address_of_hidden(&stream, &mut address)?;
+    let address = stream.download(&address)?[0];
+    let (by_name, one) = (
+        kernels.module().kernel("through_number")?,
+        LaunchConfig::grid(1).block(1),
+    );
+    let typed = by_name.clone().typed::<(u32, u32, u64, &mut [u32])>()?;
+    let [mut a, mut b, mut c] = [stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?];
+    let mut args = Args::new();
+    args.value(SLOW).value(3_u32).value(address).write(&mut c);
+    // SAFETY: the address is that of an `unsigned`, and each buffer has one element.
+    unsafe {
+        kernels.through_number(&stream, SLOW, 1, address, &mut a)?;
+        typed.launch(&other, one, (SLOW, 2, address, &mut b))?;
+        by_name.launch(&stream, one, &args)?;
+    }
+    drop(args);
+    assert_eq!(
+        [
+            stream.download(&a)?,
+            stream.download(&b)?,
+            stream.download(&c)?
+        ],
+        [[1], [2], [3]]
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn the_kernels_of_ptx_that_only_the_driver_understands_take_turns() -> TestResult {
+    let (stream, module) = start(|context| {
+        // SAFETY: the image is clang's, and one more variable.
+        unsafe {
+            Module::load(
+                context,
+                &unreadable(include_bytes!("../../kernels/checked.ptx")),
+            )
+        }
+    })?;
+    let other = stream.context().create_stream()?;
+    let first = launch(&module, "through_scratch", &stream, SLOW, 1)?;
+    let second = launch(&module, "through_scratch", &other, 0, 2)?;
+    assert_eq!(
+        [stream.download(&first)?, other.download(&second)?],
+        [[1], [2]]
+    );
     Ok(())
 }

@@ -117,6 +117,9 @@ impl<'a> Tokens<'a> {
 
     pub fn count(&mut self) -> Result<u32, ParseError> {
         self.take("a whole number below 2^32", |text| {
+            if text == "WARP_SZ" {
+                return Some(32);
+            }
             match Literal::parse(text)? {
                 Literal::Integer(value) => value.try_into().ok(),
                 _ => None,
