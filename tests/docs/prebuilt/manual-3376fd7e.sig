@@ -10,12 +10,14 @@ kernel run run
   param 24 8 bytes
     type struct 24 8 mut Job
   code 70
-    pointer 1 any unknown 1
-    pointer 1 8 no 4
-    pointer 1 16 yes 4
+    pointer 1 any unknown 0
+    pointer 1 8 no 1
+    pointer 1 16 yes 1
     uses no COEFFICIENTS
     uses yes hits
-    most-threads-x 4294967296
+    thread-index x yes
+    block-index x yes
+    index-limit 4294967296 gridDim.x*blockDim.x
 kernel affine_f32 affine_f32
   param 8 8 integer
     type unsigned 8 8 mut unsigned long
@@ -30,6 +32,8 @@ kernel affine_f32 affine_f32
   code 70
     pointer 2 0 no 4
     pointer 3 0 yes 4
+    thread-index x yes
+    block-index x yes
 variable COEFFICIENTS constant 12 4 bytes COEFFICIENTS
     type array 12 4 mut float[3]
     type float 4 4 mut float

@@ -18,5 +18,7 @@ kernel saxpy saxpy
   code 70
     pointer 2 0 no 4
     pointer 3 0 yes 4
-    most-threads-x 2147483648
+    thread-index x yes
+    block-index x yes
+    index-limit 2147483648 gridDim.x*blockDim.x
 end

@@ -24,10 +24,12 @@ kernel matmul matmul
     pointer 3 0 no 4
     pointer 4 0 no 4
     pointer 5 0 yes 4
-    thread-y yes
-    block-y yes
-    most-blocks-x 268435456
-    most-threads-x 4294967296
+    thread-index x yes
+    thread-index y yes
+    block-index x yes
+    block-index y yes
+    index-limit 268435456 gridDim.x
+    index-limit 4294967296 gridDim.x*blockDim.x
 kernel sum sum
   param 4 4 integer
     type unsigned 4 4 mut unsigned int
@@ -40,7 +42,9 @@ kernel sum sum
   code 70
     pointer 1 0 no 4
     pointer 2 0 yes 4
-    most-threads-x 4294967296
+    thread-index x yes
+    block-index x yes
+    index-limit 4294967296 gridDim.x*blockDim.x
 kernel reverse_in_shared reverse_in_shared
   param 4 4 integer
     type signed 4 4 mut int
@@ -50,6 +54,7 @@ kernel reverse_in_shared reverse_in_shared
   code 70
     pointer 1 0 yes 4
     dynamic-shared yes
+    thread-index x yes
 kernel copy_bytes copy_bytes
   param 4 4 integer
     type unsigned 4 4 mut unsigned int
@@ -60,17 +65,23 @@ kernel copy_bytes copy_bytes
     type pointer 8 8 mut void*
     type void 0 0 mut void
   code 70
+    pointer 1 0 no 1
     pointer 2 0 yes 1
-    most-threads-x 4294967296
+    thread-index x yes
+    block-index x yes
+    index-limit 4294967296 gridDim.x*blockDim.x
 kernel fold fold
   param 4 4 integer
     type unsigned 4 4 mut unsigned int
   param 64 64 bytes
     type struct 64 64 mut FoldJob
   code 70
-    pointer 1 any unknown 1
+    pointer 1 any unknown 0
+    pointer 1 16 no 1
     pointer 1 24 yes 1
-    most-threads-x 4294967296
+    thread-index x yes
+    block-index x yes
+    index-limit 4294967296 gridDim.x*blockDim.x
 kernel _ZN3ops10polynomialEjPf ops::polynomial
   param 4 4 integer
     type unsigned 4 4 mut unsigned int
@@ -80,7 +91,9 @@ kernel _ZN3ops10polynomialEjPf ops::polynomial
   code 70
     pointer 1 0 yes 4
     uses no _ZN3ops12coefficientsE
-    most-threads-x 4294967296
+    thread-index x yes
+    block-index x yes
+    index-limit 4294967296 gridDim.x*blockDim.x
 kernel _ZN3ops5firstEP6float4S0_ ops::first
   param 8 8 integer
     type pointer 8 8 mut float4*
@@ -89,8 +102,8 @@ kernel _ZN3ops5firstEP6float4S0_ ops::first
     type struct 16 16 mut float4
   code 70
     pointer 0 0 yes 16
-    pointer 1 0 unknown 1
-    pointer 1 8 unknown 1
+    pointer 1 0 unknown 0
+    pointer 1 8 unknown 0
 kernel _ZN3ops5firstEPii ops::first
   param 8 8 integer
     type pointer 8 8 mut int*
@@ -103,8 +116,8 @@ kernel apply_steps apply_steps
   param 32 8 bytes
     type struct 32 8 mut Batch
   code 70
-    pointer 0 0 unknown 1
-    pointer 0 8 unknown 1
+    pointer 0 0 unknown 0
+    pointer 0 8 unknown 0
     pointer 0 16 no 4
     pointer 0 24 yes 16
 kernel power power
@@ -125,6 +138,8 @@ kernel _ZN3ops5scaleIfEEvmT_PS1_ ops::scale<float>
     type float 4 4 mut float
   code 70
     pointer 2 0 yes 4
+    thread-index x yes
+    block-index x yes
 kernel _ZN3ops5scaleIxEEvmT_PS1_ ops::scale<long long>
   param 8 8 integer
     type unsigned 8 8 mut unsigned long
@@ -134,8 +149,10 @@ kernel _ZN3ops5scaleIxEEvmT_PS1_ ops::scale<long long>
     type pointer 8 8 mut long long*
     type signed 8 8 mut long long
   code 70
-    pointer 1 0 unknown 1
+    pointer 1 0 unknown 0
     pointer 2 0 yes 8
+    thread-index x yes
+    block-index x yes
 kernel _Z3mapIXadL_Z4sinefEEEvjPf map<&sine(float)>
   alias map<&sine>
   alias map<sine>
@@ -146,7 +163,9 @@ kernel _Z3mapIXadL_Z4sinefEEEvjPf map<&sine(float)>
     type float 4 4 mut float
   code 70
     pointer 1 0 yes 4
-    most-threads-x 4294967296
+    thread-index x yes
+    block-index x yes
+    index-limit 4294967296 gridDim.x*blockDim.x
 variable _ZN3ops12coefficientsE constant 12 4 bytes ops::coefficients
     type array 12 4 mut float[3]
     type float 4 4 mut float

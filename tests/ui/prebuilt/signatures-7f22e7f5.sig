@@ -82,6 +82,7 @@ kernel tiled tiled
   code 70
     pointer 0 0 yes 4
     dynamic-shared yes
+    thread-index x yes
 kernel twin twin
   param 8 8 integer
   code 70
