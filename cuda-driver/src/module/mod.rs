@@ -13,6 +13,7 @@ mod dim;
 pub(crate) mod expected;
 mod kernel;
 pub(crate) mod layout;
+mod limits;
 pub(crate) mod members;
 pub(crate) mod message;
 mod variables;
@@ -25,12 +26,12 @@ use std::{fmt, fs};
 use cuda_driver_image::Image;
 
 pub use self::attributes::KernelAttributes;
-pub(crate) use self::attributes::Limits;
 use self::catalog::Catalog;
 use self::code::Code;
 use self::declarations::Declarations;
 pub use self::dim::Dim;
 pub use self::kernel::Kernel;
+pub(crate) use self::limits::Limits;
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Context, sys};
 
@@ -124,7 +125,7 @@ impl Module {
         let image = Image::new(image)
             .map_err(|error| Error::new(ErrorKind::InvalidImage, error.to_string()));
         let code = image.and_then(|image| {
-            let catalog = Catalog::new(&image, record);
+            let catalog = Catalog::new(&image, record)?;
             // SAFETY: the caller vouches for the image.
             unsafe { Code::load(context, &label, &image, catalog, declared.variables) }
         });

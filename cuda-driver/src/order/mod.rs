@@ -93,6 +93,7 @@ mod submit;
 mod timeline;
 mod uninitialized;
 mod unlocked;
+mod unmarked;
 mod unreplayed;
 mod uses;
 mod waits;

@@ -186,7 +186,7 @@ impl Resource {
     }
 
     /// Notes an access that came after its conflicts, and is operation `count` on `timeline`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn note(&self, span: Span, timeline: &Arc<Timeline>, count: u64) {
         match self.shortcuts.find(span, timeline.id) {
             Some(latest) => latest.store(count, Relaxed),
@@ -194,7 +194,6 @@ impl Resource {
         }
     }
 
-    #[inline(never)]
     fn note_in_ledger(&self, span: Span, timeline: &Arc<Timeline>, count: u64) {
         let mut state = self.lock_and_flush(span.mode);
         state.ledger.note(span, timeline, count);

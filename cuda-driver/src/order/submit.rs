@@ -1,22 +1,24 @@
 //! Putting an operation on a stream.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
 use super::capture::{Capture, uncapturable};
-use super::hold::Hold;
 use super::hold_record::Holder;
 use super::locked::{Locked, Uncaptured};
-use super::operand::{Access, Operation};
+use super::operand::{Access, Operand, Operation};
 use super::queue::Queue;
 use super::uses::{Use, Uses};
 use super::{peers, unreplayed};
 use crate::error::{Error, Result};
-use crate::runtime::locks::MutexGuard;
+use crate::runtime::locks::{AtomicU64, MutexGuard};
 use crate::runtime::process;
-use crate::runtime::table::call;
 use crate::sys::CUstream;
+
+/// An operation with more operands than this goes the long way.
+const MOST_SHORTCUTS: usize = 33;
 
 type Gates<'a> = SmallVec<[MutexGuard<'a, ()>; 16]>;
 
@@ -54,13 +56,14 @@ impl Queue {
         operation: Operation<'_>,
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Option<u64>> {
-        // As is usual for a launch, there is nothing to check or to wait for. The borrows keep that true.
-        let is_free =
-            |access: &Access<'_>| self.has_shortcut(access) && !access.resource.is_shared();
-        if self.kind.is_one_stream() && operation.accesses().all(is_free) {
+        let mut shortcuts = [None; MOST_SHORTCUTS];
+        if let Some(shortcuts) = self.find_shortcuts(operation.operands, &mut shortcuts) {
             let mut locked = Locked::new(self)?;
             if let Some(mut stream) = locked.uncaptured()? {
-                let counted = count_and_note(&mut stream, &operation, enqueue(self.raw));
+                let counted = Counted::new(&mut stream, &operation, enqueue(self.raw));
+                for latest in shortcuts.iter().flatten() {
+                    latest.store(counted.count, Relaxed);
+                }
                 drop(locked);
                 return self.conclude(counted);
             }
@@ -115,7 +118,8 @@ impl Queue {
                         queue: self,
                         state: stream.state,
                     }));
-                    let counted = count_and_note(&mut stream, operation, queued);
+                    let counted = Counted::new(&mut stream, operation, queued);
+                    self.note(operation, counted.count);
                     drop(locked);
                     gates.clear();
                     return self.conclude(counted);
@@ -157,9 +161,31 @@ impl Queue {
     }
 
     #[inline(always)]
-    fn has_shortcut(&self, access: &Access<'_>) -> bool {
-        let shortcuts = &access.resource.shortcuts;
-        shortcuts.find(access.span(), self.timeline.id).is_some()
+    fn shortcut<'a>(&self, access: &Access<'a>) -> Option<&'a AtomicU64> {
+        access
+            .resource
+            .shortcuts
+            .find(access.span(), self.timeline.id)
+    }
+
+    /// The shortcut of each access, if all have one and none needs a gate, as is usual for a launch. The borrows keep
+    /// that true. They are put in `room`, since looking them up again after the driver's call costs 1% of a launch.
+    #[inline(always)]
+    fn find_shortcuts<'a, 'b>(
+        &self,
+        operands: &[Operand<'a>],
+        room: &'b mut [Option<&'a AtomicU64>],
+    ) -> Option<&'b [Option<&'a AtomicU64>]> {
+        let room = room.get_mut(..operands.len())?;
+        for (place, operand) in room.iter_mut().zip(operands) {
+            if let Operand::Memory(access) = operand {
+                *place = Some(
+                    self.shortcut(access)
+                        .filter(|_| !access.resource.is_shared())?,
+                );
+            }
+        }
+        self.kind.is_one_stream().then_some(room)
     }
 
     /// Blocks until all has finished that `operation` would come after on this stream.
@@ -193,25 +219,6 @@ impl Queue {
         queued.and(marked).map(|()| Some(count))
     }
 
-    /// Waits for an operation that has no mark, so that nobody needs one. If that fails as well, whatever has to come
-    /// after the operation fails, until the stream gets its next mark.
-    #[cold]
-    pub(super) fn wait_for_unmarked(&self, count: u64) {
-        if self.drain().is_ok() {
-            self.timeline.set_finished(count);
-        }
-    }
-
-    /// Blocks until the stream is idle, with the driver's own call and no mark. It fails rather than break a capture.
-    pub(crate) fn drain(&self) -> Result<()> {
-        let _hold = Hold::for_call(self, Holder::Transfer);
-        self.refuse_capture("wait for the stream after the capture")?;
-        // SAFETY: the stream is alive and not capturing, and the hold keeps our captures from beginning.
-        self.context
-            .raw()
-            .release(|| unsafe { call!(cuStreamSynchronize(self.raw)) })
-    }
-
     /// Notes the uses of work that is on the stream already, and that `error` kept from being submitted.
     pub(super) fn note_unmarked(&self, operation: &Operation<'_>, error: Error) {
         let mut gates = Gates::new();
@@ -220,11 +227,15 @@ impl Queue {
         self.timeline.fail_next(&state, self.raw, error);
         self.timeline.count_one(&mut state);
         let count = self.timeline.count();
+        self.note(operation, count);
+        drop((state, gates));
+        self.wait_for_unmarked(count);
+    }
+
+    fn note(&self, operation: &Operation<'_>, count: u64) {
         for access in operation.accesses() {
             access.resource.note(access.span(), &self.timeline, count);
         }
-        drop((state, gates));
-        self.wait_for_unmarked(count);
     }
 }
 
@@ -236,7 +247,7 @@ fn wait_for_conflicts<'a>(
     let (queue, mut conflicts) = (stream.queue, Uses::default());
     for access in operation
         .accesses()
-        .filter(|access| !queue.has_shortcut(access))
+        .filter(|access| queue.shortcut(access).is_none())
     {
         let (resource, span) = (access.resource, access.span());
         let mut state = resource.lock_and_flush(span.mode);
@@ -263,22 +274,15 @@ fn wait_for_conflicts<'a>(
     Ok(None)
 }
 
-#[inline(always)]
-fn count_and_note(
-    stream: &mut Uncaptured<'_, '_>,
-    operation: &Operation<'_>,
-    queued: Result<()>,
-) -> Counted {
-    let marked = stream.count_operation(operation.mark);
-    let timeline = &stream.queue.timeline;
-    let count = timeline.count();
-    for access in operation.accesses() {
-        access.resource.note(access.span(), timeline, count);
-    }
-    Counted {
-        count,
-        queued,
-        marked,
+impl Counted {
+    #[inline(always)]
+    fn new(stream: &mut Uncaptured<'_, '_>, operation: &Operation<'_>, queued: Result<()>) -> Self {
+        let marked = stream.count_operation(operation.mark);
+        Self {
+            count: stream.queue.timeline.count(),
+            queued,
+            marked,
+        }
     }
 }
 

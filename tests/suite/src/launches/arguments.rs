@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::thread;
 
-use cuda_driver::{Context, DeviceBuffer, LaunchConfig, Param, View, ViewMut};
+use cuda_driver::{Args, Context, DeviceBuffer, LaunchConfig, Param, View, ViewMut};
 use cuda_harness::{TestResult, cuda_test};
 
 use super::{Basics, assert_refused, start};
@@ -54,6 +54,10 @@ unsafe extern "C" {
     #[launch(grid = 1, block = 1)]
     #[requires(out.len() == 3)]
     safe fn raw_bytes(padded: Padded, out: &mut [u64]);
+
+    #[launch(grid = 1, block = 1)]
+    #[requires(out.len() == 7)]
+    safe fn echo_numbers(a: u8, b: f64, c: i16, d: u32, e: bool, out: &mut [f64], f: f32, g: i64);
 
     #[launch(threads = n)]
     fn blend(#[len(job.to)] n: u32, job: Blend<'_>);
@@ -131,6 +135,29 @@ fn every_field_of_aligned_and_padded_structs_arrives() -> TestResult {
         stream.download(&out)?,
         [1.0, 2.0, 3.0, 4.0, 5.5, -6.0, 1.0, 7.0, 8.25, 0.0, 1.0]
     );
+    Ok(())
+}
+
+/// A launcher of numbers and slices lays them out itself, and every other launch leaves that to the driver.
+#[cuda_test]
+fn numbers_of_every_size_arrive_alike_from_a_launcher_and_from_a_list() -> TestResult {
+    let (stream, kernels) = start(Arguments::load)?;
+    let (mut flat, mut listed) = (stream.zeros::<f64>(7)?, stream.zeros::<f64>(7)?);
+    kernels.echo_numbers(&stream, 200, 0.5, -3, 1 << 31, true, &mut flat, 1.5, -9)?;
+    let mut args = Args::new();
+    args.value(200u8)
+        .value(0.5f64)
+        .value(-3i16)
+        .value(1u32 << 31)
+        .value(true);
+    args.write(&mut listed).value(1.5f32).value(-9i64);
+    let kernel = kernels.module().kernel("echo_numbers")?;
+    // SAFETY: these are its arguments, and it writes seven elements.
+    unsafe { kernel.launch(&stream, LaunchConfig::grid(1).block(1), &args) }?;
+    drop(args);
+    let expected = [200.0, 0.5, -3.0, 2_147_483_648.0, 1.0, 1.5, -9.0];
+    assert_eq!(stream.download(&flat)?, expected);
+    assert_eq!(stream.download(&listed)?, expected);
     Ok(())
 }
 
