@@ -28,12 +28,13 @@ pub trait RawArgs {
     fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> Self::Raw;
 }
 
+/// The operands of a raw call, in a type that the sealed trait can name.
 #[derive(Default)]
 #[expect(
     missing_debug_implementations,
     reason = "not nameable outside the crate"
 )]
-pub struct Declared<'a>(Operands<'a>);
+pub struct Declared<'a>(pub(crate) Operands<'a>);
 
 impl Stream {
     /// Lets another library queue work on this stream, ordered like our own, and returns what `body` returns.

@@ -75,6 +75,7 @@ impl Graph {
     ///
     /// It is one operation with all their reads and writes, and is ordered against every other, on any thread.
     /// This is the one safe way in which a buffer changes without `&mut`. In a capture, it adds the work to that graph.
+    /// If another thread is copying one of its buffers to or from a slice, the call may block until that copy has been made.
     ///
     /// # Errors
     /// If the stream is of another context; a host guard, a `with_raw` call, an export or an open capture has bytes that the
@@ -121,6 +122,7 @@ impl Graph {
         let place = captured
             .partition_point(|(resource, ..)| Arc::as_ptr(resource) < Arc::as_ptr(&self.turn));
         operands.insert(place, Operand::whole(&self.turn, Mode::Write).unborrowed());
+        // A capture that has begun since the question above would take the launch in with nothing kept, so it refuses it.
         // SAFETY: `submit` gives a live stream, and holds the turn's gate. All that the nodes use is declared and kept.
         stream.submit(
             Operation::new(&operands).uncapturable("launch it again"),

@@ -93,10 +93,16 @@ impl<'a> Args<'a> {
         self.value(address)
     }
 
-    /// Notes the access, and returns the address.
+    /// Adds to what the launch uses.
+    #[inline]
+    pub(super) fn declare(&mut self, operand: Operand<'a>) {
+        self.operands.push(operand);
+    }
+
+    /// Declares a buffer, and returns its address, whose alignment the launch will check.
     #[inline]
     pub(super) fn tracked(&mut self, slice: Slice<'a>) -> u64 {
-        self.operands.push(slice.operand);
+        self.declare(slice.operand);
         self.address_bits |= slice.address;
         slice.address
     }
@@ -105,7 +111,7 @@ impl<'a> Args<'a> {
     #[inline]
     pub(super) fn untracked<T>(&mut self, pointer: *const T) -> u64 {
         if !pointer.is_null() {
-            self.operands.push(Operand::Untracked);
+            self.declare(Operand::Untracked);
         }
         self.address_bits |= pointer.addr() as u64;
         pointer.expose_provenance() as u64

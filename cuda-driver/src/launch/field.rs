@@ -115,8 +115,11 @@ impl<B: Buffer<M>, M> Buffer<M> for Option<B> {
 )]
 #[doc(hidden)]
 pub trait Field<M> {
+    /// What the kernel sees. A new impl for a type of our own can have `()` for `M`, and a `Layout::record` for this.
     const LAYOUT: Layout;
 
+    /// Writes its bytes at `start`, where `args` has zeroed room for them, and declares its operands there.
+    /// Addresses come from `Args::tracked`. If it declares a write, whatever calls this must hold the value mutably.
     fn write<'a>(&'a self, args: &mut Args<'a>, start: usize);
 }
 

@@ -2,8 +2,8 @@
 //!
 //! Generated launchers (`call`), typed kernels (`typed`) and [`Kernel::launch`] all resolve a
 //! [`LaunchConfig`] into a `Geometry`, and end in `enqueue`. Launchers that take only numbers
-//! and slices point the driver at their own variables; the others pack an [`Args`].
-//! On that path nothing allocates, locks or asks the driver, and errors are built in cold functions.
+//! and slices lay them out in a `Flat`; the others pack an [`Args`]. Up to the stream's submit, nothing
+//! allocates, locks or asks the driver, and errors are built in cold functions.
 
 mod args;
 mod call;

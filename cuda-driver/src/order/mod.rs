@@ -34,22 +34,27 @@
 //! # Other people's streams
 //!
 //! We can only record a late mark on a stream that is *private*: we made it, and nobody else has its handle. Any other
-//! may have been destroyed by then, or be in someone's capture. So such a stream is marked after every operation, and
-//! before each we ask the driver whether it is being captured. The two default streams have further rules, which
+//! may have been destroyed by then, or be in someone's capture. So such a stream is *exposed*: it is marked after every
+//! operation, and before each we ask the driver whether it is being captured. The two default streams have further rules, which
 //! [`StreamKind`](stream_kind::StreamKind) holds.
 //!
 //! # Accesses with no borrow
 //!
-//! A graph's replay uses buffers that it does not borrow, and so does a kernel that names a module's variable. Nothing
+//! A replay of one of our [graphs](crate::Graph) uses buffers that it does not borrow, and so does a kernel that names a module's variable. Nothing
 //! on the host keeps these apart from other calls, so two things take the borrow's place.
 //!
 //! - The **gate** is a lock in each resource. Once a resource is [shared](Resource::share) with a graph or a module,
 //!   each operation on it holds the gate from looking for conflicts until it has noted its own use.
-//! - A [`Hold`] covers what takes too long for a lock: a raw call, a long copy, a host guard or an export. A replay that
-//!   conflicts with one waits or is refused. A hold also keeps our captures off the stream of a call that is under way.
+//! - A [`Hold`] covers what takes too long for a lock. For a copy with a slice that takes several driver calls or may
+//!   block, a conflicting replay waits on the host. For a [raw call](crate::Stream::with_raw), a
+//!   [host guard](crate::ReadGuard) or an export to Arrow or DLPack, it is refused. A hold also keeps our captures off
+//!   the stream of a call that is under way.
 //!
 //! So suppose that a graph writes `x`, and is launched on `a` while another thread writes `x` on `b`. Whichever takes
 //! the gate first is queued first and is noted in the ledger. The other finds it there, and its stream waits for it.
+//! Each replay also writes the graph's *turn*, a resource with no memory, which puts the replays themselves in order.
+//!
+//! None of this holds for a graph that someone else captured. We do not launch it, so its owner orders its replays.
 //!
 //! # Captures
 //!
@@ -112,5 +117,6 @@ pub(crate) use self::span::Mode;
 #[cfg(feature = "dlpack")]
 pub(crate) use self::stream_kind::is_capturing;
 pub(crate) use self::uninitialized::Upload;
+pub(crate) use self::unmarked::drain;
 pub(crate) use self::unreplayed::await_replay;
 pub(crate) use self::uses::{Use, Uses};

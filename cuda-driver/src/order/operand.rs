@@ -98,7 +98,7 @@ impl<'a> Operand<'a> {
     }
 }
 
-/// Any `Arc`. It is only cloned in a capture, so that a launch does not touch its count.
+/// An `Arc` of any sized type, as in `Operand::KeepAlive(&arc)`. It is only cloned in a capture, so that a launch does not touch its count.
 pub(crate) trait Keepable: Sync {
     fn keep(&self) -> Arc<dyn Any + Send + Sync>;
 }

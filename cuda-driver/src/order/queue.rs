@@ -146,6 +146,9 @@ impl Queue {
 
     /// The stream must no longer be private.
     fn let_go(&mut self) -> Result<()> {
+        if !self.kind.lives_with_context() {
+            self.timeline.forget_stream();
+        }
         let result = match self.ownership {
             // SAFETY: the stream is ours, and nobody records on it again.
             Ownership::Owned => self

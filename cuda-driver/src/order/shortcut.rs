@@ -1,4 +1,4 @@
-//! Using a whole resource again on the same stream, with no lock.
+//! Using a whole resource again on the same stream, without taking the resource's lock.
 //!
 //! A *shortcut* says that one timeline may read, or write, the whole resource with no wait and no check. It holds the
 //! count of the latest such access, in place of the ledger. Any other access takes the resource's lock, and first closes

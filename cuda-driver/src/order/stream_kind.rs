@@ -45,7 +45,7 @@ impl StreamKind {
     ///
     /// The per-thread handle does not, so two operations on it may be on different streams. To make them one
     /// timeline all the same, each waits for the mark of the one before it. It has no id to be recognised by, no
-    /// shortcuts, and no memory of earlier waits, which another thread's stream may have made.
+    /// fast path, and no memory of earlier waits, which another thread's stream may have made.
     #[inline]
     pub(super) fn is_one_stream(self) -> bool {
         self != Self::PerThread
@@ -72,21 +72,19 @@ impl StreamKind {
         Ok(flags & CUstream_flags::CU_STREAM_NON_BLOCKING.0 == 0)
     }
 
-    /// The handle on which any thread can take a mark that failed earlier, even after its queue is gone.
-    /// Only the legacy stream has one, since it lives as long as its context and is never captured.
-    pub(super) fn handle_for_late_marks(self) -> Option<CUstream> {
-        (self == Self::Legacy).then_some(CU_STREAM_LEGACY)
-    }
-
-    /// A handle on which any thread's event comes after the work on `raw`. For the per-thread streams that is the
-    /// legacy stream, which waits for all of them.
-    #[cfg(feature = "dlpack")]
+    /// A handle on which any thread's event or wait comes after the work on `raw`. For the per-thread streams that is
+    /// the legacy stream, which waits for all of them.
     pub(crate) fn handle_for_any_thread(self, raw: CUstream) -> CUstream {
         if self.is_one_stream() {
             raw
         } else {
             CU_STREAM_LEGACY
         }
+    }
+
+    /// Whether the handle stays valid after the last `Stream` for it has been dropped.
+    pub(super) fn lives_with_context(self) -> bool {
+        self != Self::Ordinary
     }
 }
 

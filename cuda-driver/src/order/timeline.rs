@@ -41,6 +41,8 @@ pub(super) struct Timeline {
     finished: AtomicU64,
     /// Whether every operation is followed by a mark.
     marks_all: AtomicBool,
+    /// Whether a mark has ever failed.
+    has_failed: AtomicBool,
     marks: Mutex<Marks, { rank::MARKS }>,
 }
 
@@ -100,8 +102,8 @@ struct Marks {
     stream: Option<CUstream>,
     /// Why the latest mark could not be taken.
     failure: Option<Error>,
-    /// Where that mark can still be taken, although the stream is not private.
-    late_stream: Option<CUstream>,
+    /// Where whoever needs a mark that has failed can take it in its place, for as long as that handle is valid.
+    stream_for_repair: Option<CUstream>,
 }
 
 impl Timeline {
@@ -116,6 +118,7 @@ impl Timeline {
             count: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             marks_all: AtomicBool::new(private.is_none()),
+            has_failed: AtomicBool::new(false),
             marks: Mutex::new(Marks {
                 stream: private,
                 ..Marks::default()
@@ -164,7 +167,7 @@ impl Timeline {
 
     /// Notes that `error` keeps the operation that will be counted next from being marked.
     pub(super) fn fail_next(&self, _locked: &SubmitState, stream: CUstream, error: Error) {
-        self.marks.lock().fail(stream, error);
+        self.marks.lock().fail(self, stream, error);
     }
 
     /// The oldest mark that covers `count`, taken now if there is none. `None` if `count` has finished.
@@ -188,18 +191,18 @@ impl Timeline {
         {
             return Ok(Some(Arc::clone(mark)));
         }
-        let stream = marks.stream.or(marks.late_stream).ok_or_else(|| {
+        let stream = marks.stream.or(marks.stream_for_repair).ok_or_else(|| {
             marks.failure.clone().unwrap_or_else(|| {
                 Error::new(ErrorKind::Driver, "earlier work could not be marked")
             })
         })?;
         let _current = self.context.make_current()?;
-        if marks.late_stream.is_some() {
-            // SAFETY: the context is current. This fails where a record would break a blocking stream's capture.
-            unsafe { is_capturing(stream) }?;
+        // SAFETY: both handles are cleared before they become invalid, and the context is current.
+        if marks.stream.is_none() && unsafe { is_capturing(stream) }? {
+            let reason = "earlier work could not be marked, and its stream is being captured; wait for that to end";
+            return Err(Error::new(ErrorKind::Capture, reason));
         }
-        // SAFETY: `marks.stream` is cleared before the stream is destroyed or exposed. It is not capturing,
-        // because a capture begins by covering every count and adds none. A late stream never is.
+        // SAFETY: as above. A private stream is not capturing, since a capture begins by covering every count and adds none.
         unsafe { marks.record(self, stream, self.count()) }?;
         Ok(marks.ring.back().cloned())
     }
@@ -229,6 +232,16 @@ impl Timeline {
         (locked.private, marks.stream) = (None, None);
         self.start_marking_all();
         Ok(marks.failure.is_some().then(|| self.count()))
+    }
+
+    /// For a handle that is about to become invalid. Takes any mark that has failed, since nobody can later.
+    pub(super) fn forget_stream(&self) {
+        if self.has_failed.load(Acquire) {
+            let mut marks = self.marks.lock();
+            // If this fails too, whoever needs the mark gets the first error.
+            drop(self.cover_in(&mut marks, self.count()));
+            marks.stream_for_repair = None;
+        }
     }
 
     /// Blocks until `count` has finished.
@@ -305,9 +318,10 @@ impl Timeline {
 }
 
 impl Marks {
-    fn fail(&mut self, stream: CUstream, error: Error) {
+    fn fail(&mut self, timeline: &Timeline, stream: CUstream, error: Error) {
         self.failure = Some(error);
-        self.late_stream = StreamKind::of(stream).handle_for_late_marks();
+        self.stream_for_repair = Some(StreamKind::of(stream).handle_for_any_thread(stream));
+        timeline.has_failed.store(true, Release);
     }
 
     /// # Safety
@@ -315,7 +329,7 @@ impl Marks {
     unsafe fn record(&mut self, timeline: &Timeline, stream: CUstream, count: u64) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe { self.push(timeline, stream, count) }
-            .inspect_err(|error| self.fail(stream, error.clone()))
+            .inspect_err(|error| self.fail(timeline, stream, error.clone()))
     }
 
     /// # Safety

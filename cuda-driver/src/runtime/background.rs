@@ -26,8 +26,8 @@ pub(crate) static WAKES: Worker = Worker::new(
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 per_thread! {
-    /// The ticket of the job that this thread is running. Jobs that it queues inherit it.
-    static RUNNING: Cell<Option<u64>> = const { Cell::new(None) };
+    /// The worker and the ticket of the job that this thread is running. Jobs that it queues there inherit the ticket.
+    static RUNNING: Cell<Option<(&'static str, u64)>> = const { Cell::new(None) };
 }
 
 struct Job {
@@ -76,6 +76,11 @@ impl Worker {
         }
     }
 
+    fn running_ticket(&self) -> Option<u64> {
+        let (worker, ticket) = RUNNING.with(Cell::get)?;
+        (worker == self.name).then_some(ticket)
+    }
+
     /// Calls `run` on this worker's thread once `poll` gives true. If `poll` fails, `run` is leaked.
     /// After `fork` or during exit both are.
     pub(crate) fn when(
@@ -89,7 +94,7 @@ impl Worker {
         }
         let mut state = self.state.lock();
         state.tickets += 1;
-        let key = (RUNNING.with(Cell::get).unwrap_or(state.tickets), context);
+        let key = (self.running_ticket().unwrap_or(state.tickets), context);
         *state.unfinished.entry(key).or_default() += 1;
         state.incoming.push(Job {
             key,
@@ -140,7 +145,7 @@ impl Worker {
         let start = Instant::now();
         process::check()?;
         assert_unlocked("flushing");
-        if RUNNING.with(Cell::get).is_some() {
+        if self.running_ticket().is_some() {
             return Err(Error::new(
                 ErrorKind::NotPermitted,
                 "a release closure cannot wait for its own thread",
@@ -231,7 +236,7 @@ impl Worker {
             return Some(job);
         }
         let Job { key, poll, run } = job;
-        RUNNING.with(|ticket| ticket.set(Some(key.0)));
+        RUNNING.with(|ticket| ticket.set(Some((self.name, key.0))));
         let run = ManuallyDrop::new(run);
         process::contain("a background job", move || {
             drop(poll);

@@ -3,7 +3,7 @@
 //! | The error | Means | So |
 //! |---|---|---|
 //! | is [fatal](Error::is_fatal) | The context is lost, and none of its work will run again. | That work is over, and what it used is released. |
-//! | is `STREAM_CAPTURE_IMPLICIT` | A blocking stream is being captured, and calls on the legacy stream fail until that ends. | The work is not over yet. Ask again later. |
+//! | is due to a capture | The stream cannot be asked until the capture ends. On the legacy stream, that of any blocking stream counts. | The work is not over yet. Ask again later. |
 //! | is any other | We cannot tell what the GPU is doing. | Return the error. With no caller to return it to, log it and leak what the work may be using. |
 //!
 //! A borrowed slice cannot be leaked, since its owner gets it back when our call returns. There the only
@@ -12,13 +12,17 @@
 use std::time::Duration;
 
 use super::process;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+
+fn is_temporary(error: &Error) -> bool {
+    error.is_implicit_capture() || error.kind() == ErrorKind::Capture
+}
 
 /// Turns the driver's answer to "has this work finished?" into whether the work is over.
 pub(crate) fn is_over(finished: Result<bool>) -> Result<bool> {
     match finished {
         Err(error) if error.is_fatal() => Ok(true),
-        Err(error) if error.is_implicit_capture() => Ok(false),
+        Err(error) if is_temporary(&error) => Ok(false),
         answer => answer,
     }
 }
@@ -33,7 +37,7 @@ pub(crate) fn outlast(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
     let mut is_logged = false;
     loop {
         match wait() {
-            Err(error) if error.is_implicit_capture() => {}
+            Err(error) if is_temporary(&error) => {}
             Err(error) if !error.is_fatal() => {
                 if !std::mem::replace(&mut is_logged, true) {
                     log(error.doing("tell whether the GPU is done with borrowed memory, so the call goes on waiting"));

@@ -4,8 +4,8 @@
 //!    is no deadlock. `try_lock` never waits, and may be used at any time. That is how drops take locks.
 //! 2. A thread holds no lock while it waits for the GPU or runs a user's closure. See [`assert_unlocked`].
 //!
-//! No lock is poisoned: since no user's code runs under one, only a bug of ours can panic there, and a drop
-//! during that panic must not panic again.
+//! No lock is poisoned: only a bug of ours or the program's logger can panic under one, and a drop during that
+//! panic must not panic again.
 //!
 //! With `--cfg shuttle` a model checker stands in for [`Mutex`] and the atomics, for `tests/schedules`.
 

@@ -142,6 +142,39 @@ fn a_process_exits_cleanly_with_work_and_releases_pending() -> TestResult {
     Ok(())
 }
 
+#[entry]
+fn exit_in_a_download() -> TestResult {
+    type Worker = (mpsc::Sender<()>, std::thread::JoinHandle<bool>);
+    static WORKER: std::sync::Mutex<Option<Worker>> = std::sync::Mutex::new(None);
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> i32;
+    }
+    extern "C" fn join() {
+        let (go, worker) = WORKER.lock().unwrap().take().unwrap();
+        drop(go);
+        println!("returned an error: {}", worker.join().unwrap());
+    }
+    atexit(join);
+    cuda_harness::install()?;
+    let g = gpu()?;
+    g.context.set_staging(&cuda_driver::StagingOptions::off())?;
+    let (legacy, x) = (g.context.legacy_stream()?, g.a.zeros::<u32>(4)?);
+    let (go, gate) = mpsc::channel::<()>();
+    legacy.run_on_host(move || while gate.recv().is_ok() {})?;
+    cuda_sim::reset_counts();
+    *WORKER.lock().unwrap() = Some((go, std::thread::spawn(move || legacy.download(&x).is_err())));
+    while cuda_sim::counts().of("cuMemcpyDtoH") == 0 {
+        std::thread::yield_now();
+    }
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn a_thread_that_is_in_a_copy_at_exit_can_be_joined() -> TestResult {
+    assert!(output(&mut child(exit_in_a_download))?.contains("returned an error: true"));
+    Ok(())
+}
+
 #[cuda_test(own_process, not_sanitized)]
 fn after_a_fault_calls_and_futures_fail_drops_are_quiet_and_closures_are_released() -> TestResult {
     let g = gpu()?;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::task::{Context as Task, Poll, Wake, Waker};
 use std::time::Duration;
 
-use cuda_driver::{PinnedBuffer, Result};
+use cuda_driver::{DeviceBuffer, PinnedBuffer, Ready, Result};
 use cuda_harness::{TestResult, cuda_test};
 
-use crate::common::{Gpu, LONG, SLOW, assert_busy, gpu, paused};
+use crate::common::{Calls, Gpu, LONG, SLOW, assert_busy, gpu, paused};
 
 async fn await_everything(g: Gpu) -> Result<()> {
     let (mut x, mut host, event) = (
@@ -163,5 +163,58 @@ fn a_future_reports_a_fault_after_its_context_is_dropped() -> TestResult {
     cuda_driver::Driver::get()?.flush()?;
     crate::common::expect_fault()?;
     assert!(pollster::block_on(done).is_err());
+    Ok(())
+}
+
+/// Drops what it holds when it is woken, as an executor does with a task that was cancelled.
+struct Cancelled(
+    std::sync::Mutex<Option<Box<dyn Send>>>,
+    std::sync::mpsc::Sender<()>,
+);
+
+impl Wake for Cancelled {
+    fn wake(self: Arc<Self>) {
+        drop(self.0.lock().unwrap().take());
+        self.1.send(()).unwrap();
+    }
+}
+
+#[cuda_test(simulator)]
+fn a_flush_waits_for_what_a_waker_dropped() -> TestResult {
+    let g = gpu()?;
+    let (mut x, memory) = (g.a.zeros::<u32>(4)?, g.a.zeros::<u32>(4)?);
+    g.a.synchronize()?;
+    let (released, (woken, wakes)) = (Calls::default(), std::sync::mpsc::channel());
+    // The rounds before the last make more wakes than there have been releases.
+    for round in (0..20).rev() {
+        let counter = released.clone();
+        let release = move |_| {
+            std::thread::sleep(Duration::from_millis(100));
+            counter.hit();
+        };
+        // SAFETY: nothing else uses the memory, which outlives the flush.
+        let wrap = || unsafe {
+            DeviceBuffer::<u32>::wrap(Ready::Now(&g.context), memory.as_raw(), 4, release)
+        };
+        let held = Box::new((round == 0).then(wrap).transpose()?);
+        let waker = Waker::from(Arc::new(Cancelled(
+            std::sync::Mutex::new(Some(held)),
+            woken.clone(),
+        )));
+        let _future = paused(|| {
+            g.a.fill(1, &mut x)?;
+            let mut future = Box::pin(g.a.synchronize_async());
+            assert!(
+                future
+                    .as_mut()
+                    .poll(&mut Task::from_waker(&waker))
+                    .is_pending()
+            );
+            Result::<_>::Ok(future)
+        })?;
+        wakes.recv()?;
+    }
+    g.context.flush()?;
+    assert_eq!(released.count(), 1);
     Ok(())
 }

@@ -5,6 +5,7 @@ mod common;
 mod contexts;
 mod doctor;
 mod drops;
+mod failed_marks;
 mod foreign_memory;
 mod futures;
 mod graphs;

@@ -78,10 +78,12 @@ fn run_to_end(
 ) -> Result<()> {
     let queue = stream.queue();
     run(stream, operation, |raw| {
+        // SAFETY: `run` gives a live stream that is not capturing, and has made its context current.
+        let drain = || unsafe { order::drain(raw) };
         // A pageable copy that waits for its stream inside the driver holds up those of all other streams.
         // On the legacy stream it must all the same, or it would break a capture that began during our wait.
         if !queue.kind.waits_for_blocking_streams() {
-            queue.drain()?;
+            drain()?;
         }
         match copy(raw) {
             // In someone else's callback, or beside their capture, the driver has queued nothing, and would refuse to wait too.
@@ -90,7 +92,7 @@ fn run_to_end(
             {
                 Err(error)
             }
-            queued => queued.and(outlast(|| queue.drain())),
+            queued => queued.and(outlast(drain)),
         }
     })
 }

@@ -18,6 +18,9 @@ use crate::sys::{CUresult, CUstream};
 /// Dropped when the consumer's work is over, and leaked if that cannot be known.
 type Exported = Box<dyn Send>;
 
+/// An event is not lost to this many captures in a row, so a query that keeps failing has another cause.
+const MOST_ATTEMPTS: u32 = 100;
+
 pub(super) enum Fence {
     Stream(Stream, Event),
     Context(Context),
@@ -39,6 +42,7 @@ impl Fence {
                 stream,
                 event,
                 held,
+                attempts: 0,
             }
             .advance(),
             Self::Context(context) => RELEASES.soon(context.id(), move || {
@@ -57,10 +61,12 @@ struct Pending {
     stream: Stream,
     event: Event,
     held: Exported,
+    attempts: u32,
 }
 
 impl Pending {
-    fn advance(self) {
+    fn advance(mut self) {
+        self.attempts += 1;
         let context = self.stream.context().id();
         match self.record() {
             Ok(true) => release_after(self.event, self.held),
@@ -104,10 +110,14 @@ impl Pending {
         // If that capture has also ended, or yet another has begun, the query fails and the event is recorded again.
         match self.event.raw().query() {
             Err(error)
-                if matches!(
-                    error.code(),
-                    Some(CUresult::CUDA_ERROR_CAPTURED_EVENT | CUresult::CUDA_ERROR_INVALID_VALUE)
-                ) =>
+                if self.attempts < MOST_ATTEMPTS
+                    && matches!(
+                        error.code(),
+                        Some(
+                            CUresult::CUDA_ERROR_CAPTURED_EVENT
+                                | CUresult::CUDA_ERROR_INVALID_VALUE
+                        )
+                    ) =>
             {
                 Ok(false)
             }

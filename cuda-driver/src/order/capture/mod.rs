@@ -5,16 +5,16 @@
 
 mod arrival;
 mod find;
+mod foreign_replays;
 mod nodes;
 mod own;
 mod record;
-mod replays;
 mod state;
 mod trace;
 
 pub(crate) use self::arrival::Arrival;
+pub(super) use self::foreign_replays::Replays;
 pub(crate) use self::own::{CapturePoint, RawGraph, Recorded};
-pub(super) use self::replays::Replays;
 pub(crate) use self::state::Capture;
 pub(super) use self::state::uncapturable;
 pub(super) use self::trace::Trace;

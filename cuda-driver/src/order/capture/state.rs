@@ -4,8 +4,8 @@ use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::foreign_replays::Replays;
 use super::nodes::{Info, Seniority};
-use super::replays::Replays;
 use super::trace::Trace;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::hold_record::next_number;

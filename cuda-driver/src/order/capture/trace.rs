@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::replays::Replays;
+use super::foreign_replays::Replays;
 use crate::order::history::History;
 use crate::order::ranges::Ranges;
 use crate::order::span::{Mode, Span};

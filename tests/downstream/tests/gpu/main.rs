@@ -7,7 +7,7 @@ mod portable;
 #[cfg(nvcc)]
 mod toolkit;
 
-use cuda_driver::{Context, Device, Result, Stream};
+use cuda_driver::{Context, Result, Stream};
 
 /// NVIDIA's licence restricts translating nvcc's output, so the simulator is never given any.
 fn portable_can_run() -> bool {
@@ -15,8 +15,9 @@ fn portable_can_run() -> bool {
 }
 
 /// Whether there is a GPU of at least this generation.
+#[cfg(nvcc)]
 fn has_gpu(major: u32) -> bool {
-    let capability = || Device::get(0)?.compute_capability();
+    let capability = || cuda_driver::Device::get(0)?.compute_capability();
     cuda_harness::on_gpu() && capability().is_ok_and(|capability| capability.major >= major)
 }
 

@@ -112,7 +112,7 @@ fn a_narrow_path_beside_a_wide_one_does_not_lift_the_check() -> TestResult {
     let (stream, kernels) = start(Wide::load)?;
     let (x, mut y) = buffers(&stream)?;
     assert_refused(
-        kernels.first_four(&stream, true, &x.slice(1..), &mut y),
+        kernels.first_four(&stream, false, &x.slice(1..), &mut y),
         &["`x` starts 4 bytes"],
     );
     kernels.first_four(&stream, false, &x, &mut y)?;
