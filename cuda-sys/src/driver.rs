@@ -2,7 +2,7 @@
 
 use std::ffi::*;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::{fmt, mem, ptr};
+use std::{fmt, ptr};
 
 use crate::generated::*;
 
@@ -71,13 +71,27 @@ impl Driver {
     ///
     /// `F` must be the function pointer type of the symbol in `slot`.
     #[inline]
-    unsafe fn function<F>(&self, slot: usize) -> Result<F, MissingFunction> {
-        let mut address = self.slots[slot].load(Ordering::Acquire);
-        if address <= MISSING {
-            address = self.bind(slot)?;
+    unsafe fn function<F: Copy>(&self, slot: usize) -> Result<F, MissingFunction> {
+        // This is compiled once for each function that a program uses. With `?` and `transmute_copy`,
+        // which are generic too, a debug build would compile several more functions each time.
+        union Cast<F: Copy> {
+            address: *mut c_void,
+            function: F,
         }
-        // SAFETY: `from_lookup`'s caller vouches for the address, and ours for its type.
-        Ok(unsafe { mem::transmute_copy(&address) })
+        match self.address(slot) {
+            // SAFETY: `from_lookup`'s caller vouches for the address, and ours for its type.
+            Ok(address) => Ok(unsafe { Cast { address }.function }),
+            Err(missing) => Err(missing),
+        }
+    }
+
+    #[inline]
+    fn address(&self, slot: usize) -> Result<*mut c_void, MissingFunction> {
+        let address = self.slots[slot].load(Ordering::Acquire);
+        if address <= MISSING {
+            return self.bind(slot);
+        }
+        Ok(address)
     }
 
     /// Threads may race here, but they all store the same answer.

@@ -1,7 +1,5 @@
 //! What a kernel does, as far as its PTX shows.
 
-use std::collections::BTreeMap;
-
 /// Whether a kernel does something. Only `Yes` and `No` are certain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Answer {
@@ -132,10 +130,12 @@ impl Behaviour {
                     ..*it
                 },
             };
-        let mut variables = BTreeMap::<_, Answer>::new();
+        let mut variables = Vec::<(String, Answer)>::new();
         for (symbol, writes) in self.variables.iter().chain(&other.variables) {
-            let known = variables.entry(symbol.clone()).or_default();
-            *known = (*known).max(*writes);
+            match variables.binary_search_by(|(known, _)| known.cmp(symbol)) {
+                Ok(at) => variables[at].1 = variables[at].1.max(*writes),
+                Err(at) => variables.insert(at, (symbol.clone(), *writes)),
+            }
         }
         Self {
             architecture: self.architecture,
@@ -145,7 +145,7 @@ impl Behaviour {
                 RequiredShape::default()
             },
             pointers: pointers.map(pointer).collect(),
-            variables: variables.into_iter().collect(),
+            variables,
             follows_pointers: self.follows_pointers || other.follows_pointers,
             waits: either(self.waits, other.waits),
             dynamic_shared: either(self.dynamic_shared, other.dynamic_shared),

@@ -86,18 +86,20 @@ fn call_for(file: &str) -> String {
     format!("cuda_driver_build::Kernels::new().file({file:?}).build()")
 }
 
+/// In the order of their names.
 fn sources_in(folder: &Path) -> Vec<String> {
-    let paths = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let records = paths.filter(|path| path.extension().is_some_and(|it| it == RECORD_EXTENSION));
-    let mut sources: Vec<_> = records
-        .flat_map(|it| Record::read(&it))
-        .map(|it| it.source)
-        .collect();
-    sources.sort();
+    let mut sources = Vec::new();
+    let Ok(entries) = fs::read_dir(folder) else {
+        return sources;
+    };
+    for entry in entries {
+        if let Ok(path) = entry.map(|entry| entry.path())
+            && path.extension().is_some_and(|it| it == RECORD_EXTENSION)
+            && let Ok(Record { source, .. }) = Record::read(&path)
+        {
+            sources.insert(sources.partition_point(|it| *it < source), source);
+        }
+    }
     sources
 }
 

@@ -4,18 +4,27 @@
 const SHOWN: usize = 5;
 /// Longer names are not searched for typing mistakes, which takes quadratic time.
 const MAX_COMPARED_BYTES: usize = 128;
+/// The remoteness of a name that does not resemble the wanted one.
+const UNRELATED: usize = usize::MAX;
 
 /// A clause for an error message: the names in `known` that resemble `wanted`, or else the first few.
 pub fn near_matches<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let mut known: Vec<_> = known.collect();
-    known.sort_unstable();
-    known.dedup();
+    clause(wanted, known.collect())
+}
+
+/// Is not generic, so that its sort is compiled once and not again in each crate that calls it.
+fn clause(wanted: &str, known: Vec<&str>) -> String {
     let wanted = wanted.to_lowercase();
-    let scored = |&name: &&'a str| Some((remoteness(&wanted, &name.to_lowercase())?, name));
-    let mut near: Vec<_> = known.iter().filter_map(scored).collect();
-    near.sort_unstable();
-    let near: Vec<_> = near.into_iter().map(|(_, name)| name).collect();
-    match (&near[..], &known[..]) {
+    let mut ranked = Vec::new();
+    for name in known {
+        let remoteness = remoteness(&wanted, &name.to_lowercase());
+        ranked.push((remoteness.unwrap_or(UNRELATED), name));
+    }
+    ranked.sort_unstable();
+    ranked.dedup();
+    let near = ranked.partition_point(|&(remoteness, _)| remoteness < UNRELATED);
+    let names: Vec<_> = ranked.iter().map(|&(_, name)| name).collect();
+    match (&names[..near], &names[..]) {
         ([], []) => "it has none at all".into(),
         ([], all) => format!("it has {}", list(all)),
         (near, _) => format!("did you mean {}?", list(near)),

@@ -1,7 +1,5 @@
 //! Checks that the primitive types, which the other checks know only by name, are not shadowed.
 
-use std::collections::HashSet;
-
 use quote::quote;
 
 use super::report::Report;
@@ -16,11 +14,16 @@ pub(super) fn check(block: &Block, report: &mut Report<'_>) {
     });
     let variables = block.variables.iter().map(|variable| &variable.element);
 
-    let mut seen = HashSet::new();
+    let mut seen = Vec::new();
     for ty in params.chain(variables) {
-        let Some((scalar, size)) = Scalar::of(ty).filter(|_| seen.insert(spelling(ty))) else {
+        let Some((scalar, size)) = Scalar::of(ty) else {
             continue;
         };
+        let name = spelling(ty);
+        if seen.contains(&name) {
+            continue;
+        }
+        seen.push(name);
         let size = number(size);
         let is_itself = quote! {
             ::core::mem::size_of::<#ty>() == #size && ::core::matches!(
