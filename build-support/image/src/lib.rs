@@ -5,19 +5,23 @@
 mod behaviour;
 pub mod built;
 mod error;
+mod index_limits;
 mod loadable;
 mod near;
+mod parts;
 mod ptx;
 mod record;
 mod signatures;
 mod spelling;
 pub mod text;
 
-pub use behaviour::{Answer, Behaviour, IndexLimits, PointerUse, RequiredShape};
+pub use behaviour::{Answer, Behaviour, PointerUse, Reach, RequiredShape};
 pub use built::Built;
 pub use error::{Error, Result};
+pub use index_limits::{Extents, IndexLimits};
 pub use loadable::Image;
 pub use near::near_matches;
+pub use parts::{Part, Shape, name_keys};
 pub use ptx::{Ptx, Symbols};
 pub use record::{Format, Record};
 pub use signatures::{

@@ -1,25 +1,27 @@
 //! Contexts: primary, owned, borrowed or wrapped.
 
-mod current;
 mod shared;
 
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 
-pub(crate) use self::current::{Entered, RawContext};
 use self::shared::Shared;
 pub(crate) use self::shared::{Layer, Service};
-use crate::background::RELEASES;
 use crate::device::Device;
-use crate::driver::{Driver, call, insist, log_failure};
 use crate::error::{Doing, Error, IntoRawError, Result};
-use crate::ownership::{Ownership, still_shared};
+use crate::runtime::background::RELEASES;
+use crate::runtime::current::{RawContext, Relaxed};
+use crate::runtime::driver::Driver;
+use crate::runtime::failure::log_failure;
+use crate::runtime::locks::LeafMutex;
+use crate::runtime::ownership::{Ownership, still_shared};
+use crate::runtime::table::call;
 use crate::sys::CUcontext;
 
 /// The primary contexts in use, by device, so that all their users share one memory pool.
-static PRIMARY: Mutex<BTreeMap<usize, Weak<Shared>>> = Mutex::new(BTreeMap::new());
+static PRIMARY: LeafMutex<BTreeMap<usize, Weak<Shared>>> = LeafMutex::new(BTreeMap::new());
 
 /// A CUDA context, in which streams, events, memory and modules live.
 ///
@@ -42,7 +44,7 @@ impl Context {
     /// If there is no driver, or no such device.
     pub fn primary(ordinal: usize) -> Result<Self> {
         let device = Device::get(ordinal)?;
-        let mut known = PRIMARY.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = PRIMARY.lock();
         if let Some(shared) = known.get(&ordinal).and_then(Weak::upgrade) {
             return Ok(Self(shared));
         }
@@ -102,7 +104,7 @@ impl Context {
                 return Err(Error::invalid("the handle is null"));
             }
             let (mut raw, mut device) = (RawContext { handle, id: 0 }, 0);
-            let _bound = raw.bind()?;
+            let _current = raw.make_current()?;
             // SAFETY: the context is alive and current, and both outputs are writable.
             unsafe {
                 call!(cuCtxGetId(handle, &mut raw.id))?;
@@ -171,7 +173,7 @@ impl Context {
     /// # Errors
     /// If the context cannot be made current.
     pub fn with_current<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
-        let _bound = self.0.raw.bind().doing("make a context current")?;
+        let _current = self.0.raw.make_current().doing("make a context current")?;
         Ok(body())
     }
 
@@ -193,9 +195,9 @@ impl Context {
         self.0.raw.id
     }
 
-    /// See [`RawContext::enter`].
-    pub(crate) fn enter(&self) -> Result<Entered> {
-        self.0.raw.enter()
+    /// See [`RawContext::make_current_relaxed`].
+    pub(crate) fn make_current_relaxed(&self) -> Result<Relaxed> {
+        self.0.raw.make_current_relaxed()
     }
 
     /// The state that `layer` keeps here, made by `create` on first use.
@@ -210,14 +212,14 @@ impl Context {
 
     pub(crate) fn add_peer(&self, peer: &Self) {
         if !self.has_peer(peer) {
-            let mut peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut peers = self.0.peers.lock();
             peers.retain(|peer| peer.strong_count() > 0);
             peers.push(Arc::downgrade(&peer.0));
         }
     }
 
     pub(crate) fn has_peer(&self, peer: &Self) -> bool {
-        let peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        let peers = self.0.peers.lock();
         peers
             .iter()
             .any(|known| known.as_ptr() == Arc::as_ptr(&peer.0))
@@ -235,7 +237,7 @@ fn retain_primary(device: Device) -> Result<RawContext> {
         call!(cuCtxGetId(raw.handle, &mut raw.id)).inspect_err(|_| {
             log_failure(
                 "a context",
-                insist(|| call!(cuDevicePrimaryCtxRelease_v2(device.as_raw()))),
+                call!(cuDevicePrimaryCtxRelease_v2(device.as_raw())),
             );
         })?;
     }

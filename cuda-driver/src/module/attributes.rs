@@ -1,15 +1,13 @@
 //! What the driver knows of a kernel, and the settings that it keeps for one.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 
-use cuda_driver_image::{Answer, Behaviour, IndexLimits, RequiredShape};
-
+use super::limits::get;
 use super::{Dim, Kernel};
-use crate::driver::call;
+use crate::Version;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::{self, CUdevice_attribute as OfDevice, CUfunction_attribute as OfFunction};
-use crate::{Context, Version};
+use crate::runtime::table::call;
+use crate::sys::CUfunction_attribute as OfFunction;
 
 /// The resources that a kernel uses, from [`Kernel::attributes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,126 +33,12 @@ pub struct KernelAttributes {
     pub binary_architecture: Version,
 }
 
-/// What launches are checked against. It is read once, so that they ask the driver nothing.
-#[derive(Clone, Debug)]
-pub(crate) struct Limits {
-    pub(crate) grid: [usize; 3],
-    pub(crate) block: [usize; 3],
-    pub(crate) threads_per_block: usize,
-    pub(crate) static_shared_bytes: usize,
-    pub(crate) dynamic_shared_bytes: usize,
-    pub(crate) required_cluster: Option<[usize; 3]>,
-    pub(crate) has_cooperative: bool,
-    pub(crate) has_clusters: bool,
-    pub(crate) required_block: Option<[usize; 3]>,
-    /// Whether the driver reads the grid as a number of clusters.
-    pub(crate) grid_counts_clusters: bool,
-    /// Whether its code waits for its predecessor, and so may be started before that has ended.
-    pub(crate) waits: bool,
-    pub(crate) needs_dynamic_shared: bool,
-    /// Whether it is certain not to read `threadIdx.y` and `.z`, in a block that is not its own choice.
-    pub(crate) ignores_thread_index: [bool; 2],
-    /// The same for `blockIdx`.
-    pub(crate) ignores_block_index: [bool; 2],
-    pub(crate) index: IndexLimits,
-}
-
-impl Limits {
-    /// The limits, and the dynamic shared memory that needs no opt-in.
-    ///
-    /// # Safety
-    /// The function is loaded in `context`, which is current.
-    pub(super) unsafe fn query(
-        context: &Context,
-        raw: sys::CUfunction,
-        behaviour: Option<&Behaviour>,
-        shape: RequiredShape,
-    ) -> Result<(Self, u32)> {
-        let device = |attribute| Ok(non_negative(context.device().attribute(attribute)?));
-        // SAFETY: the caller keeps the function loaded.
-        let function = |attribute| unsafe { get(raw, attribute) };
-
-        let has_clusters = device(OfDevice::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0;
-        let mut required_cluster = [0; 3];
-        if has_clusters {
-            required_cluster = [
-                function(OfFunction::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
-                function(OfFunction::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
-                function(OfFunction::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
-            ];
-        }
-        let static_shared_bytes = function(OfFunction::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-        let allowance = function(OfFunction::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
-        let opted_in: Result<usize> =
-            device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-        let ignores = |reads: Option<[Answer; 2]>| {
-            reads.map_or([false; 2], |it| it.map(|it| it == Answer::No))
-        };
-        let limits = Self {
-            grid: [
-                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
-                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
-            ],
-            block: [
-                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
-                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
-                device(OfDevice::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
-            ],
-            threads_per_block: function(OfFunction::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?
-                .max(1),
-            static_shared_bytes,
-            dynamic_shared_bytes: opted_in?.saturating_sub(static_shared_bytes).max(allowance),
-            required_cluster: (required_cluster[0] != 0)
-                .then(|| required_cluster.map(|n| n.max(1))),
-            has_cooperative: device(OfDevice::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
-            has_clusters,
-            required_block: shape.block.map(|block| block.map(|n| n as usize)),
-            grid_counts_clusters: shape.grid_counts_clusters,
-            // The instruction came with compute capability 9.0, so older machine code cannot have it.
-            waits: function(OfFunction::CU_FUNC_ATTRIBUTE_PTX_VERSION)? >= 90
-                && behaviour.is_none_or(|it| it.waits == Answer::Yes),
-            needs_dynamic_shared: behaviour.is_some_and(|it| it.dynamic_shared == Answer::Yes),
-            ignores_thread_index: ignores(
-                behaviour
-                    .filter(|_| shape.block.is_none())
-                    .map(|it| it.reads_thread_index),
-            ),
-            ignores_block_index: ignores(behaviour.map(|it| it.reads_block_index)),
-            index: behaviour.map_or(IndexLimits::UNKNOWN, |it| it.index_limits),
-        };
-        Ok((limits, allowance as u32))
-    }
-}
-
-/// The architecture of the PTX that the function's code was made from, such as 90.
-///
-/// # Safety
-/// The function is loaded.
-pub(super) unsafe fn ptx_architecture(raw: sys::CUfunction) -> Result<u32> {
-    // SAFETY: passed on from the caller.
-    unsafe { get(raw, OfFunction::CU_FUNC_ATTRIBUTE_PTX_VERSION) }.map(|number| number as u32)
-}
-
-fn non_negative(value: i32) -> usize {
-    usize::try_from(value).unwrap_or(0)
-}
-
 /// The driver gives 8.6 as 86.
 fn architecture(number: usize) -> Version {
     Version {
         major: (number / 10) as u32,
         minor: (number % 10) as u32,
     }
-}
-
-/// # Safety
-/// The function is loaded.
-unsafe fn get(function: sys::CUfunction, attribute: OfFunction) -> Result<usize> {
-    let mut value = 0;
-    // SAFETY: the caller keeps the function loaded, and `value` is valid for writing.
-    unsafe { call!(cuFuncGetAttribute(&mut value, attribute, function)) }?;
-    Ok(non_negative(value))
 }
 
 impl Kernel {
@@ -225,13 +109,9 @@ impl Kernel {
 
     #[cold]
     fn raise_shared_allowance(&self, bytes: u32) -> Result<()> {
-        let _raising = self
-            .0
-            .raising
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let _raising = self.0.raising.lock();
         if bytes > self.0.shared_allowance.load(Ordering::Relaxed) {
-            let _current = self.context().enter()?;
+            let _current = self.context().make_current_relaxed()?;
             let attribute = OfFunction::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             self.set(attribute, bytes.cast_signed())?;
             self.0.shared_allowance.store(bytes, Ordering::Release);
@@ -246,7 +126,10 @@ impl Kernel {
 
     /// Makes driver calls about this kernel, with its context current and its name in any error.
     pub(crate) fn ask<T>(&self, action: &str, calls: impl FnOnce() -> Result<T>) -> Result<T> {
-        let result = self.context().enter().and_then(|_current| calls());
+        let result = self
+            .context()
+            .make_current_relaxed()
+            .and_then(|_current| calls());
         result.map_err(|error| error.doing(format_args!("{action} `{}`", self.symbol())))
     }
 }

@@ -4,16 +4,20 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use cuda_driver_image::{Image, near_matches};
+use cuda_driver_image::{Image, Space, near_matches};
 
 use super::catalog::Catalog;
-use super::declared::DeclaredVariable;
+use super::declarations::DeclaredVariable;
 use super::variables::Variables;
-use crate::driver::{call, log_failure};
+use crate::alloc::kinds;
+use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::Variable;
 use crate::order::after_all_work;
-use crate::sys::{self, CUjit_option, CUresult};
+use crate::runtime::failure::log_failure;
+use crate::runtime::sanitizer;
+use crate::runtime::table::call;
+use crate::sys;
+use crate::sys::{CUjit_option, CUresult};
 use crate::{Context, Driver, Version};
 
 /// How much of the PTX compiler's log is kept.
@@ -44,7 +48,7 @@ impl Code {
         catalog: Catalog,
         variables: &'static [Option<DeclaredVariable>],
     ) -> Result<Self> {
-        let _current = context.enter()?;
+        let _current = context.make_current_relaxed()?;
         let mut log = vec![0_u8; LOG_BYTES];
         let mut options = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
@@ -73,9 +77,9 @@ impl Code {
             raw,
             context: context.clone(),
         });
-        let find = |declared: &_| find_variable(&handle, declared);
-        let stand_in = || Variable::new(context, 0, 1, handle.clone());
-        let variables = Variables::new(variables, catalog.signatures(), find, stand_in)?;
+        let find = |declared: &_| find_variable(&handle, &catalog, declared);
+        let stand_in = || Variable::new(context, 0, 1, kinds::DEVICE, handle.clone());
+        let variables = Variables::new(variables, &catalog, find, stand_in)?;
         Ok(Self {
             handle,
             label: label.into(),
@@ -116,7 +120,7 @@ impl Code {
 
     /// The symbols of all kernels, which drivers from 12.4 on can list.
     fn symbols(&self) -> Result<Vec<String>> {
-        let _current = self.context().enter()?;
+        let _current = self.context().make_current_relaxed()?;
         let mut count = 0;
         // SAFETY: the module is loaded, and `count` is valid for writing.
         unsafe { call!(cuModuleGetFunctionCount(&mut count, self.raw())) }?;
@@ -144,8 +148,7 @@ impl Code {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        // Under compute-sanitizer an unload breaks any open capture, so it is left to the context's end.
-        if crate::order::under_sanitizer() {
+        if sanitizer::forbids_unloading() {
             return;
         }
         let (raw, context) = (self.raw, self.context.clone());
@@ -174,7 +177,11 @@ pub(super) fn exists(symbol: &str, look_up: impl FnOnce(&CStr) -> Result<()>) ->
     }
 }
 
-fn find_variable(handle: &Arc<Handle>, declared: &DeclaredVariable) -> Result<Option<Variable>> {
+fn find_variable(
+    handle: &Arc<Handle>,
+    catalog: &Catalog,
+    declared: &DeclaredVariable,
+) -> Result<Option<Variable>> {
     let (mut address, mut bytes) = (0, 0);
     let found = exists(declared.symbol, |symbol| {
         // SAFETY: the module is loaded, the name is terminated, and the outputs are writable.
@@ -196,7 +203,18 @@ fn find_variable(handle: &Arc<Handle>, declared: &DeclaredVariable) -> Result<Op
         let problem = format!("`{name}` is declared with {declared} bytes, but it has {bytes}");
         return Err(Error::new(ErrorKind::InvalidImage, problem));
     }
-    Ok(found.then(|| Variable::new(&handle.context, address, bytes, handle.clone())))
+    let mut recorded = catalog
+        .signatures()
+        .into_iter()
+        .flat_map(|it| &it.variables);
+    let kind = if declared.is_const {
+        kinds::CONST_VARIABLE
+    } else if recorded.any(|it| it.symbol == declared.symbol && it.space == Space::Constant) {
+        kinds::CONSTANT_MEMORY
+    } else {
+        kinds::DEVICE
+    };
+    Ok(found.then(|| Variable::new(&handle.context, address, bytes, kind, handle.clone())))
 }
 
 /// Adds the cause, the way out and the compiler's log to an error from loading.

@@ -50,6 +50,10 @@ struct Words { unsigned long long word[3]; };
 
 extern "C" __global__ void raw_bytes(Words words, Words* out) { *out = words; }
 
+extern "C" __global__ void echo_numbers(unsigned char a, double b, short c, unsigned d, bool e, double* out, float f, long long g) {
+  out[0] = a, out[1] = b, out[2] = c, out[3] = d, out[4] = e, out[5] = f, out[6] = g;
+}
+
 struct Blend { unsigned char weight; const int* from[2]; const int* mask; int* to; };
 
 extern "C" __global__ void blend(unsigned n, Blend job) {

@@ -6,6 +6,9 @@ use std::collections::HashMap;
 
 use super::tokens::{Tokens, is_name};
 
+/// No instruction has half as many modifiers. More are dropped, which keeps the time linear.
+const MAX_MODIFIERS: usize = 32;
+
 /// A kernel or device function that has a body.
 pub(super) struct Function<'a> {
     pub(super) symbol: &'a str,
@@ -41,10 +44,11 @@ pub(super) enum Name<'a> {
 }
 
 /// The special registers that tell threads or blocks apart, or size them.
-const SPECIAL: [&str; 16] = [
+const SPECIAL: [&str; 17] = [
     "%tid",
     "%ntid",
     "%ctaid",
+    "%nctaid",
     "%laneid",
     "%warpid",
     "%smid",
@@ -59,6 +63,11 @@ const SPECIAL: [&str; 16] = [
     "%dynamic_smem_size",
     "%total_smem_size",
 ];
+
+/// The axis that a special register's suffix names.
+pub(super) fn axis_of(suffix: &str) -> Option<usize> {
+    [".x", ".y", ".z"].iter().position(|&it| it == suffix)
+}
 
 /// `%r1`, `4`, `[%rd1+4]`, `{%r1, %r2}` or `(param0, param1)`.
 #[derive(Default)]
@@ -101,6 +110,11 @@ impl<'a> Instruction<'a> {
         self.modifiers.last().copied().unwrap_or_default()
     }
 
+    /// Whether its operands are floating-point numbers.
+    pub(super) fn is_float(&self) -> bool {
+        self.ty().starts_with(".f")
+    }
+
     /// The size of one element of the result, or 0 if the instruction names no type.
     pub(super) fn bytes(&self) -> u32 {
         let size = self.modifiers.iter().find_map(|it| type_bytes(it));
@@ -134,7 +148,7 @@ impl<'a> Instruction<'a> {
     /// For `ld.param`: the address.
     pub(super) fn loaded_param(&self) -> Option<&Operand> {
         let is_load = self.opcode == "ld" && self.has(".param");
-        self.addresses().next().filter(|_| is_load)
+        self.operands.get(1).filter(|it| is_load && it.is_address())
     }
 }
 
@@ -259,11 +273,9 @@ impl<'a> Decoder<'a, '_> {
     fn instruction(&mut self, opcode: &'a str) -> Instruction<'a> {
         let mut modifiers = Vec::new();
         let mut token = self.tokens.next();
-        while token.starts_with(['.', ':']) {
-            match token {
-                // The second half of `.shared::cluster` adds nothing that is asked here.
-                ":" => _ = (self.tokens.next(), self.tokens.next()),
-                _ => modifiers.push(token),
+        while token.starts_with('.') {
+            if modifiers.len() < MAX_MODIFIERS {
+                modifiers.push(token);
             }
             token = self.tokens.next();
         }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Fields};
 use bytemuck::Pod;
 
-use super::strings::Text;
+use super::text::Text;
 use super::types::{Layout, check_native, check_supported, in_field};
+use crate::buffer::device::DeviceBuffer;
+use crate::buffer::view::View;
 use crate::error::{Doing, Error, Result};
-use crate::memory::{DeviceBuffer, View};
 
 pub(super) const MAKE: &str = "make an Arrow array";
 pub(super) const VIEW: &str = "view an Arrow array";

@@ -5,17 +5,18 @@
 //! because the consumer may begin a capture at any moment, which a stream's marks must never land in.
 
 use super::consumer::Consumer;
-use crate::background::{RELEASES, Readiness, WAKES};
 use crate::context::Context;
-use crate::driver::call;
 use crate::error::{ErrorKind, Result};
 use crate::event::Event;
-use crate::order::Patience;
+use crate::order::is_capturing;
+use crate::runtime::background::{RELEASES, WAKES};
+use crate::runtime::failure::{ended, is_over, leak};
+use crate::runtime::table::call;
 use crate::stream::Stream;
-use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstreamCaptureStatus};
+use crate::sys::{CUresult, CUstream};
 
 /// Dropped when the consumer's work is over, and leaked if that cannot be known.
-type Held = Box<dyn Send>;
+type Exported = Box<dyn Send>;
 
 pub(super) enum Fence {
     Stream(Stream, Event),
@@ -32,25 +33,20 @@ impl Fence {
     }
 
     /// Drops `held` on the background thread, after the work that the consumer has queued. Never blocks.
-    pub(super) fn release(self, held: Held) {
+    pub(super) fn release(self, held: Exported) {
         match self {
             Self::Stream(stream, event) => Pending {
                 stream,
                 event,
                 held,
-                patience: Patience::default(),
             }
             .advance(),
             Self::Context(context) => RELEASES.soon(context.id(), move || {
                 // SAFETY: the context is current.
                 let synchronize = || unsafe { call!(cuCtxSynchronize()) };
-                match context.raw().release(synchronize) {
-                    Err(error) if !error.is_fatal() => {
-                        let action = "wait for the consumer of a tensor, so its memory is leaked";
-                        log::error!("{}", error.doing(action));
-                        std::mem::forget(held);
-                    }
-                    _ => drop(held),
+                match ended(context.raw().release(synchronize)) {
+                    Ok(()) => drop(held),
+                    Err(error) => leak(held, error),
                 }
             }),
         }
@@ -60,12 +56,11 @@ impl Fence {
 struct Pending {
     stream: Stream,
     event: Event,
-    held: Held,
-    patience: Patience,
+    held: Exported,
 }
 
 impl Pending {
-    fn advance(mut self) {
+    fn advance(self) {
         let context = self.stream.context().id();
         match self.record() {
             Ok(true) => release_after(self.event, self.held),
@@ -75,10 +70,8 @@ impl Pending {
             Err(error) if error.kind() == ErrorKind::NotPermitted => {
                 RELEASES.soon(context, move || self.advance())
             }
-            Err(error) => match self.patience.judge(Err(error)) {
-                Readiness::Never => std::mem::forget(self.held),
-                _ => RELEASES.soon(context, move || self.advance()),
-            },
+            Err(error) if error.is_implicit_capture() => self.outlast_capture(),
+            Err(error) => leak(self.held, error),
         }
     }
 
@@ -88,17 +81,17 @@ impl Pending {
         let mut waiting = Some(self);
         let poll = move || {
             let Some(free) = waiting.take_if(|it| !it.is_capturing().unwrap_or(false)) else {
-                return Readiness::Pending;
+                return Ok(false);
             };
             RELEASES.soon(context, move || free.advance());
-            Readiness::Ready
+            Ok(true)
         };
         WAKES.when(context, poll, || ());
     }
 
     /// Records the event behind the consumer's work. Returns false if a capture is in the way.
     fn record(&self) -> Result<bool> {
-        let _bound = self.stream.context().raw().bind()?;
+        let _current = self.stream.context().raw().make_current()?;
         if self.is_capturing()? {
             return Ok(false);
         }
@@ -108,34 +101,37 @@ impl Pending {
         if self.is_capturing()? {
             return Ok(false);
         }
-        // If that capture has also ended, this fails.
-        self.event.raw().query().map(|_| true)
+        // If that capture has also ended, or yet another has begun, the query fails and the event is recorded again.
+        match self.event.raw().query() {
+            Err(error)
+                if matches!(
+                    error.code(),
+                    Some(CUresult::CUDA_ERROR_CAPTURED_EVENT | CUresult::CUDA_ERROR_INVALID_VALUE)
+                ) =>
+            {
+                Ok(false)
+            }
+            asked => asked.map(|_| true),
+        }
     }
 
     fn is_capturing(&self) -> Result<bool> {
-        let _bound = self.stream.context().raw().bind()?;
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the stream is alive, its context is current, and `status` is writable.
-        match unsafe { call!(cuStreamIsCapturing(self.handle(), &mut status)) } {
+        let _current = self.stream.context().raw().make_current()?;
+        // SAFETY: the stream is alive, and its context is current.
+        match unsafe { is_capturing(self.handle()) } {
             Err(error) if error.is_implicit_capture() => Ok(true),
-            asked => asked.map(|()| status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE),
+            asked => asked,
         }
     }
 
-    /// The per-thread handle names the deleter's own stream here, but the legacy stream waits for every thread's.
-    fn handle(&self) -> crate::sys::CUstream {
-        match self.stream.queue().handle() {
-            handle if handle == CU_STREAM_PER_THREAD => CU_STREAM_LEGACY,
-            handle => handle,
-        }
+    /// The deleter may be called on another thread than the consumer's work was queued from.
+    fn handle(&self) -> CUstream {
+        let queue = self.stream.queue();
+        queue.kind.handle_for_any_thread(queue.handle())
     }
 }
 
-fn release_after(event: Event, held: Held) {
-    let (context, mut patience) = (event.context().id(), Patience::default());
-    let poll = move || match event.query() {
-        Err(error) if error.is_fatal() => Readiness::Ready,
-        finished => patience.judge(finished),
-    };
-    RELEASES.when(context, poll, move || drop(held));
+fn release_after(event: Event, held: Exported) {
+    let context = event.context().id();
+    RELEASES.when(context, move || is_over(event.query()), move || drop(held));
 }
