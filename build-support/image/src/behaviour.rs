@@ -1,7 +1,5 @@
 //! What a kernel does, as far as its PTX shows.
 
-use std::collections::BTreeMap;
-
 use crate::index_limits::IndexLimits;
 
 /// Whether a kernel does something. Only `Yes` and `No` are certain.
@@ -122,10 +120,10 @@ impl Behaviour {
     pub fn either(self, other: Self) -> Self {
         let either = |a: Answer, b: Answer| if a == b { a } else { Answer::Unknown };
         let both = |a: [Answer; 3], b: [Answer; 3]| [0, 1, 2].map(|axis| either(a[axis], b[axis]));
-        let mut pointers = BTreeMap::<_, [(Answer, u32); 2]>::new();
+        let mut pointers = Vec::<(_, [(Answer, u32); 2])>::new();
         for (side, behaviour) in [&self, &other].into_iter().enumerate() {
             for it in &behaviour.pointers {
-                pointers.entry((it.param, it.offset)).or_default()[side] = (it.stores, it.align);
+                entry(&mut pointers, (it.param, it.offset))[side] = (it.stores, it.align);
             }
         }
         let pointer = |((param, offset), [a, b]): (_, [(Answer, u32); 2])| PointerUse {
@@ -136,9 +134,9 @@ impl Behaviour {
         };
         let mut index_limits = self.index_limits;
         index_limits.add(&other.index_limits);
-        let mut variables = BTreeMap::<_, Answer>::new();
+        let mut variables = Vec::<(_, Answer)>::new();
         for (symbol, writes) in self.variables.iter().chain(&other.variables) {
-            let known = variables.entry(symbol.clone()).or_default();
+            let known = entry(&mut variables, symbol.clone());
             *known = (*known).max(*writes);
         }
         Self {
@@ -149,7 +147,7 @@ impl Behaviour {
                 RequiredShape::default()
             },
             pointers: pointers.into_iter().map(pointer).collect(),
-            variables: variables.into_iter().collect(),
+            variables,
             follows_pointers: self.follows_pointers.max(other.follows_pointers),
             waits: either(self.waits, other.waits),
             dynamic_shared: either(self.dynamic_shared, other.dynamic_shared),
@@ -158,4 +156,14 @@ impl Behaviour {
             index_limits,
         }
     }
+}
+
+/// The value of `key` in a list that is sorted by key. A `BTreeMap` would do, but every user would
+/// compile one for each of these short lists.
+fn entry<K: Ord, V: Default>(list: &mut Vec<(K, V)>, key: K) -> &mut V {
+    let at = list.partition_point(|(known, _)| *known < key);
+    if list.get(at).is_none_or(|(known, _)| *known != key) {
+        list.insert(at, (key, V::default()));
+    }
+    &mut list[at].1
 }
