@@ -12,7 +12,7 @@ use super::span::{Mode, Span};
 /// One thing that an operation uses. An argument or a call adds any number of these to its operation's list.
 #[derive(Clone, Copy)]
 pub(crate) enum Operand<'a> {
-    /// An empty range, or a null pointer.
+    /// Nothing, as for a null pointer.
     None,
     /// Bytes that it reads or writes. It comes after conflicting work, and they are kept until it has finished.
     Memory(Access<'a>),
@@ -26,7 +26,7 @@ pub(crate) enum Operand<'a> {
 /// A list of operands, which for all but the largest operations needs no heap.
 pub(crate) type Operands<'a> = SmallVec<[Operand<'a>; 48]>;
 
-/// The reading or writing of a byte range that is not empty.
+/// The reading or writing of a byte range.
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
     pub(super) resource: &'a Arc<Resource>,
@@ -40,9 +40,10 @@ pub(crate) struct Access<'a> {
 impl Access<'_> {
     #[inline]
     pub(super) fn span(&self) -> Span {
+        let Range { start, end } = self.resource.open_ended(self.start..self.end);
         Span {
-            start: self.start,
-            end: self.end,
+            start,
+            end,
             mode: self.mode,
         }
     }
@@ -51,10 +52,7 @@ impl Access<'_> {
 impl<'a> Operand<'a> {
     #[inline]
     pub(crate) fn memory(resource: &'a Arc<Resource>, range: Range<usize>, mode: Mode) -> Self {
-        if range.is_empty() {
-            return Self::None;
-        }
-        let Range { start, end } = resource.open_ended(range);
+        let Range { start, end } = range;
         Self::Memory(Access {
             resource,
             start,
@@ -78,10 +76,11 @@ impl<'a> Operand<'a> {
         self
     }
 
+    /// The access, unless it touches no bytes.
     #[inline]
     pub(super) fn access(&self) -> Option<&Access<'a>> {
         match self {
-            Self::Memory(access) => Some(access),
+            Self::Memory(access) if access.start < access.end => Some(access),
             _ => None,
         }
     }

@@ -1,5 +1,6 @@
 //! Putting an operation on a stream.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,7 +19,7 @@ use crate::runtime::process;
 use crate::sys::CUstream;
 
 /// An operation with more operands than this goes the long way.
-const MOST_SHORTCUTS: usize = 33;
+const MOST_SHORTCUTS: usize = 48;
 
 type Gates<'a> = SmallVec<[MutexGuard<'a, ()>; 16]>;
 
@@ -56,7 +57,7 @@ impl Queue {
         operation: Operation<'_>,
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Option<u64>> {
-        let mut shortcuts = [None; MOST_SHORTCUTS];
+        let mut shortcuts = [MaybeUninit::uninit(); MOST_SHORTCUTS];
         if let Some(shortcuts) = self.find_shortcuts(operation.operands, &mut shortcuts) {
             let mut locked = Locked::new(self)?;
             if let Some(mut stream) = locked.uncaptured()? {
@@ -160,32 +161,26 @@ impl Queue {
         }
     }
 
-    #[inline(always)]
-    fn shortcut<'a>(&self, access: &Access<'a>) -> Option<&'a AtomicU64> {
-        access
-            .resource
-            .shortcuts
-            .find(access.span(), self.timeline.id)
-    }
-
     /// The shortcut of each access, if all have one and none needs a gate, as is usual for a launch. The borrows keep
     /// that true. They are put in `room`, since looking them up again after the driver's call costs 1% of a launch.
     #[inline(always)]
     fn find_shortcuts<'a, 'b>(
         &self,
         operands: &[Operand<'a>],
-        room: &'b mut [Option<&'a AtomicU64>],
+        room: &'b mut [MaybeUninit<Option<&'a AtomicU64>>],
     ) -> Option<&'b [Option<&'a AtomicU64>]> {
-        let room = room.get_mut(..operands.len())?;
+        let (room, timeline) = (room.get_mut(..operands.len())?, self.timeline.id);
         for (place, operand) in room.iter_mut().zip(operands) {
-            if let Operand::Memory(access) = operand {
-                *place = Some(
-                    self.shortcut(access)
-                        .filter(|_| !access.resource.is_shared())?,
-                );
-            }
+            place.write(match operand.access() {
+                Some(access) => {
+                    Some(shortcut(access, timeline).filter(|_| !access.resource.is_shared())?)
+                }
+                None => None,
+            });
         }
-        self.kind.is_one_stream().then_some(room)
+        // SAFETY: each has been written.
+        let found = unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), room.len()) };
+        self.kind.is_one_stream().then_some(found)
     }
 
     /// Blocks until all has finished that `operation` would come after on this stream.
@@ -239,6 +234,11 @@ impl Queue {
     }
 }
 
+#[inline(always)]
+fn shortcut<'a>(access: &Access<'a>, timeline: u64) -> Option<&'a AtomicU64> {
+    access.resource.shortcuts.find(access.span(), timeline)
+}
+
 /// Checks each access, and makes the stream wait for the work on other streams that it conflicts with.
 fn wait_for_conflicts<'a>(
     stream: &mut Uncaptured<'_, '_>,
@@ -247,7 +247,7 @@ fn wait_for_conflicts<'a>(
     let (queue, mut conflicts) = (stream.queue, Uses::default());
     for access in operation
         .accesses()
-        .filter(|access| queue.shortcut(access).is_none())
+        .filter(|access| shortcut(access, queue.timeline.id).is_none())
     {
         let (resource, span) = (access.resource, access.span());
         let mut state = resource.lock_and_flush(span.mode);

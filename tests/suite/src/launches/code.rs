@@ -1,6 +1,8 @@
 //! Launches follow what the kernel's PTX shows: its waits, indices, shared memory, stores and directives.
 
-use cuda_driver::sys::{CUgraphDependencyType, CUstreamCaptureMode};
+use cuda_driver::sys::{
+    CUgraph, CUgraphDependencyType, CUgraphEdgeData, CUgraphNode, CUstreamCaptureMode,
+};
 use cuda_driver::{Args, Context, Device, Driver, LaunchConfig, Module, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
@@ -127,7 +129,9 @@ fn only_code_that_waits_is_started_early() -> TestResult {
             CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
         ),
     ] {
-        let (mut graph, mut from, mut to, mut edge) = Default::default();
+        let mut graph = CUgraph::default();
+        let (mut from, mut to) = ([CUgraphNode::default(); 2], [CUgraphNode::default(); 2]);
+        let mut edges = [CUgraphEdgeData::default(); 2];
         // SAFETY: the stream is alive.
         unsafe {
             raw!(cuStreamBeginCapture_v2(
@@ -137,15 +141,23 @@ fn only_code_that_waits_is_started_early() -> TestResult {
         };
         producer.trigger_then_fill(&stream, 0, 1, &mut x)?;
         consumer.wait_then_copy(&stream, &x, &mut y)?;
-        // SAFETY: the stream is capturing, and there is room for the graph's one edge.
+        // SAFETY: the stream is capturing, and there is room for the edge between the kernels, and for the one
+        // from the node that tells us of replays.
         unsafe {
             raw!(cuStreamEndCapture(host.0, &mut graph));
             raw!(cuGraphGetEdges_v2(
-                graph, &mut from, &mut to, &mut edge, &mut 1
+                graph,
+                from.as_mut_ptr(),
+                to.as_mut_ptr(),
+                edges.as_mut_ptr(),
+                &mut 2
             ));
             raw!(cuGraphDestroy(graph));
         }
-        assert_eq!(u32::from(edge.type_), edge_type.0);
+        assert_eq!(
+            edges.iter().map(|edge| u32::from(edge.type_)).max(),
+            Some(edge_type.0)
+        );
     }
     Ok(())
 }

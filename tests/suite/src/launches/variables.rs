@@ -239,7 +239,7 @@ fn kernels_that_share_no_written_variable_overlap() -> TestResult {
     Ok(())
 }
 
-#[cuda_test]
+#[cuda_test(branching)]
 fn memory_that_a_variable_points_to_is_ordered_by_that_variable() -> TestResult {
     let (stream, kernels) = start(Heap::load)?;
     let (mut memory, mut a, mut b) = (stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?);
