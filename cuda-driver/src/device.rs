@@ -6,8 +6,7 @@ use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::runtime::driver::{Driver, Version};
 use crate::runtime::process;
 use crate::runtime::table::call;
-use crate::sys;
-use crate::sys::{CUdevice, CUdevice_attribute};
+use crate::sys::{self, CUdevice, CUdevice_attribute};
 
 /// One GPU.
 ///

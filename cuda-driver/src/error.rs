@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::sys;
-use crate::sys::CUresult;
+use crate::sys::{self, CUresult};
 
 /// The result of most calls in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -65,6 +64,16 @@ impl Error {
     #[cold]
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidArgument, reason)
+    }
+
+    #[cold]
+    pub(crate) fn capture(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Capture, reason)
+    }
+
+    #[cold]
+    pub(crate) fn in_use(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InUse, reason)
     }
 
     /// The error for a driver function that answered `code`.

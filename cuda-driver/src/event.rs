@@ -270,8 +270,7 @@ impl Event {
     pub(crate) fn uncaptured(&self) -> Result<&RawEvent> {
         match self.captured()? {
             None => Ok(self.raw()),
-            Some(_) => Err(Error::new(
-                ErrorKind::Capture,
+            Some(_) => Err(Error::capture(
                 "it was last recorded in a capture, where it only orders streams; record it again after launching the graph",
             )),
         }

@@ -100,14 +100,7 @@ pub(crate) fn pinned(
             Ok(heap.adopt(pointer.expose_provenance() as u64, capacity, origin))
         })?,
     };
-    Ok(Place::new(
-        context,
-        kind,
-        block.address,
-        bytes,
-        None,
-        Some(Box::new(block)),
-    ))
+    Ok(Place::backed(context, kind, block.address, bytes, block))
 }
 
 /// A cached block with no work left on it but `queue`'s, and the last of that work.

@@ -4,13 +4,12 @@ use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
-use super::allocate;
 use super::growable::Growable;
 use super::place::Place;
+use super::{allocate, kinds};
 use crate::context::Context;
 use crate::error::Result;
 
-use super::kinds;
 use crate::runtime::locks::{Mutex, rank};
 
 /// In a graph's own arena, smaller allocations are not worth a mapping, whose granularity is about 2 MiB.
@@ -128,14 +127,7 @@ impl Arena {
                     Arc::downgrade(&growable),
                 );
                 Chunk {
-                    place: Place::new(
-                        context,
-                        kind,
-                        address,
-                        bytes,
-                        None,
-                        Some(Box::new(growable)),
-                    ),
+                    place: Place::backed(context, kind, address, bytes, growable),
                     bytes,
                     growable: Some(weak),
                 }

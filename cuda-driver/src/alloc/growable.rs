@@ -8,13 +8,11 @@ use super::pool::{location, read_write};
 use crate::context::{Context, Layer, Service};
 use crate::device::Device;
 use crate::error::Result;
-use crate::order;
-use crate::order::{Backing, Uses};
+use crate::order::{self, Backing, Uses};
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::{Mutex, rank};
 use crate::runtime::table::call;
-use crate::sys;
-use crate::sys::{CUdevice_attribute, CUdeviceptr};
+use crate::sys::{self, CUdevice_attribute, CUdeviceptr};
 
 /// It must be dropped where the driver may be called and may block, with no work left on it.
 pub(super) struct Growable {

@@ -14,8 +14,7 @@ use super::pool::Pool;
 use crate::context::{Context, Layer, Service};
 use crate::device::Device;
 use crate::error::Result;
-use crate::order;
-use crate::order::{Backing, Uses};
+use crate::order::{self, Backing, Uses};
 use crate::runtime::background::RELEASES;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::{ended, log_failure};
@@ -216,6 +215,6 @@ pub(crate) fn free_in_order(context: &Context, address: CUdeviceptr, mut uses: U
                 None => call!(cuMemFree_v2(address)),
             }
         };
-        log_failure("device memory", held.raw().release(free));
+        held.raw().release_or_log("device memory", free);
     });
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::order::{Backing, Mode, Operand, Properties, Resource, Use};
-use crate::sys::CUdeviceptr;
+use crate::runtime::table::call;
+use crate::sys::{CUdeviceptr, CUstream};
 
 /// What the driver aligns every allocation to.
 pub(crate) const ALIGNMENT: usize = 256;
@@ -35,6 +36,17 @@ impl Place {
             offset: 0,
             address,
         }
+    }
+
+    /// A resource of its own, which is valid at once.
+    pub(crate) fn backed(
+        context: &Context,
+        kind: &'static Properties,
+        address: CUdeviceptr,
+        bytes: usize,
+        backing: impl Backing + 'static,
+    ) -> Self {
+        Self::new(context, kind, address, bytes, None, Some(Box::new(backing)))
     }
 
     pub(crate) fn empty(context: &Context, kind: &'static Properties) -> Self {
@@ -99,6 +111,33 @@ impl<'a> Region<'a> {
             offset: self.offset + offset,
             bytes,
             ..self
+        }
+    }
+
+    pub(crate) fn is_on_host(self) -> bool {
+        self.place.resource.properties.is_on_host
+    }
+
+    /// Queues the driver's copy to `target`, which has the same size. At most one of the two is on the host.
+    ///
+    /// # Safety
+    /// Only for the `enqueue` of an operation that reads this region and overwrites `target`.
+    pub(crate) unsafe fn copy_to(self, target: Self, stream: CUstream) -> Result<()> {
+        let (from, to, bytes) = (self.address(), target.address(), target.bytes);
+        let (here, there) = (self.context().as_raw(), target.context().as_raw());
+        // SAFETY: the stream is alive, and the operation orders and keeps both regions.
+        unsafe {
+            if self.is_on_host() {
+                let from = self.host_pointer().cast();
+                call!(cuMemcpyHtoDAsync_v2(to, from, bytes, stream))
+            } else if target.is_on_host() {
+                let to = target.host_pointer().cast();
+                call!(cuMemcpyDtoHAsync_v2(to, from, bytes, stream))
+            } else if here == there {
+                call!(cuMemcpyDtoDAsync_v2(to, from, bytes, stream))
+            } else {
+                call!(cuMemcpyPeerAsync(to, there, from, here, bytes, stream))
+            }
         }
     }
 

@@ -7,9 +7,9 @@ use crate::runtime::failure::log_failure;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::sanitizer::Witness;
 use crate::runtime::table::call;
-use crate::sys;
 use crate::sys::{
-    CUdevice_attribute, CUdeviceptr, CUmemPool_attribute, CUmemoryPool, CUstream, CUstream_flags,
+    self, CUdevice_attribute, CUdeviceptr, CUmemPool_attribute, CUmemoryPool, CUstream,
+    CUstream_flags,
 };
 
 /// Pools whose context has gone while some of their memory was still out, as after `into_raw`.
@@ -136,7 +136,7 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         let release = |undo: &mut dyn FnMut() -> Result<()>| {
-            log_failure("the memory pool", self.context.release(undo))
+            self.context.release_or_log("the memory pool", undo)
         };
         // SAFETY: the handles that are not null are ours.
         unsafe {

@@ -8,14 +8,12 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
 
-use super::allocate;
 use super::arena::{Arena, Chunk};
-use super::kinds;
 use super::place::{ALIGNMENT, Place};
-use crate::error::{Error, ErrorKind, Result};
+use super::{allocate, kinds};
+use crate::error::{Error, Result};
 use crate::order::{Capture, Operation};
 use crate::runtime::locks::{LeafMutex, Mutex, rank};
-use crate::runtime::table::call;
 use crate::stream::Stream;
 
 /// A chunk's number, and a range of it.
@@ -64,8 +62,7 @@ pub(crate) fn allocate(
 ) -> Result<(Place, Arc<Temporary>)> {
     let temporaries = Temporaries::of(stream, capture);
     if temporaries.arena.context() != stream.context() {
-        return Err(Error::new(
-            ErrorKind::Capture,
+        return Err(Error::capture(
             "the capture already allocates in another context; allocate before it",
         ));
     }
@@ -129,7 +126,7 @@ impl Temporaries {
     pub(crate) fn nest(&self, arenas: &[Arena]) -> Result<()> {
         if arenas.contains(&self.arena) {
             let reason = "it shares an arena with this capture, whose temporaries it would overwrite; give one of them another arena";
-            return Err(Error::new(ErrorKind::Capture, reason));
+            return Err(Error::capture(reason));
         }
         let mut nested = self.nested.lock();
         for arena in arenas {
@@ -264,8 +261,7 @@ impl ArenaLease {
             )));
         }
         if arena.0.capturing.swap(true, Acquire) {
-            return Err(Error::new(
-                ErrorKind::InUse,
+            return Err(Error::in_use(
                 "another capture is using the arena; capture one graph at a time with it",
             ));
         }
@@ -287,15 +283,8 @@ impl ArenaLease {
                 let new = allocate::device(stream.context(), None, kinds::DEVICE, temporary.bytes)?;
                 new.resource.set_uninitialized(0..temporary.bytes);
                 let (from, to) = (old.region(temporary.bytes), new.region(temporary.bytes));
-                // SAFETY: `submit` gives a live stream, and both regions have this size.
-                let copy = |stream| unsafe {
-                    call!(cuMemcpyDtoDAsync_v2(
-                        to.address(),
-                        from.address(),
-                        to.bytes(),
-                        stream
-                    ))
-                };
+                // SAFETY: this is the `enqueue` of that operation.
+                let copy = |stream| unsafe { from.copy_to(to, stream) };
                 stream.submit(Operation::new(&[from.read(), to.overwrite()]), copy)?;
                 temporary.moved.get_or_init(|| new);
             }

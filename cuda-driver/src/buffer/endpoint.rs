@@ -15,16 +15,16 @@ use crate::alloc::place::Region;
     reason = "not nameable outside the crate"
 )]
 pub enum Endpoint<'a, S> {
-    Device(Region<'a>),
-    Pinned(Region<'a>),
+    /// On a device, or pinned.
+    Buffer(Region<'a>),
     Slice(S),
 }
 
 impl<'a, S> Endpoint<'a, S> {
     pub(crate) fn on_device(&self) -> Option<Region<'a>> {
         match self {
-            Self::Device(region) => Some(*region),
-            Self::Pinned(_) | Self::Slice(_) => None,
+            Self::Buffer(region) if !region.is_on_host() => Some(*region),
+            _ => None,
         }
     }
 }
@@ -70,30 +70,30 @@ pub trait AsViewMut<T>: AsView<T> + CopyTarget<T> {
 }
 
 macro_rules! sources {
-    ($variant:ident: $($type:ty),*) => {$(
+    ($($type:ty),*) => {$(
         impl<T: Pod> CopySource<T> for $type {
             #[inline]
             fn source(&self, _: Sealed) -> (Endpoint<'_, &[u8]>, usize) {
-                (Endpoint::$variant(self.bytes()), Self::len(self))
+                (Endpoint::Buffer(self.bytes()), Self::len(self))
             }
         }
     )*};
 }
-sources!(Device: DeviceBuffer<T>, View<'_, T>, ViewMut<'_, T>);
-sources!(Pinned: PinnedBuffer<T>, View<'_, T, OnHost>, ViewMut<'_, T, OnHost>);
+sources!(DeviceBuffer<T>, View<'_, T>, ViewMut<'_, T>);
+sources!(PinnedBuffer<T>, View<'_, T, OnHost>, ViewMut<'_, T, OnHost>);
 
 macro_rules! targets {
-    ($variant:ident: $($type:ty),*) => {$(
+    ($($type:ty),*) => {$(
         impl<T: Pod> CopyTarget<T> for $type {
             #[inline]
             fn target(&mut self, _: Sealed) -> Endpoint<'_, &mut [u8]> {
-                Endpoint::$variant(Self::bytes(self))
+                Endpoint::Buffer(Self::bytes(self))
             }
         }
     )*};
 }
-targets!(Device: DeviceBuffer<T>, ViewMut<'_, T>);
-targets!(Pinned: PinnedBuffer<T>, ViewMut<'_, T, OnHost>);
+targets!(DeviceBuffer<T>, ViewMut<'_, T>);
+targets!(PinnedBuffer<T>, ViewMut<'_, T, OnHost>);
 
 macro_rules! views {
     ($($type:ty),*) => {$(

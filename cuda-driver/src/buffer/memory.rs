@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::alloc::allocate;
-use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
 use crate::alloc::temporaries::{self, Temporary};
+use crate::alloc::{allocate, kinds};
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::{Resource, Uses};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::stream::Stream;
@@ -65,7 +64,7 @@ impl Memory {
             self.context().flush()?;
         }
         let reason = "a graph, a module, a guard or another buffer of the same capture still holds the memory; drop that first";
-        Arc::get_mut(&mut self.place.resource).ok_or_else(|| Error::new(ErrorKind::InUse, reason))
+        Arc::get_mut(&mut self.place.resource).ok_or_else(|| Error::in_use(reason))
     }
 
     /// Leaves the memory to the caller, once `wait` has dealt with the work on it.

@@ -10,13 +10,11 @@ use bytemuck::Pod;
 use super::memory::Memory;
 use super::view::{OnHost, View, describe};
 use super::wrapped::{Ready, Returned};
-use crate::alloc::allocate;
-use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region, allocation_len, byte_len, check_aligned};
+use crate::alloc::{allocate, kinds};
 use crate::context::Context;
 use crate::error::{Doing, IntoRawError, Result};
-use crate::order;
-use crate::order::{Backing, Uses};
+use crate::order::{self, Backing, Uses};
 use crate::runtime::failure::{ended, leak};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::runtime::table::call;
@@ -159,16 +157,15 @@ impl<T: Pod> PinnedBuffer<T> {
                     sys::CU_MEMHOSTREGISTER_PORTABLE
                 ))
             }?;
-            Ok(Place::new(
+            Ok(Place::backed(
                 context,
                 kinds::PINNED,
                 address,
                 bytes,
-                None,
-                Some(Box::new(PinnedElsewhere {
+                PinnedElsewhere {
                     address,
                     then: Some(release),
-                })),
+                },
             ))
         };
         Ok(Self::new(register().doing("pin host memory")?, len))

@@ -10,7 +10,7 @@ use super::memory::Memory;
 use super::wrapped::Returned;
 use crate::alloc::place::Place;
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::{Mode, Operand, Properties};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::sys::CUdeviceptr;
@@ -35,7 +35,7 @@ impl Variable {
         module: Arc<impl Send + Sync + 'static>,
     ) -> Self {
         let backing = Returned(ReleaseClosure::new(move || drop(module)));
-        let place = Place::new(context, kind, address, bytes, None, Some(Box::new(backing)));
+        let place = Place::backed(context, kind, address, bytes, backing);
         place.resource.share();
         Self {
             place,
@@ -47,8 +47,7 @@ impl Variable {
     /// The variable as a buffer. Two at once could be given to one kernel, so there is only ever one.
     pub(crate) fn buffer<T: Pod>(&self) -> Result<DeviceBuffer<T>> {
         if self.taken.swap(true, Ordering::Acquire) {
-            return Err(Error::new(
-                ErrorKind::InUse,
+            return Err(Error::in_use(
                 "a buffer for this variable is still alive; use that one, or drop it first",
             ));
         }

@@ -7,10 +7,9 @@ use crate::alloc::heap::free_in_order;
 use crate::alloc::kinds;
 use crate::alloc::place::{Place, byte_len, check_aligned};
 use crate::context::Context;
-use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
+use crate::error::{Doing, Error, IntoRawError, Result};
 use crate::event::Event;
-use crate::order;
-use crate::order::{Arrival, Backing, Properties, Uses};
+use crate::order::{self, Arrival, Backing, Properties, Uses};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::runtime::table::call;
 use crate::stream::Stream;
@@ -69,7 +68,7 @@ impl<'a> Ready<'a> {
         if kind.is_on_host && arrival.is_in_foreign_capture() {
             let reason =
                 "someone else is capturing the stream, whose work a guard could not wait for";
-            return Err(Error::new(ErrorKind::Capture, reason));
+            return Err(Error::capture(reason));
         }
         if bytes > 0 {
             check_aligned::<T>(address)?;

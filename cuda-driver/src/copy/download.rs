@@ -10,9 +10,8 @@ use bytemuck::Pod;
 
 use super::advice::NO_SLICE_IN_GRAPH;
 use super::transfer;
-use crate::alloc::allocate;
-use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
+use crate::alloc::{allocate, kinds};
 use crate::buffer::endpoint::{AsView, Endpoint, Sealed};
 use crate::buffer::guard::first;
 use crate::error::{Doing, Error, ErrorKind, Result};
@@ -70,8 +69,8 @@ impl Stream {
         let place = allocate::pinned(self.context(), kinds::PINNED, source.bytes(), false)?;
         if source.bytes() > 0 {
             self.copy_bytes(
-                Endpoint::Device(source),
-                Endpoint::Pinned(place.region(source.bytes())),
+                Endpoint::Buffer(source),
+                Endpoint::Buffer(place.region(source.bytes())),
             )?;
         }
         Ok(place)

@@ -53,17 +53,12 @@ impl Stream {
         // Every call stays within it, at addresses that are multiples of the word.
         let fill = |stream| unsafe {
             if word == pattern.len() {
-                return set(stream, address, pattern, bytes / word);
+                return set(stream, address, pattern, None, bytes / word);
             }
             let seeds = SEEDS.min(bytes / pattern.len());
             for (index, part) in pattern.chunks(word).enumerate() {
-                set_strided(
-                    stream,
-                    address + (index * word) as u64,
-                    part,
-                    pattern.len(),
-                    seeds,
-                )?;
+                let first = address + (index * word) as u64;
+                set(stream, first, part, Some(pattern.len()), seeds)?;
             }
             let mut done = seeds * pattern.len();
             while done < bytes {
@@ -91,60 +86,28 @@ impl Stream {
     }
 }
 
+/// Sets `n` words, which follow each other or are `stride` bytes apart.
+///
 /// # Safety
-/// `address` must be aligned for `word`, and have room for `count` of them that `stream` may write.
-unsafe fn set(stream: CUstream, address: CUdeviceptr, word: &[u8], count: usize) -> Result<()> {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        match *word {
-            [a, b, c, d] => call!(cuMemsetD32Async(
-                address,
-                u32::from_ne_bytes([a, b, c, d]),
-                count,
-                stream
-            )),
-            [a, b] => call!(cuMemsetD16Async(
-                address,
-                u16::from_ne_bytes([a, b]),
-                count,
-                stream
-            )),
-            _ => call!(cuMemsetD8Async(address, word[0], count, stream)),
-        }
-    }
-}
-
-/// # Safety
-/// As for [`set`], with the words `stride` bytes apart, which is a multiple of their size.
-unsafe fn set_strided(
+/// Each must be aligned for `word`, and `stream` must be allowed to write it.
+unsafe fn set(
     stream: CUstream,
-    address: CUdeviceptr,
+    at: CUdeviceptr,
     word: &[u8],
-    stride: usize,
-    count: usize,
+    stride: Option<usize>,
+    n: usize,
 ) -> Result<()> {
+    let read = bytemuck::pod_read_unaligned;
+    let read_half = bytemuck::pod_read_unaligned;
     // SAFETY: passed on from the caller.
     unsafe {
-        match *word {
-            [a, b, c, d] => call!(cuMemsetD2D32Async(
-                address,
-                stride,
-                u32::from_ne_bytes([a, b, c, d]),
-                1,
-                count,
-                stream
-            )),
-            [a, b] => call!(cuMemsetD2D16Async(
-                address,
-                stride,
-                u16::from_ne_bytes([a, b]),
-                1,
-                count,
-                stream
-            )),
-            _ => call!(cuMemsetD2D8Async(
-                address, stride, word[0], 1, count, stream
-            )),
+        match (word.len(), stride) {
+            (4, None) => call!(cuMemsetD32Async(at, read(word), n, stream)),
+            (2, None) => call!(cuMemsetD16Async(at, read_half(word), n, stream)),
+            (_, None) => call!(cuMemsetD8Async(at, word[0], n, stream)),
+            (4, Some(pitch)) => call!(cuMemsetD2D32Async(at, pitch, read(word), 1, n, stream)),
+            (2, Some(pitch)) => call!(cuMemsetD2D16Async(at, pitch, read_half(word), 1, n, stream)),
+            (_, Some(pitch)) => call!(cuMemsetD2D8Async(at, pitch, word[0], 1, n, stream)),
         }
     }
 }

@@ -7,15 +7,11 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use crate::alloc::allocate;
-use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
-use crate::buffer::endpoint::Endpoint;
+use crate::alloc::{allocate, kinds};
 use crate::buffer::guard::wait_for_host_access;
 use crate::error::Result;
-use crate::order;
-use crate::order::{Capture, Holder, Mode, Operand, Operation, Resource, Upload};
-use crate::runtime::table::call;
+use crate::order::{self, Capture, Holder, Mode, Operation, Resource, Upload};
 use crate::stream::Stream;
 use crate::sys::CUdeviceptr;
 
@@ -39,7 +35,7 @@ pub(super) fn filled(
     }
 }
 
-/// Follows a copy that went into `capture`, from the constant `source` to `rows` of `target`, all of one size.
+/// Follows a copy that went into `capture`, from the frozen `source` to `rows` of `target`, all of one size.
 pub(super) fn uploaded<'a>(
     capture: &Capture,
     source: &Place,
@@ -52,7 +48,7 @@ pub(super) fn uploaded<'a>(
         return run_now(target, |stream| {
             rows.try_for_each(|(offset, row)| {
                 let from = source.region_at(offset, row.bytes());
-                stream.copy_bytes(Endpoint::Pinned(from), Endpoint::Device(row))
+                stream.copy_region(from, row)
             })
         });
     }
@@ -79,29 +75,29 @@ fn run_now(target: Region<'_>, work: impl FnOnce(&Stream) -> Result<()>) -> Resu
 
 impl Upload for CapturedUpload {
     fn is_in_place(&self, range: Range<usize>) -> Result<bool> {
-        let target = &self.target.upgrade().expect("only the target asks");
-        let (address, bytes) = (target.address + range.start as u64, range.len());
-        let landing = allocate::pinned(&target.context, kinds::PINNED, bytes, false)?;
-        let found = landing.region(bytes);
-        let operands = [
-            Operand::memory(target, range, Mode::Read),
-            found.overwrite(),
-        ];
-        // SAFETY: `submit` gives a live stream, and orders and keeps both ends, which have this size.
-        let copy = |stream| unsafe {
-            call!(cuMemcpyDtoHAsync_v2(
-                found.host_pointer().cast(),
-                address,
-                bytes,
-                stream
-            ))
+        let resource = self.target.upgrade().expect("only the target asks");
+        let (offset, address, bytes) = (
+            range.start,
+            resource.address + range.start as u64,
+            range.len(),
+        );
+        let target = Place {
+            resource,
+            offset,
+            address,
         };
-        let stream = target.context.create_stream()?;
+        let present = target.region(bytes);
+        let landing = allocate::pinned(present.context(), kinds::PINNED, bytes, false)?;
+        let found = landing.region(bytes);
+        let operands = [present.read(), found.overwrite()];
+        // SAFETY: this is the `enqueue` of that operation.
+        let copy = |stream| unsafe { present.copy_to(found, stream) };
+        let stream = present.context().create_stream()?;
         stream.submit(Operation::copy(&operands).admitting_unreplayed(), copy)?;
         let _hold = wait_for_host_access(found, Mode::Read, Holder::Transfer)?;
         let start = self.offset + (address - self.address) as usize;
         let expected = self.source.region_at(start, bytes);
-        // SAFETY: both are filled pinned memory of this size. The download has finished, and a constant never changes.
+        // SAFETY: both are filled pinned memory of this size. The download has finished, and frozen memory never changes.
         let [found, expected] = [found, expected]
             .map(|region| unsafe { std::slice::from_raw_parts(region.host_pointer(), bytes) });
         Ok(found == expected)

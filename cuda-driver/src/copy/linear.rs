@@ -7,15 +7,13 @@ use bytemuck::Pod;
 use super::advice::{NO_HOST_COPY_IN_GRAPH, NO_PEER_COPY_IN_GRAPH};
 use super::transfer::as_uninit;
 use super::{foreign_capture, transfer};
-use crate::alloc::allocate;
-use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region};
+use crate::alloc::{allocate, kinds};
 use crate::buffer::device::DeviceBuffer;
 use crate::buffer::endpoint::{CopySource, CopyTarget, Endpoint, Sealed};
 use crate::buffer::guard::{first, wait_for_host_access};
 use crate::error::{Doing, Error, Result};
 use crate::order::{Hold, Holder, Mode, Operand, Operation};
-use crate::runtime::table::call;
 use crate::stream::Stream;
 
 impl Stream {
@@ -82,85 +80,39 @@ impl Stream {
         source: Endpoint<'_, &[u8]>,
         target: Endpoint<'_, &mut [u8]>,
     ) -> Result<()> {
+        if source.on_device().or(target.on_device()).is_none() {
+            return self.on_host(source, target, |from, to| to.copy_from_slice(from));
+        }
         match (source, target) {
-            (Endpoint::Device(from), Endpoint::Device(to)) => self.copy_on_device(from, to),
-            (Endpoint::Pinned(from), Endpoint::Device(to)) => {
-                // SAFETY: `submit` gives a live stream, and orders and keeps both regions, which have this size.
-                let copy = |stream| unsafe {
-                    call!(cuMemcpyHtoDAsync_v2(
-                        to.address(),
-                        from.host_pointer().cast(),
-                        to.bytes(),
-                        stream
-                    ))
-                };
-                self.submit(Operation::copy(&[from.read(), to.overwrite()]), copy)
-            }
-            (Endpoint::Device(from), Endpoint::Pinned(to)) => {
-                // SAFETY: as above.
-                let copy = |stream| unsafe {
-                    call!(cuMemcpyDtoHAsync_v2(
-                        to.host_pointer().cast(),
-                        from.address(),
-                        to.bytes(),
-                        stream
-                    ))
-                };
-                self.submit(Operation::copy(&[from.read(), to.overwrite()]), copy)
-            }
-            (Endpoint::Slice(from), Endpoint::Device(to)) => {
+            (Endpoint::Buffer(from), Endpoint::Buffer(to)) => self.copy_region(from, to),
+            (Endpoint::Slice(from), Endpoint::Buffer(to)) => {
                 let Some(capture) = self.queue().capture()? else {
                     return transfer::upload(self, from, to);
                 };
                 let kept =
-                    self.constant(from.len(), |bytes| bytes.copy_from_slice(as_uninit(from)))?;
-                self.copy_here(
-                    Endpoint::Pinned(kept.region(from.len())),
-                    Endpoint::Device(to),
-                )?;
+                    self.frozen(from.len(), |bytes| bytes.copy_from_slice(as_uninit(from)))?;
+                self.copy_region(kept.region(from.len()), to)?;
                 foreign_capture::uploaded(&capture, &kept, to, [to])
             }
-            (Endpoint::Device(from), Endpoint::Slice(to)) => {
+            (Endpoint::Buffer(from), Endpoint::Slice(to)) => {
                 // SAFETY: a download only writes initialised bytes.
-                transfer::download(
-                    self,
-                    from,
-                    unsafe { &mut *(std::ptr::from_mut(to) as *mut [MaybeUninit<u8>]) },
-                    false,
-                )
+                let to = unsafe { &mut *(std::ptr::from_mut(to) as *mut [MaybeUninit<u8>]) };
+                transfer::download(self, from, to, false)
             }
-            (source, target) => self.on_host(source, target, |from, to| to.copy_from_slice(from)),
+            (Endpoint::Slice(_), Endpoint::Slice(_)) => unreachable!("both are on the host"),
         }
     }
 
-    fn copy_on_device(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
-        let (source, target) = (from.context(), to.context());
-        // SAFETY: `submit` gives a live stream, and orders and keeps both regions, which have this size.
-        let copy = |stream| unsafe {
-            if source == target {
-                call!(cuMemcpyDtoDAsync_v2(
-                    to.address(),
-                    from.address(),
-                    to.bytes(),
-                    stream
-                ))
-            } else {
-                call!(cuMemcpyPeerAsync(
-                    to.address(),
-                    target.as_raw(),
-                    from.address(),
-                    source.as_raw(),
-                    to.bytes(),
-                    stream
-                ))
-            }
-        };
+    /// At least one of the two is in the memory of this stream's device.
+    pub(super) fn copy_region(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
         let operands = [from.read(), to.overwrite()];
-        self.submit(copy_operation(&operands, source != target), copy)
+        // SAFETY: this is the `enqueue` of that operation.
+        let copy = |stream| unsafe { from.copy_to(to, stream) };
+        self.submit(copy_operation(&operands, from, to), copy)
     }
 
     /// Pinned memory that `fill` initialises and nothing changes afterwards, so that any graph can keep it.
-    pub(super) fn constant(
+    pub(super) fn frozen(
         &self,
         bytes: usize,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]),
@@ -178,6 +130,7 @@ impl Stream {
         target: Endpoint<'_, &mut [u8]>,
         body: impl FnOnce(&[u8], &mut [u8]),
     ) -> Result<()> {
+        assert!(source.on_device().or(target.on_device()).is_none());
         self.queue().refuse_capture(NO_HOST_COPY_IN_GRAPH)?;
         let mut holds = Vec::<Hold>::new();
         let mut reach = |region: Region<'_>, mode| {
@@ -190,26 +143,29 @@ impl Stream {
         let from = match source {
             Endpoint::Slice(bytes) => bytes,
             // SAFETY: the pinned bytes are borrowed, and held until we return.
-            Endpoint::Pinned(region) => unsafe { &*reach(region, Mode::Read)? },
-            Endpoint::Device(_) => unreachable!("the caller has dealt with device memory"),
+            Endpoint::Buffer(region) => unsafe { &*reach(region, Mode::Read)? },
         };
         let to = match target {
             Endpoint::Slice(bytes) => bytes,
             // SAFETY: the pinned bytes are borrowed mutably, and held until we return.
-            Endpoint::Pinned(region) => unsafe { &mut *reach(region, Mode::Write)? },
-            Endpoint::Device(_) => unreachable!("the caller has dealt with device memory"),
+            Endpoint::Buffer(region) => unsafe { &mut *reach(region, Mode::Write)? },
         };
         body(from, to);
         Ok(())
     }
 }
 
-/// A copy, which a capture refuses if it is `between_contexts`.
+pub(super) fn is_between_contexts(from: Region<'_>, to: Region<'_>) -> bool {
+    !from.is_on_host() && !to.is_on_host() && from.context() != to.context()
+}
+
+/// A copy, which a capture refuses if it is between contexts.
 pub(super) fn copy_operation<'a>(
     operands: &'a [Operand<'a>],
-    between_contexts: bool,
+    from: Region<'_>,
+    to: Region<'_>,
 ) -> Operation<'a> {
-    match between_contexts {
+    match is_between_contexts(from, to) {
         true => Operation::copy(operands).uncapturable(NO_PEER_COPY_IN_GRAPH),
         false => Operation::copy(operands),
     }

@@ -4,19 +4,17 @@ use bytemuck::Pod;
 
 use super::advice::NO_SLICE_IN_GRAPH;
 use super::foreign_capture;
-use super::linear::copy_operation;
+use super::linear::{copy_operation, is_between_contexts};
 use super::transfer::as_uninit;
-use crate::alloc::allocate;
-use crate::alloc::kinds;
 use crate::alloc::place::Region;
+use crate::alloc::{allocate, kinds};
 use crate::buffer::endpoint::{CopySource, CopyTarget, Endpoint, Sealed};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::order::Mode;
 use crate::runtime::table::call;
 use crate::stream::Stream;
-use crate::sys;
-use crate::sys::{CUmemorytype, CUresult};
+use crate::sys::{self, CUmemorytype, CUresult};
 
 /// The shape of a [two-dimensional copy](Stream::copy_2d), in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,9 +95,6 @@ impl Copy2d {
     }
 }
 
-/// A region, and whether it is pinned.
-type End<'a> = (Region<'a>, bool);
-
 impl Stream {
     /// Copies a rectangle from the start of `source` to the start of `target`. Take views to start elsewhere.
     ///
@@ -159,52 +154,44 @@ impl Stream {
             shape.target_pitch(shape.width),
             shape.source_pitch(shape.width),
         );
+        if source.on_device().or(target.on_device()).is_none() {
+            return self.on_host(source, target, |from, to| shape.copy_rows(from, to));
+        }
         match (source, target) {
-            (Endpoint::Device(from), Endpoint::Device(to)) => {
-                self.queue_rectangle((from, false), (to, false), shape)
-            }
-            (Endpoint::Pinned(from), Endpoint::Device(to)) => {
-                self.queue_rectangle((from, true), (to, false), shape)
-            }
-            (Endpoint::Device(from), Endpoint::Pinned(to)) => {
-                self.queue_rectangle((from, false), (to, true), shape)
-            }
-            (Endpoint::Slice(from), Endpoint::Device(to)) => {
+            (Endpoint::Buffer(from), Endpoint::Buffer(to)) => self.queue_rectangle(from, to, shape),
+            (Endpoint::Slice(from), Endpoint::Buffer(to)) => {
                 let capture = self.queue().capture()?;
                 let packed =
-                    self.constant(bytes, |packed| packing.copy_rows(as_uninit(from), packed))?;
-                self.queue_rectangle((packed.region(bytes), true), (to, false), unpacking)?;
+                    self.frozen(bytes, |packed| packing.copy_rows(as_uninit(from), packed))?;
+                self.queue_rectangle(packed.region(bytes), to, unpacking)?;
                 let rows =
                     (0..shape.height).map(|row| to.part(row * shape.target_pitch, shape.width));
                 capture.map_or(Ok(()), |capture| {
                     foreign_capture::uploaded(&capture, &packed, to, rows)
                 })
             }
-            (Endpoint::Device(from), Endpoint::Slice(to)) => {
+            (Endpoint::Buffer(from), Endpoint::Slice(to)) => {
                 self.queue().refuse_capture(NO_SLICE_IN_GRAPH)?;
                 let packed = allocate::pinned(self.context(), kinds::PINNED, bytes, false)?;
-                self.queue_rectangle((from, false), (packed.region(bytes), true), packing)?;
+                self.queue_rectangle(from, packed.region(bytes), packing)?;
                 self.on_host(
-                    Endpoint::Pinned(packed.region(bytes)),
+                    Endpoint::Buffer(packed.region(bytes)),
                     Endpoint::Slice(to),
                     |from, to| unpacking.copy_rows(from, to),
                 )
             }
-            (source, target) => self.on_host(source, target, |from, to| shape.copy_rows(from, to)),
+            (Endpoint::Slice(_), Endpoint::Slice(_)) => unreachable!("both are on the host"),
         }
     }
 
-    fn queue_rectangle(&self, source: End<'_>, target: End<'_>, shape: Copy2d) -> Result<()> {
+    fn queue_rectangle(&self, source: Region<'_>, target: Region<'_>, shape: Copy2d) -> Result<()> {
         let (from, to) = (
-            source.0.part(0, shape.span(shape.source_pitch)),
-            target.0.part(0, shape.span(shape.target_pitch)),
+            source.part(0, shape.span(shape.source_pitch)),
+            target.part(0, shape.span(shape.target_pitch)),
         );
-        let memory_type = |pinned| {
-            if pinned {
-                CUmemorytype::CU_MEMORYTYPE_HOST
-            } else {
-                CUmemorytype::CU_MEMORYTYPE_DEVICE
-            }
+        let memory_type = |end: Region<'_>| match end.is_on_host() {
+            true => CUmemorytype::CU_MEMORYTYPE_HOST,
+            false => CUmemorytype::CU_MEMORYTYPE_DEVICE,
         };
         let rows = |first: usize, count: usize| {
             let (from, to) = (
@@ -213,11 +200,11 @@ impl Stream {
             );
             let pitch = |pitch| if count == 1 { shape.width } else { pitch };
             sys::CUDA_MEMCPY2D {
-                srcMemoryType: memory_type(source.1),
+                srcMemoryType: memory_type(from),
                 srcHost: from.host_pointer().cast(),
                 srcDevice: from.address(),
                 srcPitch: pitch(shape.source_pitch),
-                dstMemoryType: memory_type(target.1),
+                dstMemoryType: memory_type(to),
                 dstHost: to.host_pointer().cast(),
                 dstDevice: to.address(),
                 dstPitch: pitch(shape.target_pitch),
@@ -226,12 +213,11 @@ impl Stream {
                 ..Default::default()
             }
         };
-        let between_contexts = !source.1 && !target.1 && from.context() != to.context();
         let copy = |stream| {
             // SAFETY: `submit` gives a live stream, and orders and keeps both regions, which hold all the rows.
             let copy = |first, count| unsafe {
                 let rows = rows(first, count);
-                if between_contexts {
+                if is_between_contexts(from, to) {
                     let rows = as_peer_copy(&rows, from.context(), to.context());
                     call!(cuMemcpy3DPeerAsync(&rows, stream))
                 } else {
@@ -252,7 +238,7 @@ impl Stream {
             Mode::Write
         };
         let operands = [from.read(), to.access(mode)];
-        self.submit(copy_operation(&operands, between_contexts), copy)
+        self.submit(copy_operation(&operands, from, to), copy)
     }
 }
 

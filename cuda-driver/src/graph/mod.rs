@@ -14,14 +14,11 @@ use crate::alloc::kinds;
 use crate::alloc::temporaries::Temporaries;
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::order;
-use crate::order::{Mode, Operand, Operands, Operation, RawGraph, Resource};
-use crate::runtime::failure::log_failure;
+use crate::order::{self, Mode, Operand, Operands, Operation, RawGraph, Resource};
 use crate::runtime::table::call;
 use crate::runtime::{process, sanitizer};
 use crate::stream::Stream;
-use crate::sys;
-use crate::sys::{CUgraphExec, CUresult};
+use crate::sys::{self, CUgraphExec, CUresult};
 
 /// Work from [`Stream::capture`], which can be launched any number of times for the cost of about one kernel.
 ///
@@ -101,7 +98,7 @@ impl Graph {
             if !capture.is_ours() && !self.recording.arenas.is_empty() {
                 let reason = "someone else is capturing the stream, and their replays could not take turns with the other \
                               graphs of its arena; capture it without one";
-                return Err(Error::new(ErrorKind::Capture, reason));
+                return Err(Error::capture(reason));
             }
             Temporaries::of(stream, &capture).nest(&self.recording.arenas)?;
             let Recording {
@@ -257,12 +254,9 @@ impl Drop for Graph {
         let (exec, context) = (self.exec, self.context().clone());
         order::after(self.context(), self.turn.uses(), move || {
             // SAFETY: the executable graph is ours, and its last replay has finished.
-            log_failure(
-                "a graph",
-                context
-                    .raw()
-                    .release(|| unsafe { call!(cuGraphExecDestroy(exec)) }),
-            );
+            context
+                .raw()
+                .release_or_log("a graph", || unsafe { call!(cuGraphExecDestroy(exec)) });
             drop(kept);
         });
     }

@@ -6,7 +6,7 @@ pub mod arrow;
 pub mod dlpack;
 
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::{Hold, Holder, Operand, Operation};
 use crate::stream::Stream;
 
@@ -50,8 +50,7 @@ fn non_negative(what: &str, value: i64) -> Result<usize> {
 /// The caller's ownership keeps our other work away from then on. Replays need no borrow, so the hold makes them fail.
 fn begin_export(stream: &Stream, operands: &[Operand<'_>]) -> Result<Hold> {
     if stream.queue().capture()?.is_some_and(|it| it.is_ours()) {
-        return Err(Error::new(
-            ErrorKind::Capture,
+        return Err(Error::capture(
             "the stream is in our own capture, which would not see the consumer's work; export after launching the graph",
         ));
     }

@@ -13,11 +13,9 @@ use crate::alloc::kinds;
 use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::after_all_work;
-use crate::runtime::failure::log_failure;
 use crate::runtime::sanitizer;
 use crate::runtime::table::call;
-use crate::sys;
-use crate::sys::{CUjit_option, CUresult};
+use crate::sys::{self, CUjit_option, CUresult};
 use crate::{Context, Driver, Version};
 
 /// How much of the PTX compiler's log is kept.
@@ -154,11 +152,9 @@ impl Drop for Handle {
         let (raw, context) = (self.raw, self.context.clone());
         // Unloading waits for running kernels and would break a capture, so it is not done here.
         after_all_work(&self.context, move || {
-            let unloaded = context.raw().release(|| {
-                // SAFETY: nothing refers to the module any more, and its launches have finished.
-                unsafe { call!(cuModuleUnload(raw)) }
-            });
-            log_failure("a module", unloaded);
+            // SAFETY: nothing refers to the module any more, and its launches have finished.
+            let unload = || unsafe { call!(cuModuleUnload(raw)) };
+            context.raw().release_or_log("a module", unload);
         });
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::stream_kind::StreamKind;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::runtime::locks::ThreadId;
 use crate::sys::CUstream;
 
@@ -79,10 +79,9 @@ impl HoldRecord {
         match joining {
             // The call's own body begins the capture, and so also ends it.
             Joining::Begin if same_thread => None,
-            Joining::Begin => Some(Error::new(
-                ErrorKind::InUse,
-                format!("another thread is in the middle of a call on {stream}"),
-            )),
+            Joining::Begin => Some(Error::in_use(format!(
+                "another thread is in the middle of a call on {stream}"
+            ))),
             // Likewise for our own capture that began in the body. Someone else's that we first meet there may have begun
             // before the call, and joining it with the call's own stream would hide the call's work. With another stream
             // it only delays the legacy stream's mark until that capture has ended.
@@ -91,12 +90,9 @@ impl HoldRecord {
             {
                 None
             }
-            Joining::Fork { .. } => Some(Error::new(
-                ErrorKind::Capture,
-                format!(
-                    "a stream cannot join a capture in the middle of a call on {stream}; fork it first"
-                ),
-            )),
+            Joining::Fork { .. } => Some(Error::capture(format!(
+                "a stream cannot join a capture in the middle of a call on {stream}; fork it first"
+            ))),
         }
     }
 }

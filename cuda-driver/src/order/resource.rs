@@ -14,7 +14,7 @@ use super::timeline::Timeline;
 use super::uninitialized::{Awaited, Uninitialized};
 use super::uses::{Use, Uses};
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::runtime::locks::{self, AtomicBool, Condvar, Mutex, MutexGuard, rank};
 use crate::runtime::process;
 use crate::sys::CUdeviceptr;
@@ -148,7 +148,7 @@ impl Resource {
         }
         if !borrowed && state.is_held(span, Holder::User, capture) {
             let reason = "a host guard, a `with_raw` call or an export has one of the buffers that it uses; let go of that first";
-            return Err(Error::new(ErrorKind::InUse, reason));
+            return Err(Error::in_use(reason));
         }
         // One graph of a shared arena can be replayed while the next is captured, since neither keeps anything there.
         let is_blocked = (borrowed || !is_scratch)
@@ -173,7 +173,7 @@ impl Resource {
         } else {
             return Ok(());
         };
-        Err(Error::new(ErrorKind::Capture, reason))
+        Err(Error::capture(reason))
     }
 
     /// Blocks until no copy holds bytes that `span` conflicts with.

@@ -1,6 +1,6 @@
 //! Every way in which the two default streams differ from others. No other file compares a handle with theirs.
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::runtime::table::call;
 use crate::sys::{
     CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream, CUstream_flags, CUstreamCaptureStatus,
@@ -36,7 +36,7 @@ impl StreamKind {
     pub(super) fn check_can_be_captured(self) -> Result<()> {
         let reason = "the legacy stream cannot be captured; use a stream from `create_stream`";
         match self {
-            Self::Legacy => Err(Error::new(ErrorKind::Capture, reason)),
+            Self::Legacy => Err(Error::capture(reason)),
             _ => Ok(()),
         }
     }

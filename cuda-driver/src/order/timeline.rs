@@ -200,7 +200,7 @@ impl Timeline {
         // SAFETY: both handles are cleared before they become invalid, and the context is current.
         if marks.stream.is_none() && unsafe { is_capturing(stream) }? {
             let reason = "earlier work could not be marked, and its stream is being captured; wait for that to end";
-            return Err(Error::new(ErrorKind::Capture, reason));
+            return Err(Error::capture(reason));
         }
         // SAFETY: as above. A private stream is not capturing, since a capture begins by covering every count and adds none.
         unsafe { marks.record(self, stream, self.count()) }?;
@@ -379,5 +379,5 @@ impl Marks {
 }
 
 pub(super) fn busy() -> Error {
-    Error::new(ErrorKind::InUse, "another thread is using the stream")
+    Error::in_use("another thread is using the stream")
 }

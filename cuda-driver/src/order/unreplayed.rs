@@ -11,7 +11,7 @@ use super::capture::Replays;
 use super::operand::{Operand, Operation};
 use super::span::Mode;
 use super::uninitialized::{Awaited, Upload};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// Makes `target`, which `upload` has just been captured to write, wait for a replay.
 pub(crate) fn await_replay(target: Operand<'_>, upload: Arc<dyn Upload>) {
@@ -57,7 +57,7 @@ pub(super) fn refuse_stale(operation: &Operation<'_>) -> Result<()> {
             if !matches!(awaited, Awaited::ForeignUpload(upload) if upload.is_in_place(bytes)?) {
                 let reason = "the buffer gets its contents in someone else's capture, and their graph has not been \
                               replayed; replay it first, or set the buffer up before the capture";
-                return Err(Error::new(ErrorKind::Capture, reason));
+                return Err(Error::capture(reason));
             }
             resource.state.lock().uninitialized.remove(part);
         }

@@ -53,6 +53,11 @@ impl RawContext {
         let _current = self.make_current_relaxed()?;
         release()
     }
+
+    /// The same for a drop, which has nobody to return an error to.
+    pub(crate) fn release_or_log(self, what: &str, release: impl FnOnce() -> Result<()>) {
+        log_failure(what, self.release(release));
+    }
 }
 
 /// Restores the thread's current context when dropped.

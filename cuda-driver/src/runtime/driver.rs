@@ -6,8 +6,7 @@ use std::fmt;
 use super::table::{LOADED, check};
 use super::{background, process};
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::sys;
-use crate::sys::CUresult;
+use crate::sys::{self, CUresult};
 
 /// The oldest driver that has every function that this crate relies on.
 const OLDEST: Version = Version {
@@ -82,9 +81,7 @@ impl Driver {
                 "`{}` is already in use; install a driver before any other call",
                 loaded.0.source()
             );
-            return Err(
-                Error::new(ErrorKind::InUse, reason).doing(format_args!("install `{source}`"))
-            );
+            return Err(Error::in_use(reason).doing(format_args!("install `{source}`")));
         }
         Ok(Self(loaded))
     }

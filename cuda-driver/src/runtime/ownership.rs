@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::{locks, process};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub(crate) enum Ownership {
@@ -64,8 +64,7 @@ impl Drop for ReleaseClosure {
 
 /// The error for closing or giving up a handle that has `others` clones left.
 pub(crate) fn still_shared(others: usize) -> Error {
-    Error::new(
-        ErrorKind::InUse,
-        format!("{others} other handle(s) still refer to it; drop them first"),
-    )
+    Error::in_use(format!(
+        "{others} other handle(s) still refer to it; drop them first"
+    ))
 }

@@ -9,7 +9,6 @@ use std::sync::{Arc, LazyLock};
 use once_cell::sync::OnceCell;
 
 use super::current::RawContext;
-use super::failure::log_failure;
 use super::per_context::PerContext;
 use super::table::call;
 use crate::error::Result;
@@ -104,6 +103,6 @@ impl Drop for IdleStream {
                 .take()
                 .map_or(Ok(()), |event| call!(cuEventDestroy_v2(event)))
         };
-        log_failure("a stream", self.context.release(destroy));
+        self.context.release_or_log("a stream", destroy);
     }
 }

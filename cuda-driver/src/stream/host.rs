@@ -10,8 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Stream;
 use crate::error::{Doing, Result};
-use crate::order;
-use crate::order::{Operand, Operation};
+use crate::order::{self, Operand, Operation};
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::process;
 use crate::runtime::table::call;

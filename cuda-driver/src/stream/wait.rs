@@ -4,8 +4,7 @@ use super::Stream;
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
-use crate::order;
-use crate::order::{Completion, Operand, Operation, Use, Uses};
+use crate::order::{self, Completion, Operand, Operation, Use, Uses};
 
 const SYNCHRONIZE_LATER: &str = "synchronize after launching the graph";
 const WAIT_EARLIER: &str = "what it waits for is outside the capture, so wait before the capture or before each launch of the graph";

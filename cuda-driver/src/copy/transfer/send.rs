@@ -4,14 +4,12 @@ use super::copy_threads::CopyJob;
 use super::pieces::Pieces;
 use super::plan::{Plan, SMALL};
 use super::{host, plain};
-use crate::alloc::allocate;
 use crate::alloc::place::Region;
 use crate::alloc::staging::{Piece, Slabs};
-use crate::buffer::endpoint::Endpoint;
+use crate::alloc::{allocate, kinds};
 use crate::copy::advice::UPLOAD_AGAIN;
 use crate::error::Result;
 
-use crate::alloc::kinds;
 use crate::runtime::table::call;
 use crate::stream::Stream;
 
@@ -110,5 +108,5 @@ fn detour(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
     };
     let parked = parked.region(source.len());
     plain::upload(&idle, source, parked)?;
-    stream.copy_bytes(Endpoint::Device(parked), Endpoint::Device(target))
+    stream.copy_region(parked, target)
 }

@@ -7,8 +7,7 @@ use super::LaunchConfig;
 use crate::Dim;
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::Limits;
-use crate::sys;
-use crate::sys::CUlaunchAttributeID as Attribute;
+use crate::sys::{self, CUlaunchAttributeID as Attribute};
 
 pub(super) const AXES: [&str; 3] = ["x", "y", "z"];
 

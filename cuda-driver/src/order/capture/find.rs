@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::nodes::{Info, info};
 use super::state::{Capture, uncapturable};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::locked::Locked;
 use crate::order::queue::Queue;
 use crate::runtime::background::RELEASES;
@@ -54,7 +54,7 @@ impl Locked<'_> {
         };
         if capture.is_of_another_thread() {
             let reason = "another thread is capturing this stream; use another stream, or wait for the capture to end";
-            return Err(Error::new(ErrorKind::Capture, reason));
+            return Err(Error::capture(reason));
         }
         if !capture.is_ours() {
             // The driver does not let two threads at one graph, so the other waits here until this one has attached.

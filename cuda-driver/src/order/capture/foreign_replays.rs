@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU32, Ordering::AcqRel};
 use crate::context::{Context, Layer, Service};
 use crate::error::Result;
 use crate::runtime::current::RawContext;
-use crate::runtime::failure::log_failure;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::process;
 use crate::runtime::table::call;
@@ -121,7 +120,7 @@ impl Drop for Words {
         for page in pages.into_iter().map(std::ptr::with_exposed_provenance_mut) {
             // SAFETY: the page is ours, and every graph that wrote to it held the context.
             let free = || unsafe { call!(cuMemFreeHost(page)) };
-            log_failure("pinned memory", self.context.release(free));
+            self.context.release_or_log("pinned memory", free);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use super::nodes::set_tail;
 use super::state::Capture;
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::hold_record::{HoldRecord, Joining};
 use crate::order::locked::{Locked, Uncaptured};
 use crate::order::queue::Queue;
@@ -50,17 +50,13 @@ pub(crate) struct CapturePoint {
     _context: Context,
 }
 
-fn refusal(reason: &str) -> Error {
-    Error::new(ErrorKind::Capture, reason)
-}
-
 impl Queue {
     pub(crate) fn begin_capture(&self, parallel: bool) -> Result<OpenCapture<'_>> {
         let _relaxed = self.context.make_current_relaxed()?;
         let mut locked = Locked::new(self)?;
         let Some(stream) = locked.uncaptured()? else {
             locked.capture()?;
-            return Err(refusal(
+            return Err(Error::capture(
                 "it is already being captured; make the calls directly, or launch a finished graph",
             ));
         };
@@ -116,7 +112,7 @@ impl Queue {
     pub(crate) fn wait_for_point(self: &Arc<Self>, point: &CapturePoint) -> Result<()> {
         let capture = point.capture.upgrade();
         let capture = capture.ok_or_else(|| {
-            refusal("it was recorded in a capture that has ended; record it again")
+            Error::capture("it was recorded in a capture that has ended; record it again")
         })?;
         // We will not hear of the end of someone else's capture, so from now on the driver is asked.
         if !capture.is_ours() {
@@ -126,16 +122,16 @@ impl Queue {
         let Some(stream) = locked.uncaptured()? else {
             return match locked.capture()?.id == capture.id {
                 true => locked.wait_on_event(&point.event),
-                false => Err(refusal("the two are in different captures")),
+                false => Err(Error::capture("the two are in different captures")),
             };
         };
         if capture.is_of_another_thread() {
-            return Err(refusal(
+            return Err(Error::capture(
                 "another thread is capturing it; wait for the capture to end",
             ));
         }
         if capture.context != self.context.id() {
-            return Err(refusal(
+            return Err(Error::capture(
                 "a capture cannot be forked to a stream of another context",
             ));
         }
@@ -237,11 +233,8 @@ impl Drop for OpenCapture<'_> {
 impl Drop for RawGraph {
     fn drop(&mut self) {
         // SAFETY: the graph is ours.
-        log_failure(
-            "a graph",
-            self.context
-                .raw()
-                .release(|| unsafe { call!(cuGraphDestroy(self.handle)) }),
-        );
+        self.context
+            .raw()
+            .release_or_log("a graph", || unsafe { call!(cuGraphDestroy(self.handle)) });
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::nodes::{info, set_tail};
 use super::state::{Capture, Log, uncapturable};
 use super::trace::{Step, Trace};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::locked::Locked;
 use crate::order::operand::{Operand, Operation};
 use crate::order::queue::Queue;
@@ -114,7 +114,7 @@ impl Capture {
                 false => resource.properties.not_in_foreign_captures,
             };
             if let Some(reason) = refusal {
-                return Err(Error::new(ErrorKind::Capture, reason));
+                return Err(Error::capture(reason));
             }
             let state = resource.lock_and_flush(span.mode);
             resource.admit(&state, span, access.borrowed, Some(self.id))?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use super::foreign_replays::Replays;
 use super::nodes::{Info, Seniority};
 use super::trace::Trace;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::hold_record::next_number;
 use crate::order::operand::Operand;
 use crate::order::queue::Queue;
@@ -176,8 +176,7 @@ impl Drop for Capture {
 
 #[cold]
 pub(in crate::order) fn uncapturable(instead: &str) -> Error {
-    Error::new(
-        ErrorKind::Capture,
-        format!("the stream is being captured, and a graph cannot hold this; {instead}"),
-    )
+    Error::capture(format!(
+        "the stream is being captured, and a graph cannot hold this; {instead}"
+    ))
 }
