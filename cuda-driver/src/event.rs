@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
 use crate::order::{CapturePoint, Completion};
 use crate::runtime::background::release_now_or_soon;
+use crate::runtime::lines::Progress;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::ownership::{Ownership, still_shared};
 use crate::runtime::process;
@@ -42,6 +43,8 @@ struct Inner(Option<Parts>);
 struct Parts {
     /// Where it was last recorded, if that was in a capture. The driver's event is then left as it was.
     captured: LeafMutex<Option<Arc<CapturePoint>>>,
+    /// Where we last recorded it on a stream, so that its futures can wait in that stream's line.
+    recorded: LeafMutex<Option<Progress>>,
     raw: RawEvent,
     ownership: Ownership,
     context: Context,
@@ -76,6 +79,7 @@ impl Event {
     fn new(context: &Context, raw: RawEvent, ownership: Ownership, exposed: bool) -> Self {
         let parts = Parts {
             captured: LeafMutex::default(),
+            recorded: LeafMutex::default(),
             raw,
             ownership,
             context: context.clone(),
@@ -207,7 +211,17 @@ impl Event {
     pub fn synchronize_async(&self) -> Completion {
         let event = self.clone();
         Completion::new(self.context(), "synchronize with an event", move || {
-            event.query()
+            // Someone who has the handle may have recorded it on another stream.
+            let recorded = event
+                .parts()
+                .recorded
+                .lock()
+                .filter(|_| !event.is_exposed());
+            Ok(if event.query()? {
+                Progress::Done
+            } else {
+                recorded.unwrap_or(Progress::Waiting)
+            })
         })
     }
 
@@ -260,6 +274,10 @@ impl Event {
     pub(crate) fn captured(&self) -> Result<Option<Arc<CapturePoint>>> {
         process::check()?;
         Ok(self.parts().captured.lock().clone())
+    }
+
+    pub(crate) fn set_recorded(&self, position: Progress) {
+        *self.parts().recorded.lock() = Some(position);
     }
 
     pub(crate) fn set_captured(&self, point: Option<CapturePoint>) {

@@ -7,7 +7,8 @@ use crate::alloc::temporaries::{self, Temporary};
 use crate::alloc::{allocate, kinds};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::order::{Resource, Uses};
+use crate::order::{self, Resource, Uses};
+use crate::runtime::background::RELEASES;
 use crate::runtime::ownership::ReleaseClosure;
 use crate::stream::Stream;
 
@@ -61,7 +62,7 @@ impl Memory {
         crate::runtime::process::check()?;
         // A graph that was dropped lets go in the background.
         if Arc::strong_count(&self.place.resource) > 1 {
-            self.context().flush()?;
+            RELEASES.flush_ours(self.context().id())?;
         }
         let reason = "a graph, a module, a guard or another buffer of the same capture still holds the memory; drop that first";
         Arc::get_mut(&mut self.place.resource).ok_or_else(|| Error::in_use(reason))
@@ -91,10 +92,9 @@ impl Memory {
         {
             self.place = moved;
         }
-        let context = self.context().clone();
         let finished = self.sole_resource()?.uses().wait();
-        drop(self);
-        finished.and(context.flush())
+        order::release_here(self);
+        finished
     }
 }
 

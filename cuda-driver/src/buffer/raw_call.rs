@@ -74,7 +74,6 @@ impl Stream {
         let mut operands = Declared::default();
         let raw = buffers.declare(&mut operands, Sealed);
         operands.0.push(Operand::Untracked);
-        self.queue().expose().doing("make a raw call")?;
         self.queue()
             .submit_raw(&operands.0, |stream| body(stream, raw))
             .doing("make a raw call")

@@ -11,13 +11,14 @@ use super::wrapped::Returned;
 use crate::alloc::place::Place;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::order::{Mode, Operand, Properties};
+use crate::order::{Mode, Operand, Properties, Sharing};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::sys::CUdeviceptr;
 
 /// Launches use it with no borrow, and the host through one buffer at a time.
 pub(crate) struct Variable {
     place: Place,
+    _sharing: Sharing,
     bytes: usize,
     taken: Arc<AtomicBool>,
 }
@@ -36,8 +37,8 @@ impl Variable {
     ) -> Self {
         let backing = Returned(ReleaseClosure::new(move || drop(module)));
         let place = Place::backed(context, kind, address, bytes, backing);
-        place.resource.share();
         Self {
+            _sharing: place.resource.share(),
             place,
             bytes,
             taken: Arc::default(),

@@ -67,7 +67,9 @@ impl Shared {
         let polled = Arc::clone(&services);
         let poll = move || {
             let mut services = polled.iter().filter_map(OnceLock::get);
-            services.try_fold(true, |all, service| Ok(all && service.wind_down()?))
+            services.try_fold(!RELEASES.has_closures(raw.id), |all, service| {
+                Ok(all && service.wind_down()?)
+            })
         };
         RELEASES.when(raw.id, poll, move || {
             drop(services);

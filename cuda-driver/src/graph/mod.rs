@@ -14,7 +14,7 @@ use crate::alloc::kinds;
 use crate::alloc::temporaries::Temporaries;
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::order::{self, Mode, Operand, Operands, Operation, RawGraph, Resource};
+use crate::order::{self, Mode, Operand, Operands, Operation, RawGraph, Resource, Sharing};
 use crate::runtime::table::call;
 use crate::runtime::{process, sanitizer};
 use crate::stream::Stream;
@@ -30,6 +30,7 @@ pub struct Graph {
     recording: ManuallyDrop<Arc<Recording>>,
     /// Written by each replay, which puts them in order and keeps two threads from launching at once.
     turn: Arc<Resource>,
+    _sharing: Sharing,
     options: CaptureOptions,
     /// What `exec` was made from, if [a tool needs that](sanitizer::graph_to_keep).
     source: Option<Arc<RawGraph>>,
@@ -56,11 +57,11 @@ impl Graph {
             ))
         }?;
         let turn = Resource::new(context, kinds::DEVICE, 0, 1, None, None);
-        turn.share();
         Ok(Self {
             exec,
             source: sanitizer::graph_to_keep(&recording.recorded.graph),
             recording: ManuallyDrop::new(recording),
+            _sharing: turn.share(),
             turn,
             options: options.clone(),
             damage: None,
@@ -120,7 +121,7 @@ impl Graph {
             .partition_point(|(resource, ..)| Arc::as_ptr(resource) < Arc::as_ptr(&self.turn));
         operands.insert(place, Operand::whole(&self.turn, Mode::Write).unborrowed());
         // A capture that has begun since the question above would take the launch in with nothing kept, so it refuses it.
-        // SAFETY: `submit` gives a live stream, and holds the turn's gate. All that the nodes use is declared and kept.
+        // SAFETY: `submit` gives a live stream, and the turn keeps other launches of it out until this returns. All that the nodes use is declared and kept.
         stream.submit(
             Operation::new(&operands).uncapturable("launch it again"),
             |raw| unsafe { call!(cuGraphLaunch(self.exec, raw)) },

@@ -159,13 +159,14 @@ pub(super) unsafe fn enqueue_operands(
 
     // SAFETY: `submit` gives a live stream of the kernel's context and orders the buffers, and the
     // caller vouches for the kernel and its arguments.
-    let launch = move |stream| unsafe { launch_on(stream, kernel, geometry, values) };
+    let launch = move |raw| unsafe { launch_on(raw, kernel, geometry, values) };
+    let launch = move |raw| stream.context().raw().launch(|| launch(raw));
     let launched = stream.submit(Operation::launch(operands), launch);
     launched.map_err(|error| explain(error, kernel, geometry))
 }
 
 /// # Safety
-/// `stream` is alive and of the kernel's context, which is current, and the kernel is sound with these arguments.
+/// `stream` is alive and of the kernel's context, no other context is current, and the kernel is sound with these arguments.
 #[inline(always)]
 unsafe fn launch_on(
     stream: CUstream,

@@ -13,6 +13,7 @@ use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Doing, Result};
 use crate::runtime::background::WAKES;
+use crate::runtime::lines::Progress;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::process;
 
@@ -31,7 +32,7 @@ pub struct Completion {
 }
 
 struct Watched {
-    finished: Box<dyn Fn() -> Result<bool> + Send + Sync>,
+    finished: Box<dyn Fn() -> Result<Progress> + Send + Sync>,
     state: LeafMutex<State>,
 }
 
@@ -45,7 +46,7 @@ impl Completion {
     pub(crate) fn new(
         context: &Context,
         action: &'static str,
-        finished: impl Fn() -> Result<bool> + Send + Sync + 'static,
+        finished: impl Fn() -> Result<Progress> + Send + Sync + 'static,
     ) -> Self {
         let watched = Arc::new(Watched {
             finished: Box::new(finished),
@@ -62,7 +63,9 @@ impl Completion {
     /// Ends when `uses` have finished, or at once with their error.
     pub(crate) fn of(context: &Context, action: &'static str, uses: Result<Uses>) -> Self {
         Self::new(context, action, move || {
-            uses.as_ref().map_err(Clone::clone)?.poll()
+            uses.as_ref()
+                .map_err(Clone::clone)?
+                .progress(|answer| answer)
         })
     }
 
@@ -70,8 +73,12 @@ impl Completion {
         WAKES.ensure_started()?;
         self.handed_over = true;
         let (polled, woken) = (Arc::downgrade(&self.watched), Arc::downgrade(&self.watched));
-        let poll = move || Ok(polled.upgrade().is_none_or(|watched| watched.ask()));
-        WAKES.when(self.context, poll, move || {
+        let poll = move || {
+            Ok(polled
+                .upgrade()
+                .map_or(Progress::Done, |watched| watched.ask()))
+        };
+        WAKES.when_done(self.context, poll, move || {
             if let Some(waker) = woken
                 .upgrade()
                 .and_then(|watched| watched.state.lock().waker.take())
@@ -86,7 +93,7 @@ impl Completion {
         process::check()?;
         if !self.handed_over {
             let start = Instant::now();
-            while !self.watched.ask() {
+            while !matches!(self.watched.ask(), Progress::Done) {
                 if start.elapsed() > SPIN {
                     self.hand_over()?;
                     break;
@@ -105,14 +112,15 @@ impl Completion {
 }
 
 impl Watched {
-    /// Asks the driver, and returns whether there is an outcome.
-    fn ask(&self) -> bool {
-        let finished = (self.finished)();
-        let over = !matches!(finished, Ok(false));
-        if over {
-            self.state.lock().outcome = Some(finished.map(drop));
+    /// Asks the driver. If that is done, or fails, there is an outcome.
+    fn ask(&self) -> Progress {
+        match (self.finished)() {
+            Ok(progress) if !matches!(progress, Progress::Done) => progress,
+            outcome => {
+                self.state.lock().outcome = Some(outcome.map(drop));
+                Progress::Done
+            }
         }
-        over
     }
 }
 

@@ -3,6 +3,7 @@
 //! A borrow keeps other calls from the same bytes for that time. A hold does the same for what has no borrow: replays,
 //! and launches that use their module's variables.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -14,7 +15,13 @@ use super::registry::{Registry, SharedRegistry};
 use super::resource::{Resource, State};
 use super::uses::Uses;
 use crate::error::Result;
+use crate::runtime::locks::{self, per_thread};
 use crate::runtime::process;
+
+per_thread! {
+    /// How many holds for a transfer this thread has. Those never leave their thread.
+    static TRANSFERS: Cell<u32> = const { Cell::new(0) };
+}
 
 /// Ends when dropped.
 pub(crate) struct Hold {
@@ -25,6 +32,9 @@ pub(crate) struct Hold {
 
 impl Hold {
     fn new(holder: Holder) -> Self {
+        if holder == Holder::Transfer {
+            TRANSFERS.with(|count| count.set(count.get() + 1));
+        }
         let record = HoldRecord {
             number: next_number(),
             holder,
@@ -41,9 +51,15 @@ impl Hold {
     /// Holds memory for the host, which may touch it once the returned uses have finished.
     pub(crate) fn for_host(operands: &[Operand<'_>], holder: Holder) -> Result<(Self, Uses)> {
         process::check()?;
+        if holder == Holder::Transfer {
+            operands
+                .iter()
+                .filter_map(Operand::access)
+                .for_each(|access| wait_until_clear(access, None));
+        }
         let (mut hold, mut uses) = (Self::new(holder), Uses::default());
         for access in operands.iter().filter_map(Operand::access) {
-            let _gate = access.resource.gate.lock();
+            let _gate = access.resource.gate.lock(access.mode.writes());
             let mut state = access.resource.lock_and_flush(access.mode);
             access
                 .resource
@@ -61,6 +77,11 @@ impl Hold {
         registry.holds.lock().push(hold.record);
         hold.listed_in = Some(Arc::clone(registry));
         hold
+    }
+
+    /// Keeps an operation's place on the bytes that it is waiting for.
+    pub(super) fn for_waiting() -> Self {
+        Self::new(Holder::Waiting)
     }
 
     /// Notes that the call's work goes into the capture with this id.
@@ -82,8 +103,35 @@ impl Hold {
     }
 }
 
+/// Whether `access` has to wait for a hold on its resource, whose state this is. `place` is its operation's own.
+pub(super) fn is_in_the_way(state: &State, access: &Access<'_>, place: Option<&Hold>) -> bool {
+    let ours = place.map_or(u64::MAX, |place| place.record.number);
+    let mut conflicting = state
+        .holds
+        .iter()
+        .filter(|(span, _)| span.conflicts_with(access.span()));
+    conflicting.any(|(_, record)| match record.holder {
+        Holder::Transfer => !access.borrowed,
+        // The earlier operation may be waiting for the copy that this access is part of.
+        Holder::Waiting => record.number < ours && TRANSFERS.with(Cell::get) == 0,
+        Holder::User | Holder::Batch => false,
+    })
+}
+
+/// Blocks until no hold [is in the way](is_in_the_way).
+pub(super) fn wait_until_clear(access: &Access<'_>, place: Option<&Hold>) {
+    locks::assert_unlocked("waiting for a hold");
+    let mut state = access.resource.state.lock();
+    while is_in_the_way(&state, access, place) {
+        state = state.wait_with(|state| access.resource.hold_ended.wait(state));
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
+        if self.record.holder == Holder::Transfer {
+            TRANSFERS.with(|count| count.set(count.get() - 1));
+        }
         if !process::is_running() {
             return;
         }
@@ -94,8 +142,10 @@ impl Drop for Hold {
                 .lock()
                 .holds
                 .retain(|(_, record)| is_other(record));
-            if self.record.holder == Holder::Transfer && resource.is_shared() {
-                resource.transfer_ended.notify_all();
+            if self.record.holder == Holder::Waiting
+                || self.record.holder == Holder::Transfer && resource.is_shared()
+            {
+                resource.hold_ended.notify_all();
             }
         }
         if let Some(registry) = &self.listed_in {

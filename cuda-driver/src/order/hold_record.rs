@@ -13,6 +13,10 @@ pub(crate) enum Holder {
     User,
     /// One of our own copies, which will end by itself. A replay that conflicts with it waits.
     Transfer,
+    /// An operation that has had to wait. Later ones that conflict with it wait for it to have its turn.
+    Waiting,
+    /// A [batch](super::batch), which holds no memory.
+    Batch,
 }
 
 /// A copy of this is in each resource of the hold, and if it is a call on a stream, in the context's list.
@@ -69,6 +73,12 @@ impl HoldRecord {
         let same_thread = ours.thread == other.thread;
         let same_stream = ours.timeline == other.timeline
             || ours.raw == other.raw && (same_thread || ours.kind.is_one_stream());
+        if self.holder == Holder::Batch {
+            // The batch sees a capture on its own timeline. On another, it would go on as if its work ran.
+            let reason = "the stream is in a batch through another handle; capture it through that one, or after the batch";
+            return (same_stream && ours.timeline != other.timeline)
+                .then(|| Error::capture(reason));
+        }
         let stream = if same_stream {
             "the stream"
         } else if ours.kind.waits_for_blocking_streams() && is_blocking {

@@ -4,7 +4,8 @@ use super::hold_record::{HoldRecord, Joining};
 use super::queue::Queue;
 use super::registry::Registry;
 use super::stream_kind::is_capturing;
-use super::timeline::SubmitState;
+use super::submit_state::{Privacy, SubmitState};
+use super::timeline::{Cover, make_due_waits};
 use super::uses::Use;
 use crate::error::Result;
 use crate::runtime::current::Current;
@@ -15,6 +16,7 @@ use crate::runtime::raw_event::RawEvent;
 pub(super) struct Locked<'a> {
     pub(super) queue: &'a Queue,
     pub(super) state: MutexGuard<'a, SubmitState>,
+    is_captured: bool,
     _current: Current,
 }
 
@@ -25,34 +27,31 @@ pub(super) struct Uncaptured<'lock, 'a> {
 }
 
 impl<'a> Locked<'a> {
-    #[inline(always)]
     pub(super) fn new(queue: &'a Queue) -> Result<Self> {
-        let _current = queue.context.raw().make_current()?;
-        Ok(Self {
-            queue,
-            state: queue.timeline.submit.lock(),
-            _current,
-        })
+        crate::runtime::process::check()?;
+        Self::with(queue, queue.timeline.submit.lock())
     }
 
-    /// For a caller that has taken the lock to see whether it needs the driver at all.
+    /// For a caller that has taken the lock to see what it needs of the driver.
+    #[inline]
     pub(super) fn with(queue: &'a Queue, state: MutexGuard<'a, SubmitState>) -> Result<Self> {
         let _current = queue.context.raw().make_current()?;
+        // SAFETY: the stream is alive, and its context is current.
+        let is_captured = state.capture.is_some()
+            || queue.may_be_captured_unseen(&state) && unsafe { is_capturing(queue.raw) }?;
         Ok(Self {
             queue,
             state,
+            is_captured,
             _current,
         })
     }
 
-    /// `None` if the stream is being captured. The driver is only asked if someone else has the handle.
+    /// `None` if the stream was being captured when it was locked.
     #[inline(always)]
-    pub(super) fn uncaptured(&mut self) -> Result<Option<Uncaptured<'_, 'a>>> {
+    pub(super) fn uncaptured(&mut self) -> Option<Uncaptured<'_, 'a>> {
         let (queue, state) = (self.queue, &mut *self.state);
-        // SAFETY: the stream is alive, and its context is current.
-        let is_captured =
-            state.capture.is_some() || !state.is_private() && unsafe { is_capturing(queue.raw) }?;
-        Ok((!is_captured).then_some(Uncaptured { queue, state }))
+        (!self.is_captured).then_some(Uncaptured { queue, state })
     }
 
     /// Makes later work on the stream wait for `event`.
@@ -63,32 +62,41 @@ impl<'a> Locked<'a> {
 }
 
 impl<'a> Uncaptured<'_, 'a> {
-    /// Makes later work on the stream wait for `other`.
-    pub(super) fn wait_on(&mut self, other: &Use) -> Result<()> {
-        let mut covered = other.count;
-        if let Some(mark) = other.timeline.cover(other.count)? {
-            // SAFETY: the stream is alive, and its context is current.
-            unsafe { mark.event.make_wait(self.queue.raw) }?;
-            covered = mark.count;
+    /// Notes that the next operation has to wait for `other`. Returns false if that has no mark yet.
+    pub(super) fn plan_wait(&mut self, other: &Use) -> bool {
+        match other.timeline.cover(other.count) {
+            Cover::Finished => {}
+            Cover::Unmarked => return false,
+            Cover::Mark(mark) => {
+                if self.queue.kind.is_one_stream() {
+                    self.state.remember(other.timeline.id, mark.count);
+                }
+                self.state.due_waits.push(mark);
+            }
         }
-        if self.queue.kind.is_one_stream() {
-            self.state.remember(other.timeline.id, covered);
-        }
-        Ok(())
+        true
     }
 
-    /// Puts later work after the timeline's latest operation, where the stream does not do so by itself.
-    pub(super) fn follow_latest(&mut self) -> Result<()> {
-        if self.queue.kind.is_one_stream() {
-            return Ok(());
+    /// Makes the calls that have to come before the next operation: a mark that someone wants, and the planned waits.
+    pub(super) fn prepare(&mut self) -> Result<()> {
+        let (queue, timeline) = (self.queue, &self.queue.timeline);
+        if timeline.mark_is_wanted() || !queue.kind.is_one_stream() {
+            // The planned waits are not for that mark, which would only be later for them.
+            let planned = match self.state.failure {
+                None => std::mem::take(&mut self.state.due_waits),
+                Some(_) => Default::default(),
+            };
+            let marked = timeline.mark_late(self.state);
+            self.state.due_waits.extend(planned);
+            if !queue.kind.is_one_stream() {
+                marked?;
+                self.plan_wait(&queue.latest());
+                // SAFETY: the stream is alive and not capturing. On this thread it may be new.
+                unsafe { Registry::of(&queue.context).witness.inform(queue.raw) }?;
+            }
         }
-        // SAFETY: the stream is alive and not capturing. On this thread it may be new.
-        unsafe {
-            Registry::of(&self.queue.context)
-                .witness
-                .inform(self.queue.raw)
-        }?;
-        self.wait_on(&self.queue.latest())
+        // SAFETY: the stream is alive and not capturing, and its context is current.
+        unsafe { make_due_waits(self.state, queue.raw) }
     }
 
     /// Counts the operation that has just been queued, and marks it if asked or if the stream marks all.
@@ -96,7 +104,7 @@ impl<'a> Uncaptured<'_, 'a> {
     #[inline(always)]
     pub(super) fn count_operation(&mut self, mark: bool) -> Result<()> {
         let timeline = &self.queue.timeline;
-        let marked = match mark || timeline.marks_all() {
+        let marked = match mark || timeline.marks_all() || self.state.privacy == Privacy::Exposed {
             true => self.mark_next(),
             false => Ok(()),
         };
@@ -105,10 +113,10 @@ impl<'a> Uncaptured<'_, 'a> {
     }
 
     /// Takes a mark for the operation that will be counted next.
-    pub(super) fn mark_next(&self) -> Result<()> {
-        let queue = self.queue;
+    pub(super) fn mark_next(&mut self) -> Result<()> {
+        let (raw, timeline) = (self.queue.raw, &self.queue.timeline);
         // SAFETY: this is the timeline's stream, it is not capturing, and the context is current.
-        unsafe { queue.timeline.mark_next(self.state, queue.raw) }
+        unsafe { timeline.mark(self.state, raw, timeline.count() + 1) }
     }
 
     /// Fails if a call that is under way could not end with the stream in a capture.

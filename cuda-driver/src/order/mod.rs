@@ -13,7 +13,7 @@
 //! | [`Queue`] | A stream's handle and its timeline. [`Queue::submit`] puts an [`Operation`] on it. | Every operation is ordered in one place. |
 //! | [`Timeline`](timeline::Timeline) | A count of the operations on a stream. | Counting is free, while an event costs as much as a tenth of a launch. |
 //! | [`Use`] | A timeline and a count, which name one operation. | It is what others wait for. It stays valid after the stream is gone. |
-//! | [`Mark`](timeline::Mark) | An event that stands for a count. | The driver can only wait for events. |
+//! | [`Mark`](marks::Mark) | An event that stands for a count. | The driver can only wait for events. |
 //! | [`Resource`] | Some memory, and what becomes of it after its last use. | Buffers and views are ranges of one. |
 //! | [`Ledger`](ledger::Ledger) | For each byte range of a resource, the last write and the reads since. | It gives the uses that an access conflicts with. |
 //! | [Shortcut](shortcut) | A note that one stream may use a whole resource with no wait. | Most launches then take no lock for their buffers. |
@@ -76,18 +76,23 @@
 //! [`Properties`] and a [`Backing`]. The rules for locks are in [`locks`](crate::runtime::locks), and those for failed
 //! calls in [`failure`](crate::runtime::failure).
 
+mod batch;
 mod capture;
+mod conflicts;
 mod future;
+mod gates;
 mod history;
 mod hold;
 mod hold_record;
 mod ledger;
 mod locked;
+mod marks;
 mod operand;
 mod peers;
 mod properties;
 mod queue;
 mod ranges;
+mod read_shortcuts;
 mod registry;
 mod release;
 mod resource;
@@ -95,6 +100,7 @@ mod shortcut;
 mod span;
 mod stream_kind;
 mod submit;
+mod submit_state;
 mod timeline;
 mod uninitialized;
 mod unlocked;
@@ -111,8 +117,8 @@ pub(crate) use self::operand::{Operand, Operands, Operation};
 pub(crate) use self::properties::Properties;
 pub(crate) use self::queue::Queue;
 pub(crate) use self::registry::wait_for_all_work;
-pub(crate) use self::release::{after, after_all_work, try_after_on_gpu};
-pub(crate) use self::resource::{Backing, Resource};
+pub(crate) use self::release::{after, after_all_work, release_here, try_after_on_gpu};
+pub(crate) use self::resource::{Backing, Resource, Sharing};
 pub(crate) use self::span::Mode;
 #[cfg(feature = "dlpack")]
 pub(crate) use self::stream_kind::is_capturing;

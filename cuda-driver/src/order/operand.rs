@@ -39,6 +39,11 @@ pub(crate) struct Access<'a> {
 
 impl Access<'_> {
     #[inline]
+    pub(super) fn is_whole(&self) -> bool {
+        self.start == 0 && self.end >= self.resource.bytes
+    }
+
+    #[inline]
     pub(super) fn span(&self) -> Span {
         let Range { start, end } = self.resource.open_ended(self.start..self.end);
         Span {
@@ -135,6 +140,7 @@ impl<'a> Operation<'a> {
         }
     }
 
+    /// A kernel's launch, whose `enqueue` copes if no context is current.
     #[inline]
     pub(crate) fn launch(operands: &'a [Operand<'a>]) -> Self {
         Self {

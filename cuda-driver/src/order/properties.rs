@@ -8,7 +8,6 @@ pub(crate) struct Properties {
     /// replays and the capture that allocates in it may use it.
     pub(crate) is_scratch: bool,
     pub(crate) no_writes: Option<&'static str>,
-    /// Only for memory that is [shared](super::Resource::share), since a launch checks nothing else every time.
     pub(crate) no_kernel_writes: Option<&'static str>,
     pub(crate) no_access: Option<&'static str>,
     pub(crate) not_in_our_captures: Option<&'static str>,

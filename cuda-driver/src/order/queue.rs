@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering::Release;
 use super::hold_record::Caller;
 use super::registry::{self, Identity, Registry};
 use super::stream_kind::{StreamKind, is_capturing};
-use super::timeline::{Timeline, busy};
+use super::submit_state::{Privacy, SubmitState};
+use super::timeline::{Cover, Timeline};
 use super::uses::Use;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::background::RELEASES;
 use crate::runtime::failure::log_failure;
-use crate::runtime::locks::thread;
+use crate::runtime::locks::{MutexGuard, thread};
 use crate::runtime::ownership::Ownership;
 use crate::runtime::process;
 use crate::runtime::table::call;
@@ -60,9 +61,8 @@ impl Queue {
         if matches!(ownership, Ownership::Owned) {
             kind.check_can_be_owned()?;
         }
-        let mut owner = CUcontext::default();
-        // SAFETY: the caller vouches for `raw`, and `owner` is writable.
-        unsafe { call!(cuStreamGetCtx(raw, &mut owner)) }?;
+        // SAFETY: the caller vouches for `raw`.
+        let owner = unsafe { context_of(raw, context) }?;
         if owner != context.as_raw() {
             return Err(Error::invalid(format!(
                 "it belongs to the context {owner:?}, not to {context:?}"
@@ -104,13 +104,24 @@ impl Queue {
     /// It only fails where the driver may not be called.
     pub(crate) fn expose(&self) -> Result<()> {
         process::check()?;
-        let unmarked = self
-            .timeline
-            .end_privacy(&mut self.timeline.submit.lock(), true)?;
-        if let Some(count) = unmarked {
-            self.wait_for_unmarked(count);
+        self.expose_locked(self.timeline.submit.lock())
+    }
+
+    pub(super) fn expose_locked(&self, mut state: MutexGuard<'_, SubmitState>) -> Result<()> {
+        let (marked, count) = (self.timeline.expose(&mut state), self.timeline.count());
+        drop(state);
+        match marked {
+            Err(error) if error.kind() == ErrorKind::NotPermitted => return Err(error),
+            Err(_) => self.wait_for_unmarked(count),
+            Ok(()) => {}
         }
         Ok(())
+    }
+
+    /// Whether someone else may have begun a capture that we would only learn of from the driver.
+    #[inline]
+    pub(super) fn may_be_captured_unseen(&self, state: &SubmitState) -> bool {
+        state.privacy == Privacy::Exposed || self.kind.waits_for_blocking_streams()
     }
 
     pub(super) fn caller(&self) -> Caller {
@@ -167,15 +178,24 @@ impl Queue {
         result
     }
 
-    /// Like [`expose`](Self::expose), but fails rather than wait for a lock.
-    fn try_expose(&self) -> Result<()> {
-        process::check()?;
+    /// Like [`expose`](Self::expose), but returns false rather than block or fail.
+    fn try_expose(&self) -> bool {
         // Only a stream that we own can still be private.
-        if matches!(self.ownership, Ownership::Owned) {
-            let mut state = self.timeline.submit.try_lock().ok_or_else(busy)?;
-            self.timeline.end_privacy(&mut state, false)?;
+        if !matches!(self.ownership, Ownership::Owned) {
+            return true;
         }
-        Ok(())
+        let timeline = &self.timeline;
+        let is_unmarked = || matches!(timeline.cover(timeline.count()), Cover::Unmarked);
+        if is_unmarked()
+            && timeline.may_be_full()
+            && !timeline.poll(timeline.count()).unwrap_or(false)
+        {
+            return false;
+        }
+        let state = timeline.submit.try_lock();
+        state.is_some_and(|mut state| {
+            timeline.mark_late(&mut state).is_ok() && timeline.expose(&mut state).is_ok()
+        })
     }
 }
 
@@ -184,10 +204,11 @@ impl Drop for Queue {
         if self.released {
             return;
         }
-        match self.try_expose().map(|()| self.let_go()) {
-            Ok(Err(error)) if error.kind() == ErrorKind::NotPermitted => {}
-            Ok(result) => return log_failure("a stream", result),
-            Err(_) => {}
+        if process::check().is_ok() && self.try_expose() {
+            match self.let_go() {
+                Err(error) if error.kind() == ErrorKind::NotPermitted => {}
+                result => return log_failure("a stream", result),
+            }
         }
         let mut moved = Self {
             context: self.context.clone(),
@@ -197,8 +218,37 @@ impl Drop for Queue {
             ownership: std::mem::take(&mut self.ownership),
             released: false,
         };
-        RELEASES.soon(self.context.id(), move || {
+        // A mark on a stream whose queue is full would block the background thread too.
+        let (timeline, is_owned) = (
+            Arc::clone(&self.timeline),
+            matches!(moved.ownership, Ownership::Owned),
+        );
+        let has_room = move || {
+            Ok(!is_owned
+                || !timeline.may_be_full()
+                || timeline.poll(timeline.count()).unwrap_or(true))
+        };
+        RELEASES.when(self.context.id(), has_room, move || {
             log_failure("a stream", moved.release())
         });
+    }
+}
+
+/// The context of a stream. One of a green context counts as in the device's primary context too, whose memory, code
+/// and events work on it.
+///
+/// # Safety
+/// `raw` must be alive.
+unsafe fn context_of(raw: CUstream, expected: &Context) -> Result<CUcontext> {
+    let (mut owner, mut primary, mut green) = Default::default();
+    // SAFETY: the stream is alive, and the outputs are writable. The second call came with CUDA 12.5.
+    unsafe {
+        let asked = call!(cuStreamGetCtx(raw, &mut owner));
+        if owner != expected.as_raw()
+            && call!(cuStreamGetCtx_v2(raw, &mut primary, &mut green)).is_ok()
+        {
+            return Ok(primary);
+        }
+        asked.map(|()| owner)
     }
 }

@@ -16,7 +16,13 @@ use crate::runtime::{failure, process};
 use crate::sys::CUstream;
 
 /// Idle timelines are kept up to this number, so that wrapping the streams of a pool again and again finds them.
+/// It grows for a larger pool.
 const KEPT: usize = 256;
+
+/// How many marks a timeline keeps, and how many if it is one of a large pool.
+const MARKS: usize = 256;
+const FEW_MARKS: usize = 16;
+const LARGE_POOL: usize = 64;
 
 /// What is known of a stream when its timeline is chosen.
 #[derive(Clone, Copy)]
@@ -53,6 +59,9 @@ pub(super) struct SharedRegistry {
 struct Timelines {
     all: BTreeMap<Key, Arc<Timeline>>,
     sweep_at: usize,
+    /// The greatest id of a stream whose timeline was retired, and how often one up to that has been wrapped since.
+    last_retired: u64,
+    returns: usize,
 }
 
 impl Registry {
@@ -77,27 +86,50 @@ impl Registry {
 /// The timeline for a new queue, which is counted in.
 pub(super) fn timeline_for(context: &Context, identity: Identity) -> Arc<Timeline> {
     let mut list = Registry::of(context).timelines.lock();
-    if list.all.len() >= list.sweep_at.max(KEPT) {
-        list.all.retain(|_, timeline| {
-            timeline.queues.load(Acquire) > 0 || !timeline.retire().unwrap_or(false)
-        });
-        list.sweep_at = list.all.len() * 3 / 2;
-    }
-    let new = |private| Timeline::new(context.raw(), private);
-    let timeline = match identity {
-        Identity::Known(id) => list.all.entry(Key::Stream(id)).or_insert_with(|| new(None)),
-        Identity::Private(stream) => list.add(new(Some(stream))),
-        Identity::Unknown => list.add(new(None)),
+    let known = match identity {
+        Identity::Known(id) => list.all.get(&Key::Stream(id)).cloned(),
+        _ => None,
     };
+    let timeline = known.unwrap_or_else(|| list.add(context, identity));
     timeline.queues.fetch_add(1, Relaxed);
-    Arc::clone(timeline)
+    timeline
 }
 
 impl Timelines {
-    fn add(&mut self, timeline: Arc<Timeline>) -> &mut Arc<Timeline> {
-        self.all
-            .entry(Key::Timeline(timeline.id))
-            .or_insert(timeline)
+    fn add(&mut self, context: &Context, identity: Identity) -> Arc<Timeline> {
+        // The driver numbers streams as it makes them. So one that is no newer than a retired one has most likely come
+        // back, and its pool is larger than what is kept.
+        let is_pooled = matches!(identity, Identity::Known(id) if id <= self.last_retired);
+        self.returns += usize::from(is_pooled);
+        if self.all.len() >= self.sweep_at.max(KEPT + 2 * self.returns) {
+            self.sweep();
+        }
+        let new = |private, marks| Timeline::new(context.raw(), private, marks);
+        let timeline = match identity {
+            Identity::Private(stream) => new(Some(stream), MARKS),
+            Identity::Known(_) if is_pooled || self.all.len() >= LARGE_POOL => new(None, FEW_MARKS),
+            _ => new(None, MARKS),
+        };
+        let key = match identity {
+            Identity::Known(id) => Key::Stream(id),
+            _ => Key::Timeline(timeline.id),
+        };
+        self.all.insert(key, Arc::clone(&timeline));
+        timeline
+    }
+
+    fn sweep(&mut self) {
+        let (mut last, mut retired) = (self.last_retired, 0);
+        self.all.retain(|key, timeline| {
+            let is_kept = timeline.queues.load(Acquire) > 0 || !timeline.retire().unwrap_or(false);
+            if let (false, Key::Stream(id)) = (is_kept, key) {
+                (last, retired) = (last.max(*id), retired + 1);
+            }
+            is_kept
+        });
+        // What is kept for a pool that has gone shrinks again.
+        self.returns -= self.returns.min(retired / 4);
+        (self.last_retired, self.sweep_at) = (last, self.all.len() * 3 / 2);
     }
 }
 
@@ -107,7 +139,7 @@ pub(super) fn all_work(context: &Context) -> Uses {
     let mut work = Uses::default();
     for list in lists.iter().filter_map(Weak::upgrade) {
         for timeline in list.lock().all.values() {
-            work.add(&Use::new(timeline, timeline.count()));
+            work.add_distinct(Use::new(timeline, timeline.count()));
         }
     }
     work
@@ -123,8 +155,7 @@ pub(crate) fn wait_for_all_work(context: &Context) -> Result<()> {
 impl Service for Registry {
     fn wind_down(&self) -> Result<bool> {
         let list = self.timelines.lock();
-        let retire =
-            |all, timeline: &Arc<Timeline>| Ok(all && failure::is_over(timeline.retire())?);
+        let retire = |all, timeline: &Arc<Timeline>| Ok(all & failure::is_over(timeline.retire())?);
         list.all.values().try_fold(true, retire)
     }
 }

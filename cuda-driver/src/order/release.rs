@@ -1,21 +1,38 @@
 //! Acting once work has finished, without waiting for it.
 
+use std::cell::Cell;
+
 use super::registry::all_work;
+use super::timeline::Cover;
 use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::Result;
 use crate::runtime::background::RELEASES;
 use crate::runtime::failure::is_over;
+use crate::runtime::lines::Progress;
+use crate::runtime::locks::per_thread;
 use crate::sys::CUstream;
+
+per_thread! {
+    static IS_CLOSING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Runs `job` on the background thread once `uses` are over. If that cannot be known, it is leaked.
 pub(crate) fn after(context: &Context, uses: Uses, job: impl FnOnce() + Send + 'static) {
     // Each is judged by itself, since a fault only ends the work of its own context.
-    let poll = move || {
-        uses.iter()
-            .try_fold(true, |all, one| Ok(all && is_over(one.poll())?))
-    };
-    RELEASES.when(context.id(), poll, job);
+    let poll = move || uses.progress(is_over);
+    if IS_CLOSING.with(Cell::take) && matches!(poll(), Ok(Progress::Done)) {
+        return job();
+    }
+    RELEASES.when_done(context.id(), poll, job);
+}
+
+/// Drops `last`, which is the last reference to a resource whose work is over, and releases that on this thread.
+/// So the caller need not wait for the background, where other people's releases may be stuck.
+pub(crate) fn release_here<T>(last: T) {
+    IS_CLOSING.with(|flag| flag.set(true));
+    drop(last);
+    IS_CLOSING.with(Cell::take);
 }
 
 /// Runs `job` on the background thread once all work queued in the context so far has finished.
@@ -59,9 +76,11 @@ pub(crate) unsafe fn try_after_on_gpu(
         }
     }
     for one in uses.iter() {
-        if let Some(mark) = one.timeline.try_cover(one.count)? {
+        match one.timeline.cover(one.count) {
+            Cover::Finished => {}
             // SAFETY: the caller vouches for the stream, and its context is current.
-            unsafe { mark.event.make_wait(fallback) }?;
+            Cover::Mark(mark) => unsafe { mark.event.make_wait(fallback) }?,
+            Cover::Unmarked => return Err(crate::Error::in_use("it has no mark yet")),
         }
     }
     enqueue(fallback)

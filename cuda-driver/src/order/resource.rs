@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::capture::Trace;
 use super::hold_record::{HoldRecord, Holder};
 use super::ledger::Ledger;
 use super::properties::Properties;
+use super::read_shortcuts::ReadShortcuts;
 use super::shortcut::{Owners, Shortcuts};
 use super::span::{Mode, Span};
 use super::timeline::Timeline;
@@ -15,7 +16,7 @@ use super::uninitialized::{Awaited, Uninitialized};
 use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::runtime::locks::{self, AtomicBool, Condvar, Mutex, MutexGuard, rank};
+use crate::runtime::locks::{AtomicU32, Condvar, Gate, Mutex, MutexGuard, rank};
 use crate::runtime::process;
 use crate::sys::CUdeviceptr;
 
@@ -43,16 +44,25 @@ pub(crate) trait Backing: Send + Sync {
 pub(crate) struct Resource {
     pub(crate) context: Context,
     pub(super) bytes: usize,
-    /// Whether it can be accessed with no borrow, in which case every operation on it takes the gate.
-    shared: AtomicBool,
-    pub(super) gate: Mutex<(), { rank::GATE }>,
+    /// How many graphs and modules can access it with no borrow. If any can, every operation on it takes the gate.
+    sharers: AtomicU32,
+    pub(super) gate: Gate,
     pub(super) shortcuts: Shortcuts,
     pub(super) state: Mutex<State, { rank::RESOURCE }>,
-    pub(super) transfer_ended: Condvar,
+    pub(super) hold_ended: Condvar,
     pub(crate) properties: &'static Properties,
     /// Of its first byte, or zero if it has no memory.
     pub(crate) address: CUdeviceptr,
     backing: Option<Box<dyn Backing>>,
+}
+
+/// Keeps a resource [shared](Resource::share).
+pub(crate) struct Sharing(Arc<Resource>);
+
+impl Drop for Sharing {
+    fn drop(&mut self) {
+        self.0.sharers.fetch_sub(1, Release);
+    }
 }
 
 pub(super) struct State {
@@ -79,8 +89,8 @@ impl Resource {
         Arc::new(Self {
             context: context.clone(),
             bytes,
-            shared: AtomicBool::new(false),
-            gate: Mutex::default(),
+            sharers: AtomicU32::new(0),
+            gate: Gate::default(),
             shortcuts: Shortcuts::default(),
             state: Mutex::new(State {
                 ledger,
@@ -89,25 +99,26 @@ impl Resource {
                 uninitialized,
                 owners,
             }),
-            transfer_ended: Condvar::default(),
+            hold_ended: Condvar::default(),
             properties,
             address,
             backing,
         })
     }
 
-    /// Allows accesses with no borrow from now on.
+    /// Allows accesses with no borrow, until the result is dropped.
     ///
-    /// Another thread may have just read `shared == false`, and be submitting without the gate. That is safe. A replay
+    /// Another thread may have just found it not shared, and be submitting without the gate. That is safe. A replay
     /// only repeats the access that our caller is borrowing for now, and the borrow checker already keeps that thread
     /// from conflicting with it.
-    pub(crate) fn share(&self) {
-        self.shared.store(true, Release);
+    pub(crate) fn share(self: &Arc<Self>) -> Sharing {
+        self.sharers.fetch_add(1, Release);
+        Sharing(Arc::clone(self))
     }
 
     #[inline]
     pub(super) fn is_shared(&self) -> bool {
-        self.shared.load(Acquire)
+        self.sharers.load(Acquire) != 0
     }
 
     /// `range` as a [`Span`] has it.
@@ -176,39 +187,37 @@ impl Resource {
         Err(Error::capture(reason))
     }
 
-    /// Blocks until no copy holds bytes that `span` conflicts with.
-    pub(super) fn wait_for_transfers(&self, span: Span) {
-        locks::assert_unlocked("waiting for a copy");
-        let mut state = self.state.lock();
-        while state.is_held(span, Holder::Transfer, None) {
-            state = state.wait_with(|state| self.transfer_ended.wait(state));
-        }
-    }
-
-    /// Notes an access that came after its conflicts, and is operation `count` on `timeline`.
-    #[inline]
-    pub(super) fn note(&self, span: Span, timeline: &Arc<Timeline>, count: u64) {
-        match self.shortcuts.find(span, timeline.id) {
-            Some(latest) => latest.store(count, Relaxed),
-            None => self.note_in_ledger(span, timeline, count),
-        }
-    }
-
-    fn note_in_ledger(&self, span: Span, timeline: &Arc<Timeline>, count: u64) {
+    /// Notes an access that has no shortcut, and is operation `count` on `timeline`, whose further shortcuts are `more`.
+    pub(super) fn note(
+        &self,
+        span: Span,
+        timeline: &Arc<Timeline>,
+        count: u64,
+        more: &mut ReadShortcuts,
+    ) {
         let mut state = self.lock_and_flush(span.mode);
         state.ledger.note(span, timeline, count);
         state.ledger.prune_if_grown();
         if span.mode == Mode::Overwrite {
             state.uninitialized.remove(span.range());
         }
-        // A shortcut skips every check, so none is opened while one could fail. That of peer access always can.
+        // A shortcut skips every check, so none is opened while one could fail. Those of peer access and
+        // of a kernel's writes always can.
         if span.is_whole()
             && timeline.context.id == self.context.id()
+            && self.properties.no_kernel_writes.is_none()
             && state.holds.is_empty()
             && state.uninitialized.is_empty()
             && !state.traces.iter().any(|trace| trace.is_binding)
         {
-            self.shortcuts.open(&mut state.owners, span.mode, timeline);
+            let state = &mut *state;
+            self.shortcuts.open(
+                &mut state.owners,
+                span.mode,
+                timeline,
+                more,
+                &mut state.ledger,
+            );
         }
     }
 
@@ -282,10 +291,11 @@ impl Drop for Resource {
         if !process::is_running() {
             return std::mem::forget(backing);
         }
+        // Streams find their shortcuts by this resource's address, which another may get next.
+        let state = self.state.get_mut();
+        self.shortcuts
+            .close(&mut state.owners, Mode::Write, &mut state.ledger);
         if let Some(backing) = backing {
-            let state = self.state.get_mut();
-            self.shortcuts
-                .close(&mut state.owners, Mode::Write, &mut state.ledger);
             backing.release(&self.context, state.ledger.uses());
         }
     }

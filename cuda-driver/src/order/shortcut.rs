@@ -5,29 +5,24 @@
 //! the shortcuts that it conflicts with, which moves their counts into the ledger.
 //!
 //! Closing one cannot race with its use. A shortcut covers the whole resource, so the two accesses conflict, and
-//! conflicting accesses are kept apart by their borrows or by the gate. Readers do not conflict, so several timelines
-//! can have a shortcut for reading, and threads that share a model's weights do not queue for a lock. With
-//! only one, eight such threads launch about 10% more slowly.
+//! conflicting accesses are kept apart by their borrows or by the gate. Readers do not conflict, so any number of
+//! timelines can have a shortcut for reading, and threads that share a model's weights do not queue for a lock. The
+//! resource has room for the first reader's. Each further one finds its own in its [`ReadShortcuts`].
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 
 use super::ledger::Ledger;
+use super::read_shortcuts::{CachePadded, ReadShortcuts, Shortcut};
 use super::span::{Mode, Span};
 use super::timeline::Timeline;
 use crate::runtime::locks::AtomicU64;
 
-/// How many timelines beside the first can have a shortcut for reading. A timeline's id picks its place.
-const MORE_READERS: usize = 16;
-
 /// The part that is used with no lock.
 #[derive(Default)]
-#[repr(C)]
 pub(super) struct Shortcuts {
     reader: Shortcut,
     writer: Shortcut,
-    /// Made when a second timeline reads.
-    more_readers: OnceLock<Box<[CachePadded; MORE_READERS]>>,
 }
 
 /// The part that is under the resource's lock: the timeline of each shortcut that is open.
@@ -35,87 +30,88 @@ pub(super) struct Shortcuts {
 pub(super) struct Owners {
     reader: Option<Arc<Timeline>>,
     writer: Option<Arc<Timeline>>,
-    more_readers: Vec<Arc<Timeline>>,
+    more_readers: Vec<(Arc<Timeline>, Arc<CachePadded>)>,
 }
-
-#[derive(Default)]
-struct Shortcut {
-    /// A timeline's id, or zero.
-    timeline: AtomicU64,
-    count: AtomicU64,
-}
-
-/// On a cache line of its own, since each is written by another thread.
-#[derive(Default)]
-#[repr(align(64))]
-struct CachePadded(Shortcut);
 
 impl Shortcuts {
-    /// Where the count goes, if the timeline with this id has a shortcut for `span`.
+    /// Where the count goes, if the timeline with this id and these `more` has a shortcut for a whole access in `mode`.
     #[inline(always)]
-    pub(super) fn find(&self, span: Span, timeline: u64) -> Option<&AtomicU64> {
+    pub(super) fn find<'a>(
+        &'a self,
+        mode: Mode,
+        timeline: u64,
+        more: &'a ReadShortcuts,
+    ) -> Option<&'a AtomicU64> {
         let is_ours = |shortcut: &&Shortcut| shortcut.timeline.load(Relaxed) == timeline;
-        let shortcut = match (span.is_whole(), span.mode.writes()) {
-            (false, _) => None,
-            (true, true) => Some(&self.writer).filter(is_ours),
-            (true, false) if is_ours(&&self.reader) => Some(&self.reader),
-            (true, false) => self.further_reader(timeline).filter(is_ours),
+        let shortcut = match mode.writes() {
+            true => Some(&self.writer).filter(is_ours),
+            false if is_ours(&&self.reader) => Some(&self.reader),
+            false => self.further_reader(more).filter(is_ours),
         };
         shortcut.map(|shortcut| &shortcut.count)
     }
 
     #[cold]
-    fn further_reader(&self, timeline: u64) -> Option<&Shortcut> {
-        Some(&self.more_readers.get()?[timeline as usize % MORE_READERS].0)
+    fn further_reader<'a>(&self, more: &'a ReadShortcuts) -> Option<&'a Shortcut> {
+        more.get(std::ptr::from_ref(self).addr())
     }
 
     /// Gives `timeline`, which has just accessed the whole resource in `mode`, the shortcuts that follow from that.
-    pub(super) fn open(&self, owners: &mut Owners, mode: Mode, timeline: &Arc<Timeline>) {
+    pub(super) fn open(
+        &self,
+        owners: &mut Owners,
+        mode: Mode,
+        timeline: &Arc<Timeline>,
+        more: &mut ReadShortcuts,
+        ledger: &mut Ledger,
+    ) {
         if owners.reader.is_none() {
-            owners.reader = Some(self.reader.open(timeline));
-        } else if self.find(Span::whole(Mode::Read), timeline.id).is_none() {
-            self.more_readers.get_or_init(Box::default);
-            let place = self.further_reader(timeline.id);
-            let free = place.filter(|place| place.timeline.load(Relaxed) == 0);
-            owners
-                .more_readers
-                .extend(free.map(|place| place.open(timeline)));
+            owners.reader = Some(open(&self.reader, timeline));
+        } else if self.find(Mode::Read, timeline.id, more).is_none() {
+            let readers = &mut owners.more_readers;
+            // Before the list grows, it loses the shortcuts that streams have let go of as they ended.
+            if readers.len() == readers.capacity() {
+                let ended = readers.extract_if(.., |(_, padded)| Arc::get_mut(padded).is_some());
+                ended
+                    .for_each(|(timeline, padded)| close(&padded.0, ledger, Mode::Read, &timeline));
+                readers.reserve(readers.len());
+            }
+            let padded = Arc::<CachePadded>::default();
+            readers.push((open(&padded.0, timeline), Arc::clone(&padded)));
+            more.insert(std::ptr::from_ref(self).addr(), padded);
         }
         if mode.writes() {
-            owners.writer = Some(self.writer.open(timeline));
+            owners.writer = Some(open(&self.writer, timeline));
         }
     }
 
     /// Closes those that conflict with an access in `mode`.
     pub(super) fn close(&self, owners: &mut Owners, mode: Mode, ledger: &mut Ledger) {
         if let Some(timeline) = owners.writer.take() {
-            self.writer.close(ledger, Mode::Write, &timeline);
+            close(&self.writer, ledger, Mode::Write, &timeline);
         }
         if mode.writes() {
             if let Some(timeline) = owners.reader.take() {
-                self.reader.close(ledger, Mode::Read, &timeline);
+                close(&self.reader, ledger, Mode::Read, &timeline);
             }
-            while let Some(timeline) = owners.more_readers.pop() {
-                if let Some(shortcut) = self.further_reader(timeline.id) {
-                    shortcut.close(ledger, Mode::Read, &timeline);
-                }
+            while let Some((timeline, padded)) = owners.more_readers.pop() {
+                close(&padded.0, ledger, Mode::Read, &timeline);
             }
         }
     }
 }
 
-impl Shortcut {
-    fn open(&self, timeline: &Arc<Timeline>) -> Arc<Timeline> {
-        self.count.store(0, Relaxed);
-        self.timeline.store(timeline.id, Relaxed);
-        Arc::clone(timeline)
-    }
+fn open(shortcut: &Shortcut, timeline: &Arc<Timeline>) -> Arc<Timeline> {
+    shortcut.count.store(0, Relaxed);
+    shortcut.timeline.store(timeline.id, Relaxed);
+    Arc::clone(timeline)
+}
 
-    /// Moves the latest access through it, if there was one, into the ledger.
-    fn close(&self, ledger: &mut Ledger, mode: Mode, timeline: &Arc<Timeline>) {
-        self.timeline.store(0, Relaxed);
-        if let count @ 1.. = self.count.load(Relaxed) {
-            ledger.note(Span::whole(mode), timeline, count);
-        }
+/// Moves the latest access through `shortcut` into the ledger, unless there was none or it is over.
+fn close(shortcut: &Shortcut, ledger: &mut Ledger, mode: Mode, timeline: &Arc<Timeline>) {
+    shortcut.timeline.store(0, Relaxed);
+    let count = shortcut.count.load(Relaxed);
+    if !timeline.is_known_finished(count) {
+        ledger.note(Span::whole(mode), timeline, count);
     }
 }

@@ -1,134 +1,90 @@
-//! A stream's count of operations, and the marks that let others wait for one of them.
+//! A stream's count of operations, and learning how many of them have finished.
+//!
+//! A thread that launches on a stream whose queue is full blocks in the driver, with the submit lock held. Until it
+//! returns, the driver also blocks every other call on that stream. So only a caller that needs work which has no mark
+//! yet waits for that lock, and it holds no other meanwhile. Asking whether work has finished never waits.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::time::Duration;
 
-use smallvec::SmallVec;
-
+use super::marks::{Mark, Marks};
 use super::stream_kind::{StreamKind, is_capturing};
+use super::submit_state::{Privacy, SubmitState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::current::RawContext;
-use crate::runtime::locks::{self, AtomicBool, AtomicU64, AtomicUsize, Mutex, rank};
+use crate::runtime::locks::{self, AtomicBool, AtomicU64, AtomicUsize, Mutex, rank, thread};
 use crate::runtime::raw_event::RawEvent;
+use crate::runtime::sanitizer;
+use crate::runtime::table::call;
 use crate::sys::CUstream;
 
-/// How many other timelines a stream remembers having waited for.
-const REMEMBERED: usize = 32;
-
-/// How many marks a timeline keeps. A consumer further behind than this waits a little longer than it needs to.
-const RING: usize = 256;
-
-/// An event that finishes when the first `count` operations have.
-pub(super) struct Mark {
-    pub(super) event: RawEvent,
-    pub(super) count: u64,
-}
+/// With fewer unfinished operations than this, a stream has room for a mark. The driver's queue holds about 1,020.
+const SURELY_ROOM: u64 = 512;
 
 /// It outlives its stream for as long as a use refers to it. The registry retires it before the context goes.
 /// Each launch writes to it, so it shares no cache line with another thread's.
-#[repr(align(64))]
+#[repr(C, align(64))]
 pub(super) struct Timeline {
     /// Never zero and never reused.
     pub(super) id: u64,
+    /// Operations queued. Changed only under the submit lock, whose holder may have noted a use of the next count.
+    count: AtomicU64,
+    /// Whether another stream has had to wait for this one, after which every operation is marked.
+    marks_all: AtomicBool,
+    /// Whether someone needs a mark of the work so far, and could not take it. The next operation does, first of all.
+    mark_is_wanted: AtomicBool,
+    /// Whether a mark has ever failed.
+    has_failed: AtomicBool,
+    pub(super) submit: Mutex<SubmitState, { rank::SUBMIT }>,
+    /// Operations known to have finished.
+    finished: AtomicU64,
+    marks: Mutex<Marks, { rank::MARKS }>,
     pub(super) context: RawContext,
     /// How many queues submit to this timeline.
     pub(super) queues: AtomicUsize,
-    pub(super) submit: Mutex<SubmitState, { rank::SUBMIT }>,
-    /// Operations queued. Changed only under the submit lock.
-    count: AtomicU64,
-    /// Operations known to have finished.
-    finished: AtomicU64,
-    /// Whether every operation is followed by a mark.
-    marks_all: AtomicBool,
-    /// Whether a mark has ever failed.
-    has_failed: AtomicBool,
-    marks: Mutex<Marks, { rank::MARKS }>,
 }
 
-/// What a stream's submit lock guards. A reference to it proves that the lock is held.
-pub(super) struct SubmitState {
-    /// The stream, while it is alive and nobody else can add work to it or begin a capture on it.
-    private: Option<CUstream>,
-    /// The id of our own capture, which the stream began or was forked into.
-    pub(super) capture: Option<u64>,
-    /// Timelines and the counts already waited for, most recent last.
-    waited: SmallVec<[(u64, u64); 4]>,
-}
-
-impl SubmitState {
-    fn new(private: Option<CUstream>) -> Self {
-        Self {
-            private,
-            capture: None,
-            waited: SmallVec::new(),
-        }
-    }
-
-    #[inline]
-    pub(super) fn is_private(&self) -> bool {
-        self.private.is_some()
-    }
-
-    /// The stream, if it is private and not capturing.
-    pub(super) fn private_stream(&self) -> Option<CUstream> {
-        self.private.filter(|_| self.capture.is_none())
-    }
-
-    pub(super) fn has_waited_for(&self, timeline: u64, count: u64) -> bool {
-        self.waited
-            .iter()
-            .any(|&(id, covered)| id == timeline && covered >= count)
-    }
-
-    pub(super) fn remember(&mut self, timeline: u64, count: u64) {
-        if self.has_waited_for(timeline, count) {
-            return;
-        }
-        self.waited.retain(|(id, _)| *id != timeline);
-        if self.waited.len() == REMEMBERED {
-            self.waited.remove(0);
-        }
-        self.waited.push((timeline, count));
-    }
-}
-
-#[derive(Default)]
-struct Marks {
-    /// Oldest first.
-    ring: VecDeque<Arc<Mark>>,
-    spare: Vec<Arc<Mark>>,
-    /// The stream, while it is private, so that any thread may record on it. Otherwise every operation has been marked already.
-    stream: Option<CUstream>,
-    /// Why the latest mark could not be taken.
-    failure: Option<Error>,
-    /// Where whoever needs a mark that has failed can take it in its place, for as long as that handle is valid.
-    stream_for_repair: Option<CUstream>,
+/// What stands for some operations.
+pub(super) enum Cover {
+    Finished,
+    Mark(Arc<Mark>),
+    Unmarked,
 }
 
 impl Timeline {
-    /// `private` is the stream if nobody else has its handle. If someone has, every operation is marked.
-    pub(super) fn new(context: RawContext, private: Option<CUstream>) -> Arc<Self> {
+    /// `private` is the stream if nobody else has its handle. It keeps up to `marks` marks.
+    pub(super) fn new(context: RawContext, private: Option<CUstream>, marks: usize) -> Arc<Self> {
         static IDS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        let (count, marks_all, mark_is_wanted, has_failed, finished, queues) = Default::default();
+        let (submit, marks) = (
+            Mutex::new(SubmitState::new(private)),
+            Mutex::new(Marks::new(marks)),
+        );
+        let id = IDS.fetch_add(1, Relaxed);
         Arc::new(Self {
-            id: IDS.fetch_add(1, Relaxed),
+            id,
+            count,
+            marks_all,
+            mark_is_wanted,
+            has_failed,
+            submit,
+            finished,
+            marks,
             context,
-            queues: AtomicUsize::new(0),
-            submit: Mutex::new(SubmitState::new(private)),
-            count: AtomicU64::new(0),
-            finished: AtomicU64::new(0),
-            marks_all: AtomicBool::new(private.is_none()),
-            has_failed: AtomicBool::new(false),
-            marks: Mutex::new(Marks {
-                stream: private,
-                ..Marks::default()
-            }),
+            queues,
         })
     }
 
     #[inline]
     pub(super) fn count(&self) -> u64 {
         self.count.load(Acquire)
+    }
+
+    /// Counts an operation. If the stream is exposed, it has to have been marked, or that has to have failed.
+    #[inline]
+    pub(super) fn count_one(&self, _locked: &mut SubmitState) {
+        self.count.store(self.count.load(Relaxed) + 1, Release);
     }
 
     #[inline]
@@ -149,115 +105,166 @@ impl Timeline {
         self.marks_all.store(true, Relaxed);
     }
 
-    /// Counts an operation. Unless the stream is private, it has to have been marked, or that has to have failed.
     #[inline]
-    pub(super) fn count_one(&self, _locked: &mut SubmitState) {
-        self.count.store(self.count.load(Relaxed) + 1, Release);
+    pub(super) fn mark_is_wanted(&self) -> bool {
+        self.mark_is_wanted.load(Relaxed)
     }
 
-    /// Marks the operation that will be counted next.
-    ///
-    /// # Safety
-    /// `stream` must be this timeline's and not capturing, with the context current.
-    pub(super) unsafe fn mark_next(&self, locked: &SubmitState, stream: CUstream) -> Result<()> {
-        debug_assert!(locked.capture.is_none());
-        // SAFETY: passed on from the caller.
-        unsafe { self.marks.lock().record(self, stream, self.count() + 1) }
+    /// Whether a mark could block, as far as is known with no driver call.
+    pub(super) fn may_be_full(&self) -> bool {
+        !self.is_known_finished(self.count().saturating_sub(SURELY_ROOM))
     }
 
-    /// Notes that `error` keeps the operation that will be counted next from being marked.
-    pub(super) fn fail_next(&self, _locked: &SubmitState, stream: CUstream, error: Error) {
-        self.marks.lock().fail(self, stream, error);
-    }
-
-    /// The oldest mark that covers `count`, taken now if there is none. `None` if `count` has finished.
-    pub(super) fn cover(&self, count: u64) -> Result<Option<Arc<Mark>>> {
-        self.cover_in(&mut self.marks.lock(), count)
-    }
-
-    /// Like [`cover`](Self::cover), but fails rather than wait for the lock.
-    pub(super) fn try_cover(&self, count: u64) -> Result<Option<Arc<Mark>>> {
-        let mut marks = self.marks.try_lock().ok_or_else(busy)?;
-        self.cover_in(&mut marks, count)
-    }
-
-    fn cover_in(&self, marks: &mut Marks, count: u64) -> Result<Option<Arc<Mark>>> {
+    /// It makes no driver call.
+    pub(super) fn cover(&self, count: u64) -> Cover {
         if self.is_known_finished(count) {
-            return Ok(None);
+            return Cover::Finished;
         }
-        if let Some(mark) = marks
-            .ring
-            .get(marks.ring.partition_point(|mark| mark.count < count))
-        {
-            return Ok(Some(Arc::clone(mark)));
+        let mark = self.marks.lock().covering(count).cloned();
+        // The marks of finished work may have been destroyed meanwhile.
+        match mark {
+            None if self.is_known_finished(count) => Cover::Finished,
+            _ => mark.map_or(Cover::Unmarked, Cover::Mark),
         }
-        let stream = marks.stream.or(marks.stream_for_repair).ok_or_else(|| {
-            marks.failure.clone().unwrap_or_else(|| {
-                Error::new(ErrorKind::Driver, "earlier work could not be marked")
-            })
-        })?;
+    }
+
+    /// The oldest mark that covers `count`, which is taken now if there is none. `None` if `count` has finished.
+    pub(super) fn wait_for_mark(&self, count: u64) -> Result<Option<Arc<Mark>>> {
+        locks::assert_unlocked("waiting for a mark");
+        let mut rounds = 0;
+        loop {
+            match self.cover(count) {
+                Cover::Finished => return Ok(None),
+                Cover::Mark(mark) => return Ok(Some(mark)),
+                Cover::Unmarked => {}
+            }
+            if let Some(mut state) = self.submit.try_lock() {
+                self.mark_late(&mut state)?;
+                continue;
+            }
+            // A thread that launches without a pause could keep us from the lock for ever, so it is asked instead.
+            self.mark_is_wanted.store(true, Relaxed);
+            rounds += 1;
+            match rounds < 100 {
+                true => thread::yield_now(),
+                false => thread::sleep(Duration::from_micros(50)),
+            }
+        }
+    }
+
+    /// Marks the work so far, unless it has a mark.
+    pub(super) fn mark_late(&self, state: &mut SubmitState) -> Result<()> {
+        self.mark_is_wanted.store(false, Relaxed);
+        if !matches!(self.cover(self.count()), Cover::Unmarked) {
+            return Ok(());
+        }
         let _current = self.context.make_current()?;
-        // SAFETY: both handles are cleared before they become invalid, and the context is current.
-        if marks.stream.is_none() && unsafe { is_capturing(stream) }? {
+        let stream = Self::stream_for_late_marks(state)?;
+        // SAFETY: the stream is alive and not capturing, and its context is current.
+        unsafe { self.mark(state, stream, self.count()) }
+    }
+
+    /// For a caller that has made the context current, and has found work with no mark.
+    fn stream_for_late_marks(state: &SubmitState) -> Result<CUstream> {
+        let stream = state.stream_for_late_marks.ok_or_else(|| {
+            let unknown = || Error::new(ErrorKind::Driver, "earlier work could not be marked");
+            state.failure.clone().unwrap_or_else(unknown)
+        })?;
+        // A private stream is not capturing, since our captures begin by marking all work and count none.
+        // SAFETY: the handle is cleared before it becomes invalid, and the context is current.
+        if state.privacy != Privacy::Private && unsafe { is_capturing(stream) }? {
             let reason = "earlier work could not be marked, and its stream is being captured; wait for that to end";
             return Err(Error::capture(reason));
         }
-        // SAFETY: as above. A private stream is not capturing, since a capture begins by covering every count and adds none.
-        unsafe { marks.record(self, stream, self.count()) }?;
-        Ok(marks.ring.back().cloned())
+        Ok(stream)
     }
 
-    /// Marks the work so far and every later operation, since no mark can be taken late once others have the stream.
-    /// Returns the count of the work so far if that could not be marked, so that the caller can wait for it instead.
+    /// Records a mark for `count`, behind the waits that are due.
     ///
-    /// A caller that may not block gets an error in that case, and also if the lock is taken. Nothing has changed then.
-    pub(super) fn end_privacy(
+    /// # Safety
+    /// `stream` must come after the first `count` operations and not be capturing, with the context current.
+    pub(super) unsafe fn mark(
         &self,
-        locked: &mut SubmitState,
-        may_block: bool,
-    ) -> Result<Option<u64>> {
-        if !locked.is_private() {
-            return Ok(None);
+        state: &mut SubmitState,
+        stream: CUstream,
+        count: u64,
+    ) -> Result<()> {
+        debug_assert!(state.capture.is_none());
+        let mut record = || {
+            // SAFETY: passed on from the caller.
+            unsafe { make_due_waits(state, stream) }?;
+            let mut mark = match state.spare_mark.take() {
+                Some(mark) => mark,
+                None => Arc::new(Mark {
+                    event: RawEvent::new(self.context)?,
+                    count,
+                }),
+            };
+            Arc::get_mut(&mut mark)
+                .expect("nobody else has a spare")
+                .count = count;
+            // SAFETY: as above.
+            unsafe { mark.event.record(stream) }?;
+            state.spare_mark = self.marks.lock().push(mark, self.finished.load(Acquire));
+            Ok(())
+        };
+        record().inspect_err(|error: &Error| self.fail(state, stream, error))
+    }
+
+    /// Notes that `error` keeps work on `stream` from being marked. Whoever needs that mark will try to take it.
+    pub(super) fn fail(&self, state: &mut SubmitState, stream: CUstream, error: &Error) {
+        state.failure = Some(error.clone());
+        state.stream_for_late_marks = Some(StreamKind::of(stream).handle_for_any_thread(stream));
+        self.has_failed.store(true, Release);
+        // This also keeps the next operation off the fast path, which makes no waits that are due.
+        self.mark_is_wanted.store(true, Relaxed);
+    }
+
+    /// Marks the work so far and every later operation, since no mark can be taken late once others may capture or
+    /// destroy the stream. If that mark fails, the stream is exposed all the same.
+    pub(super) fn expose(&self, state: &mut SubmitState) -> Result<()> {
+        if state.privacy == Privacy::Exposed {
+            return Ok(());
         }
-        let mut marks = match may_block {
-            true => self.marks.lock(),
-            false => self.marks.try_lock().ok_or_else(busy)?,
-        };
-        marks.failure = match self.cover_in(&mut marks, self.count()) {
-            Err(error) if !may_block || error.kind() == ErrorKind::NotPermitted => {
-                return Err(error);
-            }
-            covered => covered.err(),
-        };
-        (locked.private, marks.stream) = (None, None);
-        self.start_marking_all();
-        Ok(marks.failure.is_some().then(|| self.count()))
+        let marked = self.mark_late(state);
+        match (&marked, state.stream_for_late_marks) {
+            // We are in someone else's callback, and so is whoever gets the handle. There is time to try again.
+            (Err(error), _) if error.kind() == ErrorKind::NotPermitted => return marked,
+            (Err(error), Some(stream)) => self.fail(state, stream, error),
+            _ => state.stream_for_late_marks = None,
+        }
+        state.privacy = Privacy::Exposed;
+        marked
     }
 
     /// For a handle that is about to become invalid. Takes any mark that has failed, since nobody can later.
     pub(super) fn forget_stream(&self) {
         if self.has_failed.load(Acquire) {
-            let mut marks = self.marks.lock();
-            // If this fails too, whoever needs the mark gets the first error.
-            drop(self.cover_in(&mut marks, self.count()));
-            marks.stream_for_repair = None;
+            let mut state = self.submit.lock();
+            // If this fails too, whoever needs the mark gets the error.
+            drop(self.mark_late(&mut state));
+            if state.privacy == Privacy::Exposed {
+                state.stream_for_late_marks = None;
+            }
         }
     }
 
     /// Blocks until `count` has finished.
     pub(super) fn wait(&self, count: u64) -> Result<()> {
-        locks::assert_unlocked("waiting for the GPU");
-        if let Some(mark) = self.cover(count)? {
+        if let Some(mark) = self.wait_for_mark(count)? {
             mark.event.synchronize()?;
             self.set_finished(mark.count);
         }
         Ok(())
     }
 
-    /// Asks the driver whether `count` has finished.
+    /// Asks the driver whether `count` has finished. It never blocks.
     pub(super) fn poll(&self, count: u64) -> Result<bool> {
-        let Some(mark) = self.cover(count)? else {
-            return Ok(true);
+        if matches!(self.cover(count), Cover::Unmarked) {
+            self.ask_for_mark()?;
+        }
+        let Cover::Mark(mark) = self.cover(count) else {
+            return Ok(self.is_known_finished(count));
         };
         if self.query(&mark)? {
             return Ok(true);
@@ -266,10 +273,33 @@ impl Timeline {
         let oldest = self
             .marks
             .lock()
-            .oldest_unfinished(self)
-            .filter(|oldest| oldest.count < mark.count);
-        drop(mark);
+            .covering(self.finished.load(Acquire) + 1)
+            .cloned();
+        let oldest = oldest.filter(|oldest| oldest.count < mark.count);
         oldest.map_or(Ok(false), |oldest| self.query(&oldest).map(|_| false))
+    }
+
+    /// Takes a mark if that cannot block. If it could, the stream's next operation will, or the stream is seen to be idle.
+    fn ask_for_mark(&self) -> Result<()> {
+        self.mark_is_wanted.store(true, Relaxed);
+        let Some(mut state) = self.submit.try_lock() else {
+            return Ok(());
+        };
+        if !self.may_be_full()
+            || state.failure.is_some()
+            || !matches!(self.cover(self.count()), Cover::Unmarked)
+        {
+            return self.mark_late(&mut state);
+        }
+        let _current = self.context.make_current_relaxed()?;
+        let stream = Self::stream_for_late_marks(&state)?;
+        // SAFETY: the stream is alive and not capturing, and if it is idle, the lock keeps it so.
+        if unsafe {
+            call!(check_ready, cuStreamQuery(stream))? && sanitizer::confirm_idle(stream).is_ok()
+        } {
+            self.set_finished(self.count());
+        }
+        Ok(())
     }
 
     /// Learns how far the stream has come, and makes sure that a later call can learn of all work so far.
@@ -301,83 +331,29 @@ impl Timeline {
             Err(error) if !error.is_fatal() => return Err(error),
             finished => finished.err(),
         };
-        let mut marks = self.marks.lock();
-        let free = marks
-            .ring
-            .iter()
-            .chain(&marks.spare)
-            .all(|mark| Arc::strong_count(mark) == 1);
-        if free {
-            *marks = Marks {
-                failure,
-                ..Marks::default()
-            };
-        }
-        Ok(free)
-    }
-}
-
-impl Marks {
-    fn fail(&mut self, timeline: &Timeline, stream: CUstream, error: Error) {
-        self.failure = Some(error);
-        self.stream_for_repair = Some(StreamKind::of(stream).handle_for_any_thread(stream));
-        timeline.has_failed.store(true, Release);
-    }
-
-    /// # Safety
-    /// `stream` must be alive and not capturing, with the timeline's context current.
-    unsafe fn record(&mut self, timeline: &Timeline, stream: CUstream, count: u64) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { self.push(timeline, stream, count) }
-            .inspect_err(|error| self.fail(timeline, stream, error.clone()))
-    }
-
-    /// # Safety
-    /// As for [`record`](Self::record).
-    unsafe fn push(&mut self, timeline: &Timeline, stream: CUstream, count: u64) -> Result<()> {
-        // The oldest mark is only reused once it is known to have finished, so that progress can always be seen.
-        if self
-            .ring
-            .front()
-            .is_some_and(|oldest| timeline.is_known_finished(oldest.count))
-        {
-            self.spare.extend(self.ring.pop_front());
-        } else if self.ring.len() >= RING {
-            self.spare.extend(self.ring.remove(1));
-        }
-        // A mark that someone is waiting for stays among the spares until they let go.
-        let mut mark = match self
-            .spare
-            .iter()
-            .rposition(|mark| Arc::strong_count(mark) == 1)
-        {
-            Some(index) => self.spare.swap_remove(index),
-            None => Arc::new(Mark {
-                event: RawEvent::new(timeline.context)?,
-                count,
-            }),
+        let Some(mut state) = self.submit.try_lock() else {
+            return Ok(false);
         };
-        Arc::get_mut(&mut mark)
-            .expect("spares are not handed out")
-            .count = count;
-        // SAFETY: passed on from the caller.
-        let recorded = unsafe { mark.event.record(stream) };
-        match recorded {
-            Ok(()) => self.ring.push_back(mark),
-            Err(_) => self.spare.push(mark),
-        }
-        recorded
-    }
-
-    fn oldest_unfinished(&mut self, timeline: &Timeline) -> Option<Arc<Mark>> {
-        let finished = self
-            .ring
-            .partition_point(|mark| timeline.is_known_finished(mark.count));
-        self.spare.extend(self.ring.drain(..finished));
-        self.ring.front().cloned()
+        state.due_waits.clear();
+        let Some(marks) = self.marks.lock().take_all() else {
+            return Ok(false);
+        };
+        *state = SubmitState::new(None);
+        state.failure = failure;
+        drop(marks);
+        Ok(true)
     }
 }
 
-pub(super) fn busy() -> Error {
-    Error::in_use("another thread is using the stream")
+/// Has `stream` wait for the marks that `state` lists as due.
+///
+/// # Safety
+/// `stream` must be alive and not capturing, with its context current.
+pub(super) unsafe fn make_due_waits(state: &mut SubmitState, stream: CUstream) -> Result<()> {
+    while let Some(mark) = state.due_waits.last() {
+        // SAFETY: passed on from the caller.
+        unsafe { mark.event.make_wait(stream) }?;
+        state.due_waits.pop();
+    }
+    Ok(())
 }

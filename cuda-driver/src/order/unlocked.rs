@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::capture::Capture;
-use super::hold::Hold;
+use super::hold::{self, Hold};
 use super::hold_record::Holder;
+use super::locked::Locked;
 use super::operand::{Operand, Operation};
 use super::queue::Queue;
-use super::submit::Target;
 use super::unreplayed;
 use crate::error::{ErrorKind, Result};
 use crate::runtime::failure::log_failure;
@@ -24,21 +24,27 @@ impl Queue {
         body: impl FnOnce(CUstream) -> R,
     ) -> Result<R> {
         let _current = self.context.raw().make_current()?;
+        // A copy that follows another without a pause lets those go first who have waited for that.
+        if holder == Holder::Transfer {
+            operation
+                .accesses()
+                .for_each(|access| hold::wait_until_clear(access, None));
+        }
         let (mut hold, mut capture) = (Hold::for_call(self, holder), None);
         let opening = Operation {
             mark: false,
             ..operation
         };
-        self.submit_to(&opening, &mut |target| {
-            if let Target::Capture(target) = target {
+        let mut admitted = |target: Option<&Arc<Capture>>| {
+            if let Some(target) = target {
                 hold.set_capture(target.id);
                 capture = Some(Arc::clone(target));
             }
             for access in operation.accesses() {
                 hold.add(access, &mut access.resource.lock_and_flush(access.mode));
             }
-            Ok(())
-        })?;
+        };
+        self.submit_locked(Locked::new(self)?, &opening, &mut admitted, &mut || Ok(()))?;
         let mut closing = Closing {
             queue: self,
             operation: Some(operation),
@@ -58,6 +64,7 @@ impl Queue {
         operands: &[Operand<'_>],
         body: impl FnOnce(CUstream) -> R,
     ) -> Result<R> {
+        let _interruption = self.interrupt_batch()?;
         let operation = Operation::new(operands).admitting_unreplayed();
         if !unreplayed::is_read_by(&operation) || self.capture()?.is_some() {
             return self.submit_unlocked(operation, Holder::User, body);
@@ -84,7 +91,7 @@ impl Closing<'_> {
         let Some(operation) = self.operation.take() else {
             return Ok(());
         };
-        let Err(error) = self.queue.submit_to(&operation, &mut |_| Ok(())) else {
+        let Err(error) = self.queue.submit(operation, |_| Ok(())) else {
             return Ok(());
         };
         // The work is queued and the borrows are about to end, so later work must be kept from racing with it.
@@ -94,7 +101,7 @@ impl Closing<'_> {
             let explained = error.clone().explained(ErrorKind::Driver, |reason| {
                 format!("the end of a raw call or a copy could not be marked, since {reason}; synchronize its stream first")
             });
-            self.queue.note_unmarked(&operation, explained);
+            self.queue.note_unmarked(&operation, &explained);
         }
         Err(error)
     }

@@ -1,10 +1,13 @@
-//! Waiting for a stream with the driver's own call, where there is no mark to wait for.
+//! Work that could not be marked, and waiting for a stream with the driver's own call.
 
+use super::conflicts;
+use super::gates::{self, Gates};
 use super::hold::Hold;
 use super::hold_record::Holder;
+use super::operand::Operation;
 use super::queue::Queue;
 use super::stream_kind::{StreamKind, is_capturing};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::table::call;
 use crate::sys::CUstream;
 
@@ -19,12 +22,27 @@ impl Queue {
                 Hold::for_call(self, Holder::Transfer),
             );
             self.refuse_capture("wait for the stream after the capture")?;
+            let due_waits = self.timeline.submit.lock().due_waits.clone();
+            due_waits
+                .iter()
+                .try_for_each(|mark| mark.event.synchronize())?;
             // SAFETY: the stream is alive and not capturing, and the hold keeps our captures from beginning.
             unsafe { drain(self.kind.handle_for_any_thread(self.raw)) }
         };
         if wait().is_ok() {
             self.timeline.set_finished(count);
         }
+    }
+
+    /// Notes the uses of work that is on the stream already, and that `error` kept from being submitted.
+    pub(super) fn note_unmarked(&self, operation: &Operation<'_>, error: &Error) {
+        let (mut state, mut gates) = (self.timeline.submit.lock(), Gates::new());
+        gates::lock(operation, &mut gates);
+        let count = conflicts::note(self, &mut state, operation);
+        self.timeline.fail(&mut state, self.raw, error);
+        self.timeline.count_one(&mut state);
+        drop((gates, state));
+        self.wait_for_unmarked(count);
     }
 }
 

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::timeline::Timeline;
 use crate::error::Result;
+use crate::runtime::lines::Progress;
 
 /// One operation: a timeline and a count.
 #[derive(Clone)]
@@ -29,6 +30,14 @@ impl Use {
             self.count = self.count.max(count);
         }
         is_same
+    }
+
+    /// The place of a job that waits for it.
+    pub(crate) fn waiting(&self) -> Progress {
+        Progress::Behind {
+            line: self.timeline.id,
+            count: self.count,
+        }
     }
 
     /// Whether it has been seen to finish. Makes no driver call.
@@ -67,6 +76,11 @@ impl Uses {
         }
     }
 
+    /// The same, for a use whose timeline is not among these.
+    pub(super) fn add_distinct(&mut self, other: Use) {
+        self.0.extend((!other.is_known_finished()).then_some(other));
+    }
+
     pub(crate) fn forget_finished(&mut self) {
         self.0.retain(|known| !known.is_known_finished());
     }
@@ -75,6 +89,16 @@ impl Uses {
     pub(crate) fn poll(&self) -> Result<bool> {
         self.iter()
             .try_fold(true, |all, known| Ok(all && known.poll()?))
+    }
+
+    /// Asks the driver about each in turn, up to the first that is not over as `judge` reads the answer.
+    pub(super) fn progress(&self, judge: fn(Result<bool>) -> Result<bool>) -> Result<Progress> {
+        for one in self.iter() {
+            if !judge(one.poll())? {
+                return Ok(one.waiting());
+            }
+        }
+        Ok(Progress::Done)
     }
 
     /// Blocks until all have finished.

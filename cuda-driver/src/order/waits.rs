@@ -5,7 +5,7 @@ use super::hold_record::Joining;
 use super::locked::Locked;
 use super::operand::Operation;
 use super::queue::Queue;
-use super::submit::Target;
+use super::submit_state::Privacy;
 use super::uses::Use;
 use crate::error::{ErrorKind, Result};
 use crate::runtime::process;
@@ -16,10 +16,10 @@ impl Queue {
     /// A position after all that is on the stream now, other people's work included.
     pub(crate) fn checkpoint(&self, instead_of_capture: &'static str) -> Result<Use> {
         process::check()?;
-        let (state, latest) = (self.timeline.submit.lock(), self.latest());
+        let (mut state, latest) = (self.timeline.submit.lock(), self.latest());
         // All work on a private stream is counted, so the mark of a copy that was queued last will do.
         if state.private_stream().is_some() && !latest.is_known_finished() {
-            return latest.timeline.cover(latest.count).map(|_| latest);
+            return self.timeline.mark_late(&mut state).map(|()| latest);
         }
         drop(state);
         self.submit_now(Operation::new(&[]).marked(), instead_of_capture, |_| Ok(()))
@@ -27,18 +27,21 @@ impl Queue {
 
     /// Makes later work on the stream wait for `uses`.
     pub(crate) fn wait_for(&self, uses: &[Use], instead_of_capture: &'static str) -> Result<()> {
-        let operation = Operation::new(&[]).uncapturable(instead_of_capture);
-        let waited = self.submit_to(&operation, &mut |target| match target {
-            Target::Stream(mut stream) => uses.iter().try_for_each(|other| stream.wait_on(other)),
-            Target::Capture(_) => Err(uncapturable(instead_of_capture)),
-        });
-        waited.map(drop)
+        let marks = uses
+            .iter()
+            .filter_map(|other| other.timeline.wait_for_mark(other.count).transpose());
+        let marks: Vec<_> = marks.collect::<Result<_>>()?;
+        // SAFETY: `submit` gives a live stream with its context current.
+        let wait_for = |raw, event: &RawEvent| unsafe { event.make_wait(raw) };
+        let wait = |raw| marks.iter().try_for_each(|mark| wait_for(raw, &mark.event));
+        self.submit_now(Operation::new(&[]), instead_of_capture, wait)
+            .map(drop)
     }
 
     /// Makes later work on the stream wait for an event.
     ///
     /// If someone else recorded the event in their capture, the wait takes the stream into that. The caller says whether
-    /// it `may_fork` in this way, and has then exposed the stream. That is why this is no ordinary operation, which would
+    /// it `may_fork` in this way, which exposes the stream. That is why this is no ordinary operation, which would
     /// be followed by a mark. Returns false, having done nothing, if a fork would hide a call that is under way.
     pub(crate) fn wait_for_event(
         &self,
@@ -46,11 +49,11 @@ impl Queue {
         may_fork: bool,
         instead_of_capture: &'static str,
     ) -> Result<bool> {
+        let _interruption = may_fork.then(|| self.interrupt_batch()).transpose()?;
         let mut locked = Locked::new(self)?;
         let stream = locked
-            .uncaptured()?
+            .uncaptured()
             .ok_or_else(|| uncapturable(instead_of_capture))?;
-        debug_assert!(!(may_fork && stream.state.is_private()));
         if may_fork {
             // The capture is unknown, so it counts as older than every hold.
             match stream.check_holds(Joining::Fork {
@@ -62,12 +65,12 @@ impl Queue {
             }
         }
         locked.wait_on_event(event)?;
-        if locked.state.is_private() {
+        if locked.state.privacy == Privacy::Private {
             self.timeline.count_one(&mut locked.state);
         }
         // Only a mark passes the wait on to the other threads' streams.
-        if !self.kind.is_one_stream() && locked.uncaptured()?.is_some() {
-            drop(locked);
+        drop(locked);
+        if !self.kind.is_one_stream() && self.capture()?.is_none() {
             self.checkpoint(instead_of_capture)?;
         }
         Ok(true)
@@ -78,7 +81,7 @@ impl Queue {
         let _relaxed = self.context.make_current_relaxed()?;
         let mut locked = Locked::new(self)?;
         locked
-            .uncaptured()?
+            .uncaptured()
             .ok_or_else(|| uncapturable("query the stream after the capture"))?;
         // SAFETY: the stream is alive, and the lock keeps our captures from beginning.
         let idle = unsafe { call!(check_ready, cuStreamQuery(self.raw)) }?;

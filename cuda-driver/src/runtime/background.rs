@@ -1,7 +1,7 @@
-//! The two background threads, which poll for work to finish and then act.
+//! The background threads, which poll for work to finish and then act.
 //!
-//! One releases resources and may block in the driver; the other only wakes futures, so that they
-//! never queue behind a release. Each starts on demand and sleeps while it has no job.
+//! One releases resources and may block in the driver. It leaves users' release closures to a second, since those may
+//! block for as long as they like. The third only wakes futures. Each starts on demand and sleeps while it has no job.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -10,6 +10,7 @@ use std::sync::{Condvar, LockResult, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::failure::{leak, log_failure};
+use super::lines::{Lines, Progress};
 use super::locks::{LeafGuard, LeafMutex, assert_unlocked, per_thread};
 use super::process;
 use crate::error::{Error, ErrorKind, Result};
@@ -26,18 +27,30 @@ pub(crate) static WAKES: Worker = Worker::new(
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 per_thread! {
-    /// The worker and the ticket of the job that this thread is running. Jobs that it queues there inherit the ticket.
-    static RUNNING: Cell<Option<(&'static str, u64)>> = const { Cell::new(None) };
+    /// The worker and the job that this thread is running. Jobs that it queues there inherit the ticket.
+    static RUNNING: Cell<Option<(&'static str, Key)>> = const { Cell::new(None) };
 }
 
 struct Job {
     key: Key,
-    poll: Box<dyn FnMut() -> Result<bool> + Send>,
+    poll: Box<dyn FnMut() -> Result<Progress> + Send>,
     run: Box<dyn FnOnce() + Send>,
 }
 
-/// A job's place in line, and the id of its context.
-type Key = (u64, u64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    /// Later jobs have greater tickets.
+    ticket: u64,
+    context: u64,
+    lane: Lane,
+}
+
+/// Each lane of a worker has a thread of its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    Ours,
+    Closures,
+}
 
 pub(crate) struct Worker {
     name: &'static str,
@@ -45,67 +58,78 @@ pub(crate) struct Worker {
     spin: Duration,
     longest_nap: Duration,
     state: LeafMutex<State>,
-    arrived: Condvar,
+    arrived: [Condvar; 2],
     progressed: Condvar,
 }
 
 struct State {
-    incoming: Vec<Job>,
+    lanes: [LaneState; 2],
     unfinished: BTreeMap<Key, usize>,
     tickets: u64,
+}
+
+struct LaneState {
+    incoming: Vec<Job>,
     started: bool,
     busy: bool,
 }
 
 impl Worker {
     const fn new(name: &'static str, spin: Duration, longest_nap: Duration) -> Self {
-        let state = State {
-            incoming: Vec::new(),
+        let lanes = [const {
+            LaneState {
+                incoming: Vec::new(),
+                started: false,
+                busy: false,
+            }
+        }; 2];
+        let state = LeafMutex::new(State {
+            lanes,
             unfinished: BTreeMap::new(),
             tickets: 0,
-            started: false,
-            busy: false,
-        };
+        });
+        let (arrived, progressed) = ([const { Condvar::new() }; 2], Condvar::new());
         Self {
             name,
             spin,
             longest_nap,
-            state: LeafMutex::new(state),
-            arrived: Condvar::new(),
-            progressed: Condvar::new(),
+            state,
+            arrived,
+            progressed,
         }
     }
 
-    fn running_ticket(&self) -> Option<u64> {
-        let (worker, ticket) = RUNNING.with(Cell::get)?;
-        (worker == self.name).then_some(ticket)
+    fn running(&self) -> Option<Key> {
+        let (worker, key) = RUNNING.with(Cell::get)?;
+        (worker == self.name).then_some(key)
     }
 
-    /// Calls `run` on this worker's thread once `poll` gives true. If `poll` fails, `run` is leaked.
+    /// Calls `run` on this worker's thread once `poll` is done. If `poll` fails, `run` is leaked.
     /// After `fork` or during exit both are.
+    pub(crate) fn when_done(
+        &'static self,
+        context: u64,
+        poll: impl FnMut() -> Result<Progress> + Send + 'static,
+        run: impl FnOnce() + Send + 'static,
+    ) {
+        self.queue(Lane::Ours, context, Box::new(poll), Box::new(run));
+    }
+
+    /// The same, for a `poll` that says whether it is done, and waits for no stream that we know.
     pub(crate) fn when(
         &'static self,
         context: u64,
-        poll: impl FnMut() -> Result<bool> + Send + 'static,
+        mut poll: impl FnMut() -> Result<bool> + Send + 'static,
         run: impl FnOnce() + Send + 'static,
     ) {
-        if !process::is_running() {
-            return std::mem::forget((poll, run));
-        }
-        let mut state = self.state.lock();
-        state.tickets += 1;
-        let key = (self.running_ticket().unwrap_or(state.tickets), context);
-        *state.unfinished.entry(key).or_default() += 1;
-        state.incoming.push(Job {
-            key,
-            poll: Box::new(poll),
-            run: Box::new(run),
-        });
-        if let Err(error) = self.start(&mut state) {
-            log::error!("{error}");
-        }
-        drop(state);
-        self.arrived.notify_one();
+        let progress = |is_done| {
+            if is_done {
+                Progress::Done
+            } else {
+                Progress::Waiting
+            }
+        };
+        self.when_done(context, move || poll().map(progress), run);
     }
 
     /// Calls `run` on this worker's thread soon.
@@ -113,23 +137,63 @@ impl Worker {
         self.when(context, || Ok(true), run);
     }
 
-    /// Fails if the thread is not running and cannot be started.
-    pub(crate) fn ensure_started(&'static self) -> Result<()> {
-        self.start(&mut self.state.lock())
+    fn queue(
+        &'static self,
+        lane: Lane,
+        context: u64,
+        poll: Box<dyn FnMut() -> Result<Progress> + Send>,
+        run: Box<dyn FnOnce() + Send>,
+    ) {
+        if !process::is_running() {
+            return std::mem::forget((poll, run));
+        }
+        let mut state = self.state.lock();
+        state.tickets += 1;
+        let ticket = self.running().map_or(state.tickets, |key| key.ticket);
+        let key = Key {
+            ticket,
+            context,
+            lane,
+        };
+        *state.unfinished.entry(key).or_default() += 1;
+        state.lanes[lane as usize]
+            .incoming
+            .push(Job { key, poll, run });
+        let started = self.start(lane, &mut state);
+        drop(state);
+        self.arrived[lane as usize].notify_one();
+        if let Err(error) = started {
+            log::error!("{error}");
+        }
     }
 
-    fn start(&'static self, state: &mut State) -> Result<()> {
-        if !state.started && !cfg!(shuttle) {
-            std::thread::Builder::new()
-                .name(self.name.into())
-                .spawn(|| self.work())
-                .map_err(|error| {
-                    Error::new(
-                        ErrorKind::OutOfMemory,
-                        format!("the thread `{}` did not start: {error}", self.name),
-                    )
-                })?;
-            state.started = true;
+    /// Whether a closure of this context is still to be called, or is running.
+    pub(crate) fn has_closures(&self, context: u64) -> bool {
+        let state = self.state.lock();
+        state
+            .unfinished
+            .keys()
+            .any(|key| key.context == context && key.lane == Lane::Closures)
+    }
+
+    /// Fails if the thread is not running and cannot be started.
+    pub(crate) fn ensure_started(&'static self) -> Result<()> {
+        self.start(Lane::Ours, &mut self.state.lock())
+    }
+
+    fn start(&'static self, lane: Lane, state: &mut State) -> Result<()> {
+        if !state.lanes[lane as usize].started && !cfg!(shuttle) {
+            let name = if lane == Lane::Ours {
+                self.name
+            } else {
+                "cuda-closures"
+            };
+            let started = std::thread::Builder::new()
+                .name(name.into())
+                .spawn(move || self.work(lane));
+            let reason = |error| format!("the thread `{name}` did not start: {error}");
+            started.map_err(|error| Error::new(ErrorKind::OutOfMemory, reason(error)))?;
+            state.lanes[lane as usize].started = true;
             process::at_exit(stop_at_exit);
         }
         Ok(())
@@ -142,25 +206,36 @@ impl Worker {
 
     /// Like [`flush`](Self::flush), but stops waiting after about `limit`.
     pub(crate) fn flush_within(&'static self, context: Option<u64>, limit: Duration) -> Result<()> {
+        self.wait_for(|key| context.is_none_or(|id| id == key.context), limit)
+    }
+
+    /// Like [`flush`](Self::flush), but does not wait for users' closures.
+    pub(crate) fn flush_ours(&'static self, context: u64) -> Result<()> {
+        self.wait_for(
+            |key| key.context == context && key.lane == Lane::Ours,
+            Duration::MAX,
+        )
+    }
+
+    fn wait_for(&'static self, is_wanted: impl Fn(&Key) -> bool, limit: Duration) -> Result<()> {
         let start = Instant::now();
         process::check()?;
         assert_unlocked("flushing");
-        if self.running_ticket().is_some() {
-            return Err(Error::new(
-                ErrorKind::NotPermitted,
-                "a release closure cannot wait for its own thread",
-            ));
+        if self.running().is_some() {
+            let reason = "a release closure cannot wait for its own thread";
+            return Err(Error::new(ErrorKind::NotPermitted, reason));
         }
         let mut state = self.state.lock();
-        let last = (state.tickets, u64::MAX);
-        while state
+        let last = state.tickets;
+        while let Some(&key) = state
             .unfinished
-            .range(..=last)
-            .any(|(key, _)| context.is_none_or(|id| id == key.1))
+            .keys()
+            .take_while(|key| key.ticket <= last)
+            .find(|key| is_wanted(key))
             && start.elapsed() < limit
         {
             process::check()?;
-            self.start(&mut state)?;
+            self.start(key.lane, &mut state)?;
             state = self.await_progress(state);
         }
         Ok(())
@@ -175,24 +250,29 @@ impl Worker {
     /// The model checker allows no real thread, so there whoever flushes does the work.
     #[cfg(shuttle)]
     fn await_progress<'a>(&'a self, mut state: LeafGuard<'a, State>) -> LeafGuard<'a, State> {
-        let jobs = std::mem::take(&mut state.incoming);
+        let jobs = state
+            .lanes
+            .each_mut()
+            .map(|lane| std::mem::take(&mut lane.incoming));
         drop(state);
-        for job in jobs.into_iter().filter_map(|job| self.advance(job)) {
-            self.state.lock().incoming.push(job);
+        for (job, _) in jobs
+            .into_iter()
+            .flatten()
+            .filter_map(|job| self.advance(job))
+        {
+            self.state.lock().lanes[job.key.lane as usize]
+                .incoming
+                .push(job);
         }
         shuttle::thread::yield_now();
         self.state.lock()
     }
 
-    fn work(&self) {
-        let mut jobs = Vec::new();
-        let mut last_news = Instant::now();
-        while self.collect(&mut jobs, &mut last_news) {
+    fn work(&self, lane: Lane) {
+        let (mut jobs, mut last_news) = (Lines::new(), Instant::now());
+        while self.collect(lane as usize, &mut jobs, &mut last_news) {
             let before = jobs.len();
-            jobs = jobs
-                .into_iter()
-                .filter_map(|job| self.advance(job))
-                .collect();
+            jobs.visit(|job| self.advance(job));
             if jobs.len() < before {
                 last_news = Instant::now();
             }
@@ -201,42 +281,48 @@ impl Worker {
     }
 
     /// Rests as long as suits `jobs`, then adds the new ones. Returns false at exit.
-    fn collect(&self, jobs: &mut Vec<Job>, last_news: &mut Instant) -> bool {
+    fn collect(&self, lane: usize, jobs: &mut Lines<Job>, last_news: &mut Instant) -> bool {
         let quiet = last_news.elapsed();
-        if !jobs.is_empty() && quiet < self.spin {
+        if jobs.len() > 0 && quiet < self.spin {
             std::thread::yield_now();
         }
         let mut state = self.state.lock();
-        state.busy = false;
+        state.lanes[lane].busy = false;
         self.progressed.notify_all();
-        let idle = |state: &mut State| state.incoming.is_empty();
-        if jobs.is_empty() {
-            state = state.wait_with(|state| self.arrived.wait_while(state, idle));
+        let (arrived, idle) = (&self.arrived[lane], |state: &mut State| {
+            state.lanes[lane].incoming.is_empty()
+        });
+        if jobs.len() == 0 {
+            state = state.wait_with(|state| arrived.wait_while(state, idle));
         } else if quiet >= self.spin {
             let nap = (quiet / 8).clamp(Duration::from_micros(20), self.longest_nap);
-            state = state
-                .wait_with(|state| guard_of(self.arrived.wait_timeout_while(state, nap, idle)));
+            state = state.wait_with(|state| guard_of(arrived.wait_timeout_while(state, nap, idle)));
         }
-        if !state.incoming.is_empty() {
-            jobs.append(&mut state.incoming);
+        let lane = &mut state.lanes[lane];
+        if !lane.incoming.is_empty() {
+            jobs.others.append(&mut lane.incoming);
             *last_news = Instant::now();
         }
-        state.busy = process::is_running();
-        state.busy
+        lane.busy = process::is_running();
+        lane.busy
     }
 
-    /// Polls `job`, and runs it if it is ready. Gives it back if it has to be polled again.
-    fn advance(&self, mut job: Job) -> Option<Job> {
+    /// Polls `job`, and runs it if it is done waiting. Gives it back if it has to be polled again.
+    fn advance(&self, mut job: Job) -> Option<(Job, Progress)> {
         // The poll can panic if the program's logger does.
         let mut ready = None;
         if process::is_running() {
             process::contain("a background job", || ready = Some((job.poll)()));
         }
-        if matches!(ready, Some(Ok(false))) || !process::is_running() {
-            return Some(job);
+        match ready {
+            _ if !process::is_running() => return Some((job, Progress::Waiting)),
+            Some(Ok(progress)) if !matches!(progress, Progress::Done) => {
+                return Some((job, progress));
+            }
+            _ => {}
         }
         let Job { key, poll, run } = job;
-        RUNNING.with(|ticket| ticket.set(Some((self.name, key.0))));
+        RUNNING.with(|ticket| ticket.set(Some((self.name, key))));
         let run = ManuallyDrop::new(run);
         process::contain("a background job", move || {
             drop(poll);
@@ -262,6 +348,22 @@ fn guard_of<G, T>(woken: LockResult<(G, T)>) -> LockResult<G> {
     Ok(woken.unwrap_or_else(PoisonError::into_inner).0)
 }
 
+/// Runs a user's closure that releases something: here, unless this is the thread that all our releases need.
+/// A context is not torn down before its closures have run.
+pub(crate) fn call_user(what: &'static str, closure: impl FnOnce() + Send + 'static) {
+    assert_unlocked(what);
+    let call = move || process::contain(what, closure);
+    match RELEASES.running().filter(|key| key.lane == Lane::Ours) {
+        Some(key) => RELEASES.queue(
+            Lane::Closures,
+            key.context,
+            Box::new(|| Ok(Progress::Done)),
+            Box::new(call),
+        ),
+        None => call(),
+    }
+}
+
 /// Calls `release` on `held` now, or on the background thread if the driver cannot be called from here.
 /// That includes other people's callbacks, of which we only learn from the driver's refusal.
 pub(crate) fn release_now_or_soon<T: Send + 'static>(
@@ -283,7 +385,7 @@ pub(crate) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.
     if process::begin_exit() && !cfg!(windows) {
         for worker in [&RELEASES, &WAKES] {
-            let is_busy = |state: &mut State| state.busy;
+            let is_busy = |state: &mut State| state.lanes.iter().any(|lane| lane.busy);
             let wait = |state| {
                 guard_of(
                     worker

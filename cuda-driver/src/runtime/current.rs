@@ -1,12 +1,16 @@
 //! Making a context current for the length of a call, and putting the thread back as it was.
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::failure::log_failure;
 use super::process;
 use super::table::call;
-use crate::error::Result;
-use crate::sys::{CUcontext, CUstreamCaptureMode};
+use crate::error::{Error, Result};
+use crate::sys::{CUcontext, CUresult, CUstreamCaptureMode};
+
+/// Whether the driver has refused a launch from a thread with no current context.
+static LAUNCHES_NEED_A_CONTEXT: AtomicBool = AtomicBool::new(false);
 
 /// A context's handle and identity. It does not keep the context alive: whoever holds one sees to that.
 #[derive(Clone, Copy)]
@@ -20,11 +24,48 @@ impl RawContext {
     /// Makes the context current. Enough for queueing work.
     #[inline(always)]
     pub(crate) fn make_current(self) -> Result<Current> {
+        self.make_current_unless(|_| false)
+    }
+
+    /// The same, but leaves a thread with no context as it is, which saves 2% of a launch. The launch itself has to
+    /// be made [through this](Self::launch).
+    #[inline(always)]
+    pub(crate) fn make_current_for_launch(self) -> Result<Current> {
+        self.make_current_unless(|current| {
+            current.is_null() && !LAUNCHES_NEED_A_CONTEXT.load(Ordering::Relaxed)
+        })
+    }
+
+    /// Calls `launch`, and if the driver refuses it for want of a context, again with this one current.
+    ///
+    /// The driver only promises to take the context from the stream for a `CUkernel`. Driver 580 does so for any launch.
+    #[inline(always)]
+    pub(crate) fn launch(self, launch: impl Fn() -> Result<()>) -> Result<()> {
+        launch().or_else(|error| self.launch_again(error, &launch))
+    }
+
+    #[cold]
+    fn launch_again(self, error: Error, launch: &dyn Fn() -> Result<()>) -> Result<()> {
+        let is_for_want = matches!(
+            error.code(),
+            Some(CUresult::CUDA_ERROR_INVALID_CONTEXT | CUresult::CUDA_ERROR_INVALID_HANDLE)
+        );
+        match is_for_want.then(|| self.make_current()) {
+            Some(Ok(current)) if current.pushed => {
+                LAUNCHES_NEED_A_CONTEXT.store(true, Ordering::Relaxed);
+                launch()
+            }
+            _ => Err(error),
+        }
+    }
+
+    #[inline(always)]
+    fn make_current_unless(self, will_do: impl FnOnce(CUcontext) -> bool) -> Result<Current> {
         process::check()?;
         let mut current = CUcontext::default();
         // SAFETY: `current` is writable.
         unsafe { call!(cuCtxGetCurrent(&mut current)) }?;
-        let pushed = current != self.handle;
+        let pushed = current != self.handle && !will_do(current);
         if pushed {
             // SAFETY: the holder of `self` keeps the context alive.
             unsafe { call!(cuCtxPushCurrent_v2(self.handle)) }?;

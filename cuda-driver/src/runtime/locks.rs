@@ -16,7 +16,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{LockResult, PoisonError, TryLockError};
 
 pub(crate) use base::sync::Condvar;
-pub(crate) use base::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+pub(crate) use base::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use base::thread::{self, ThreadId};
 pub(crate) use base::thread_local as per_thread;
 #[cfg(shuttle)]
@@ -24,10 +24,10 @@ use shuttle as base;
 
 /// The order in which locks are taken.
 pub(crate) mod rank {
+    /// A stream's submit lock. It is the only one that is held across driver calls that queue work, which can block.
+    pub(crate) const SUBMIT: usize = 0;
     /// A resource's gate. Only gates can be held several at a time, and they are taken in order of address.
-    pub(crate) const GATE: usize = 0;
-    /// A stream's submit lock.
-    pub(crate) const SUBMIT: usize = 1;
+    pub(super) const GATE: usize = 1;
     /// A capture's log.
     pub(crate) const CAPTURE: usize = 2;
     /// What is held across the driver's changes to a graph or a mapping.
@@ -71,6 +71,27 @@ impl<T, const RANK: usize> Mutex<T, RANK> {
 
     pub(crate) fn get_mut(&mut self) -> &mut T {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A lock that guards no data, and that readers share.
+#[derive(Default)]
+pub(crate) struct Gate(base::sync::RwLock<()>);
+
+#[expect(dead_code, reason = "acts when dropped")]
+pub(crate) enum RwGuard<'a> {
+    Read(Guard<base::sync::RwLockReadGuard<'a, ()>>),
+    Write(Guard<base::sync::RwLockWriteGuard<'a, ()>>),
+}
+
+impl Gate {
+    #[inline]
+    pub(crate) fn lock(&self, writes: bool) -> RwGuard<'_> {
+        let ranked = Ranked::before_waiting(rank::GATE);
+        match writes {
+            true => RwGuard::Write(Guard::new(ranked, self.0.write())),
+            false => RwGuard::Read(Guard::new(ranked, self.0.read())),
+        }
     }
 }
 
@@ -189,7 +210,7 @@ mod tests {
     }
 
     #[test]
-    #[should_panic = "rank 1 with one of rank 6 held"]
+    #[should_panic = "rank 0 with one of rank 6 held"]
     fn waiting_for_an_earlier_lock_panics() {
         let (submit, marks) = locks();
         drop((marks.lock(), submit.lock()));
@@ -203,7 +224,7 @@ mod tests {
     }
 
     #[test]
-    #[should_panic = "waiting with a lock of rank 1 held"]
+    #[should_panic = "waiting with a lock of rank 0 held"]
     fn a_lock_that_was_tried_counts_as_held() {
         let (submit, _) = locks();
         let _held = submit.try_lock();

@@ -4,6 +4,7 @@ pub(crate) mod background;
 pub(crate) mod current;
 pub(crate) mod driver;
 pub(crate) mod failure;
+pub(crate) mod lines;
 pub(crate) mod locks;
 pub(crate) mod ownership;
 pub(crate) mod per_context;

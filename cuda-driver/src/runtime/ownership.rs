@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::{locks, process};
+use super::{background, process};
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -54,8 +54,7 @@ impl Drop for ReleaseClosure {
             .take()
         {
             Some(release) if process::is_running() => {
-                locks::assert_unlocked("running a release closure");
-                process::contain("a release closure", release);
+                background::call_user("a release closure", release);
             }
             leaked => std::mem::forget(leaked),
         }

@@ -45,6 +45,18 @@ pub(super) unsafe fn confirm_finished(event: CUevent) -> Result<()> {
     }
 }
 
+/// The same for a `cuStreamQuery`.
+///
+/// # Safety
+/// `stream` must be alive and idle.
+pub(crate) unsafe fn confirm_idle(stream: CUstream) -> Result<()> {
+    match is_watching() {
+        // SAFETY: the stream is alive. The call returns at once, so it may be made under a lock.
+        true => unsafe { call!(check, cuStreamSynchronize(stream)) },
+        false => Ok(()),
+    }
+}
+
 /// The sanitizer does not tell a new stream of the synchronisations that came before it. So each new stream waits for
 /// the witness: a stream that is as old as the context's first, has seen them all, and never has any work.
 pub(crate) struct Witness(Option<Arc<IdleStream>>);

@@ -12,8 +12,8 @@ use super::Stream;
 use crate::error::{Doing, Result};
 use crate::order::{self, Operand, Operation};
 use crate::runtime::locks::LeafMutex;
-use crate::runtime::process;
 use crate::runtime::table::call;
+use crate::runtime::{background, process};
 
 /// The driver may replay two graphs that hold the same closure at once.
 type Closure = Arc<Mutex<dyn FnMut() + Send>>;
@@ -35,7 +35,7 @@ impl Entry {
 impl Drop for Entry {
     fn drop(&mut self) {
         let closure = CLOSURES.lock().remove(&self.0);
-        process::contain("dropping a host closure", move || drop(closure));
+        background::call_user("dropping a host closure", move || drop(closure));
     }
 }
 

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::context::Context;
-use crate::error::{Doing, IntoRawError, Result};
+use crate::error::{Doing, Error, IntoRawError, Result};
 use crate::order::{Operation, Queue};
 use crate::runtime::background::RELEASES;
 use crate::runtime::failure::log_failure;
@@ -231,6 +231,40 @@ impl Stream {
             .and_then(read)
             .doing("read a stream's priority")?;
         Ok(priority)
+    }
+
+    /// Runs `body`, in which someone else's stream costs what one of our own does, and returns what it returns.
+    ///
+    /// Outside a batch, each call on a stream that others have asks the driver whether it is being captured, and records
+    /// an event. A batch asks once, and records one event at its end, also if `body` panics. Nothing else changes: the
+    /// work is queued as `body` goes, and is ordered as ever. `body` runs with the context current. Batches can nest.
+    ///
+    /// A batch is one call, so the stream's owner must not begin or end a capture during it; see [`wrap`](Self::wrap).
+    /// Our own captures, [`with_raw`](Self::with_raw), and a capture that is open already are all fine.
+    /// After [`as_raw`](Self::as_raw), and on the per-thread stream, the calls cost what they do outside a batch.
+    ///
+    /// ```
+    /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
+    /// # let stream = cuda_driver::Context::primary(0)?.legacy_stream()?;
+    /// let x = stream.batch(|stream| {
+    ///     let mut x = stream.zeros::<u32>(4)?;
+    ///     stream.fill(7, &mut x.slice_mut(2..))?;
+    ///     Ok::<_, cuda_driver::Error>(x)
+    /// })?;
+    /// assert_eq!(stream.download(&x)?, [0, 0, 7, 7]);
+    /// # Ok::<(), cuda_driver::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The error of `body`, or if the driver fails.
+    pub fn batch<R, E: From<Error>>(
+        &self,
+        body: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let mut batch = self.0.begin_batch().doing("begin a batch")?;
+        let value = body(self)?;
+        batch.end().doing("end a batch")?;
+        Ok(value)
     }
 
     /// Whether work on this stream is going into a graph, ours or someone else's.

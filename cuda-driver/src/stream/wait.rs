@@ -78,6 +78,7 @@ impl Stream {
             self.submit(Operation::new(&[]), |stream| unsafe {
                 event.raw().record(stream)
             })?;
+            event.set_recorded(self.0.latest().waiting());
         }
         event.set_captured(point);
         Ok(())
@@ -101,11 +102,10 @@ impl Stream {
             // Waiting for an outside event would break the capture.
             return self.wait_through_probe(event);
         }
-        let may_fork = event.is_exposed();
-        if may_fork {
-            self.0.expose()?;
-        }
-        if self.0.wait_for_event(event.raw(), may_fork, WAIT_EARLIER)? {
+        if self
+            .0
+            .wait_for_event(event.raw(), event.is_exposed(), WAIT_EARLIER)?
+        {
             return Ok(());
         }
         self.wait_through_probe(event)

@@ -23,7 +23,7 @@ impl Queue {
             return Ok(None);
         }
         let mut locked = Locked::with(self, state)?;
-        match locked.uncaptured()? {
+        match locked.uncaptured() {
             Some(_) => Ok(None),
             None => locked.capture().map(Some),
         }

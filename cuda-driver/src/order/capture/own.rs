@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::order::hold_record::{HoldRecord, Joining};
 use crate::order::locked::{Locked, Uncaptured};
 use crate::order::queue::Queue;
-use crate::order::resource::Resource;
+use crate::order::resource::{Resource, Sharing};
 use crate::order::span::Mode;
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::{MutexGuard, thread};
@@ -35,6 +35,7 @@ pub(crate) struct Recorded {
     /// Whether some node may touch more than that.
     pub(crate) has_untracked: bool,
     _keeps: Vec<Arc<dyn Any + Send + Sync>>,
+    _sharings: Vec<Sharing>,
 }
 
 /// The driver's graph, without what its nodes use. It must be dropped where the driver may be called.
@@ -54,7 +55,7 @@ impl Queue {
     pub(crate) fn begin_capture(&self, parallel: bool) -> Result<OpenCapture<'_>> {
         let _relaxed = self.context.make_current_relaxed()?;
         let mut locked = Locked::new(self)?;
-        let Some(stream) = locked.uncaptured()? else {
+        let Some(stream) = locked.uncaptured() else {
             locked.capture()?;
             return Err(Error::capture(
                 "it is already being captured; make the calls directly, or launch a finished graph",
@@ -115,11 +116,11 @@ impl Queue {
             Error::capture("it was recorded in a capture that has ended; record it again")
         })?;
         // We will not hear of the end of someone else's capture, so from now on the driver is asked.
-        if !capture.is_ours() {
-            self.expose()?;
-        }
+        let _interruption = (!capture.is_ours())
+            .then(|| self.interrupt_batch())
+            .transpose()?;
         let mut locked = Locked::new(self)?;
-        let Some(stream) = locked.uncaptured()? else {
+        let Some(stream) = locked.uncaptured() else {
             return match locked.capture()?.id == capture.id {
                 true => locked.wait_on_event(&point.event),
                 false => Err(Error::capture("the two are in different captures")),
@@ -156,7 +157,7 @@ fn prepare_to_capture<'a>(
     joining: Joining,
 ) -> Result<MutexGuard<'a, Vec<HoldRecord>>> {
     stream.queue.kind.check_can_be_captured()?;
-    stream.follow_latest()?;
+    stream.prepare()?;
     stream.mark_next()?;
     stream.queue.timeline.count_one(stream.state);
     stream.check_holds(joining)
@@ -196,6 +197,7 @@ impl OpenCapture<'_> {
             graph: Arc::new(graph),
             accesses: accesses.collect(),
             has_untracked: log.has_untracked,
+            _sharings: log.sharings,
             _keeps: log.keeps.into_values().collect(),
         })
     }

@@ -7,6 +7,7 @@ use super::nodes::{info, set_tail};
 use super::state::{Capture, Log, uncapturable};
 use super::trace::{Step, Trace};
 use crate::error::{Error, Result};
+use crate::order::conflicts::check_reach;
 use crate::order::locked::Locked;
 use crate::order::operand::{Operand, Operation};
 use crate::order::queue::Queue;
@@ -109,6 +110,7 @@ impl Capture {
         };
         for access in operation.accesses() {
             let (resource, span) = (access.resource, access.span());
+            check_reach(queue, operation, access)?;
             let refusal = match self.is_ours() {
                 true => resource.properties.not_in_our_captures,
                 false => resource.properties.not_in_foreign_captures,
@@ -141,6 +143,8 @@ impl Capture {
                 .position(|trace| trace.capture == self.id);
             let index = known.unwrap_or_else(|| {
                 log.resources.push(Arc::clone(resource));
+                log.sharings
+                    .extend(self.is_ours().then(|| resource.share()));
                 // Between replays, the arena of a graph that is launched into this one holds nothing.
                 let is_nested_arena = resource.properties.is_scratch && !access.borrowed;
                 state.traces.push(Trace::new(
@@ -151,12 +155,7 @@ impl Capture {
                 state.traces.len() - 1
             });
             state.traces[index].note(span, step, self.parallel);
-            if self.is_ours() {
-                resource.share();
-            } else if state.traces[index].has_allocated
-                && operation.queues_work
-                && span.mode.writes()
-            {
+            if state.traces[index].has_allocated && operation.queues_work && span.mode.writes() {
                 state.set_uninitialized(span.range(), Awaited::ForeignGraph);
             }
         }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::order::hold_record::next_number;
 use crate::order::operand::Operand;
 use crate::order::queue::Queue;
-use crate::order::resource::Resource;
+use crate::order::resource::{Resource, Sharing};
 use crate::order::uses::Uses;
 use crate::runtime::locks::{LeafMutex, Mutex, ThreadId, rank, thread};
 use crate::runtime::process;
@@ -46,6 +46,8 @@ pub(super) struct Log {
     pub(super) resources: Vec<Arc<Resource>>,
     /// What its operations want kept alive, by address.
     pub(super) keeps: BTreeMap<usize, Arc<dyn Any + Send + Sync>>,
+    /// In our own capture, whose graph will use them with no borrow.
+    pub(super) sharings: Vec<Sharing>,
     pub(super) forks: Vec<Arc<Queue>>,
     pub(super) seniority: Seniority,
     /// In our own capture: where each stream was when it joined.

@@ -1,0 +1,65 @@
+//! The events that stand for a timeline's counts.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::runtime::raw_event::RawEvent;
+
+/// An event that finishes when the first `count` operations have.
+pub(super) struct Mark {
+    pub(super) event: RawEvent,
+    pub(super) count: u64,
+}
+
+/// No driver call is made under the lock of this, so anyone can take it.
+pub(super) struct Marks {
+    /// Oldest first.
+    pub(super) ring: VecDeque<Arc<Mark>>,
+    /// Those that have left the ring. One that somebody is still waiting for stays here until they let go.
+    spare: Vec<Arc<Mark>>,
+    /// How many the ring holds. A consumer that is further behind than this waits a little longer than it needs to.
+    capacity: usize,
+}
+
+impl Marks {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self {
+            ring: VecDeque::new(),
+            spare: Vec::new(),
+            capacity,
+        }
+    }
+
+    /// The oldest that covers `count`.
+    pub(super) fn covering(&self, count: u64) -> Option<&Arc<Mark>> {
+        self.ring
+            .get(self.ring.partition_point(|mark| mark.count < count))
+    }
+
+    /// Adds the newest, and returns one that nobody else has, to be recorded again.
+    pub(super) fn push(&mut self, mark: Arc<Mark>, finished: u64) -> Option<Arc<Mark>> {
+        self.ring.push_back(mark);
+        // The oldest only leaves once it has finished. On a stream that stays far behind its host, no other stays put
+        // long enough to show any progress.
+        if self.ring[0].count <= finished {
+            self.spare.extend(self.ring.pop_front());
+        } else if self.ring.len() > self.capacity {
+            self.spare.extend(self.ring.remove(1));
+        }
+        let unused = self
+            .spare
+            .iter()
+            .rposition(|mark| Arc::strong_count(mark) == 1)?;
+        Some(self.spare.swap_remove(unused))
+    }
+
+    /// Takes all out, unless somebody is waiting for one.
+    pub(super) fn take_all(&mut self) -> Option<Self> {
+        let is_unused = self
+            .ring
+            .iter()
+            .chain(&self.spare)
+            .all(|mark| Arc::strong_count(mark) == 1);
+        is_unused.then(|| std::mem::replace(self, Self::new(self.capacity)))
+    }
+}
