@@ -9,7 +9,7 @@
 //! A borrowed slice cannot be leaked, since its owner gets it back when our call returns. There the only
 //! safe course is to go on asking, which [`outlast`] does.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::process;
 use crate::error::{Error, ErrorKind, Result};
@@ -34,10 +34,11 @@ pub(crate) fn ended(waited: Result<()>) -> Result<()> {
 
 /// Calls `wait` until it succeeds or the context is lost, for work on memory whose borrow is about to end.
 pub(crate) fn outlast(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
-    let mut is_logged = false;
+    let (start, mut is_logged) = (Instant::now(), false);
     loop {
         match wait() {
-            Err(error) if is_temporary(&error) => {}
+            // Most captures end soon.
+            Err(error) if is_temporary(&error) && start.elapsed() < Duration::from_secs(1) => {}
             Err(error) if !error.is_fatal() => {
                 if !std::mem::replace(&mut is_logged, true) {
                     log(error.doing("tell whether the GPU is done with borrowed memory, so the call goes on waiting"));

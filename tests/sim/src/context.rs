@@ -101,6 +101,27 @@ impl State {
         Ok((context, self.usable(context)?))
     }
 
+    pub fn retain(&mut self, context: CUcontext) -> CUcontext {
+        let id = self.serial();
+        let retained = &mut self.contexts[context];
+        if retained.references == 0 {
+            retained.id = id;
+        }
+        retained.references += 1;
+        context
+    }
+
+    pub fn retain_primary(&mut self, device: usize) -> Status<CUcontext> {
+        self.healthy(device)?;
+        let primary = *self.devices[device].primary.get_or_insert_with(|| {
+            self.contexts.insert(Context {
+                device,
+                ..Context::default()
+            })
+        });
+        Ok(self.retain(primary))
+    }
+
     fn note_reclaimed(&mut self, kind: &'static str, count: usize) {
         match self.reclaimed.iter_mut().find(|leak| leak.kind == kind) {
             Some(leak) => leak.count += count,

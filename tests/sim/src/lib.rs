@@ -19,6 +19,7 @@ mod past;
 pub mod ptx;
 mod queue;
 mod report;
+mod room;
 mod schedule;
 mod state;
 mod stream;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cuda_sys::{
-    CUcontext, CUevent, CUfunction, CUgraph, CUgraphExec, CUmemoryPool, CUmodule, CUresult,
-    CUstream, CUuserObject,
+    CUcontext, CUevent, CUfunction, CUgraph, CUgraphExec, CUgreenCtx, CUmemoryPool, CUmodule,
+    CUresult, CUstream, CUuserObject,
 };
 
 use crate::api::function::Function;
@@ -37,6 +37,8 @@ pub(crate) struct State {
 
     pub devices: Vec<Device>,
     pub contexts: Table<CUcontext, Context>,
+    /// The primary context of each.
+    pub green_contexts: Table<CUgreenCtx, CUcontext>,
     pub streams: Table<CUstream, Stream>,
     pub events: Table<CUevent, Event>,
     pub modules: Table<CUmodule, Module>,
@@ -92,6 +94,7 @@ impl State {
                 .map(|_| Device::default())
                 .collect(),
             contexts: Table::new(generation),
+            green_contexts: Table::new(generation),
             streams: Table::new(generation),
             events: Table::new(generation),
             modules: Table::new(generation),

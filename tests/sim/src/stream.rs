@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use cuda_sys::{CUcontext, CUgraphNode, CUresult, CUstream};
+use cuda_sys::{CUcontext, CUgraphNode, CUgreenCtx, CUresult, CUstream};
 
 use crate::graph::Action;
 use crate::past::{OpId, Past};
 use crate::queue::Origin;
+use crate::room::Room;
 use crate::state::State;
 use crate::table::{Handle, Status};
 use crate::work::Work;
@@ -25,6 +26,9 @@ pub(crate) struct Stream {
     /// Its last operation, and what that follows.
     pub last: Option<(OpId, Past)>,
     pub capturing: Option<Frontier>,
+    pub room: Room,
+    /// The green context that made it.
+    pub green: Option<CUgreenCtx>,
 }
 
 /// A point in a capture.
@@ -63,6 +67,8 @@ impl State {
             past: Past::default(),
             last: None,
             capturing: None,
+            room: Room::default(),
+            green: None,
         };
         self.streams.insert(stream)
     }
@@ -163,6 +169,7 @@ impl State {
             self.host_work.join(past);
         }
         if !bookkeeping {
+            stream.room.take(op);
             stream.last = Some((op, past.clone()));
         }
     }

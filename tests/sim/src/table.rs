@@ -3,8 +3,8 @@
 use std::ops::{Index, IndexMut};
 
 use cuda_sys::{
-    CUcontext, CUevent, CUfunction, CUgraph, CUgraphExec, CUgraphNode, CUmemoryPool, CUmodule,
-    CUresult, CUstream, CUuserObject,
+    CUcontext, CUevent, CUfunction, CUgraph, CUgraphExec, CUgraphNode, CUgreenCtx, CUmemoryPool,
+    CUmodule, CUresult, CUstream, CUuserObject,
 };
 
 /// A driver handle, which the simulator fills with a number.
@@ -41,7 +41,8 @@ handles!(
     CUgraph = 7,
     CUgraphExec = 8,
     CUgraphNode = 9,
-    CUuserObject = 10
+    CUuserObject = 10,
+    CUgreenCtx = 12
 );
 
 /// The handle of `cuMemCreate`.

@@ -12,16 +12,6 @@ use crate::table::{Status, require, valid};
 
 const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_CONTEXT;
 
-fn retain(call: &mut Call, context: CUcontext) -> CUcontext {
-    let id = call.serial();
-    let retained = &mut call.contexts[context];
-    if retained.references == 0 {
-        retained.id = id;
-    }
-    retained.references += 1;
-    context
-}
-
 calls!(
     fn cuDevicePrimaryCtxRetain(
         call: &mut Call,
@@ -29,18 +19,7 @@ calls!(
         device: CUdevice,
     ) -> Status {
         let device = call.device(device)?;
-        call.healthy(device)?;
-        context.make(|| {
-            let primary = call.devices[device].primary;
-            let primary = primary.unwrap_or_else(|| {
-                call.contexts.insert(Context {
-                    device,
-                    ..Context::default()
-                })
-            });
-            call.devices[device].primary = Some(primary);
-            Ok(retain(call, primary))
-        })
+        context.make(|| call.retain_primary(device))
     }
 
     fn cuDevicePrimaryCtxRelease_v2(call: &mut Call, device: CUdevice) -> Status {
@@ -63,7 +42,7 @@ calls!(
                 ..Context::default()
             });
             call.edit_thread(|thread| thread.stack.push(created));
-            Ok(retain(call, created))
+            Ok(call.retain(created))
         })
     }
 

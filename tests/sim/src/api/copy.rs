@@ -61,7 +61,7 @@ unsafe fn copy(
     width: u64,
     height: u64,
 ) -> Status {
-    let stream = call.stream(stream)?;
+    let stream = call.stream_with_room(stream)?;
     if width == 0 || height == 0 {
         return Ok(());
     }
@@ -89,7 +89,7 @@ fn copy_between(
     width: u64,
     height: u64,
 ) -> Status {
-    let stream = call.stream(stream)?;
+    let stream = call.stream_with_room(stream)?;
     // Unlike the other copies, this one has no graph node of its own to be captured as.
     call.forbid_capturing(stream)?;
     if width == 0 || height == 0 {

@@ -80,7 +80,7 @@ calls!(
     }
 
     fn cuEventRecord(call: &mut Call, event: CUevent, stream: CUstream) -> Status {
-        let stream = call.stream(stream)?;
+        let stream = call.unblocked_stream(stream)?;
         require(
             call.events.get(event)?.context == call.streams[stream].context,
             INVALID,
@@ -105,7 +105,7 @@ calls!(
         event: CUevent,
         flags: c_uint,
     ) -> Status {
-        let stream = call.stream(stream)?;
+        let stream = call.unblocked_stream(stream)?;
         let record = call.events.get(event)?.record.clone();
         if flags == CUevent_wait_flags::CU_EVENT_WAIT_EXTERNAL.0 {
             return call.capture_action(stream, Action::Wait(event));

@@ -16,7 +16,7 @@ fn fill<const N: usize>(
     count: u64,
     height: u64,
 ) -> Status {
-    let stream = call.stream(stream)?;
+    let stream = call.stream_with_room(stream)?;
     if count == 0 || height == 0 {
         return Ok(());
     }

@@ -234,7 +234,7 @@ calls!(
 
     fn cuGraphLaunch(call: &mut Call, handle: CUgraphExec, stream: CUstream) -> Status {
         take_turn(call, handle)?;
-        let stream = call.stream(stream)?;
+        let stream = call.stream_with_room(stream)?;
         call.forbid_capturing(stream)?;
         let mut start = call.frontier(stream)?;
         let executable = call.executables.get(handle)?;

@@ -155,7 +155,11 @@ unsafe fn launch(
     arguments: *const *const u8,
     extra: *const c_void,
 ) -> Status {
-    let stream = call.stream(stream)?;
+    // Only the driver of CUDA 13.0 has been seen to launch with no context current.
+    if call.config.driver_version < 13000 {
+        call.current()?;
+    }
+    let stream = call.stream_with_room(stream)?;
 
     let function = function(call, handle)?;
     require(

@@ -46,6 +46,7 @@ mod event;
 mod fill;
 pub(crate) mod function;
 mod graph;
+mod green;
 mod launch;
 mod mapping;
 pub(crate) mod module;
@@ -63,6 +64,7 @@ const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
     fill::find,
     function::find,
     graph::find,
+    green::find,
     launch::find,
     mapping::find,
     module::find,
@@ -73,10 +75,17 @@ const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
 
 /// The functions that CUDA 12.0 lacks, with the driver version that brought each.
 const NEWER: &[(&str, i32)] = &[
+    ("cuDevResourceGenerateDesc", 12040),
+    ("cuDevSmResourceSplitByCount", 12040),
+    ("cuDeviceGetDevResource", 12040),
     ("cuFuncGetName", 12030),
     ("cuFuncGetParamInfo", 12040),
+    ("cuGreenCtxCreate", 12040),
+    ("cuGreenCtxDestroy", 12040),
+    ("cuGreenCtxStreamCreate", 12050),
     ("cuModuleEnumerateFunctions", 12040),
     ("cuModuleGetFunctionCount", 12040),
+    ("cuStreamGetCtx_v2", 12050),
 ];
 
 pub(crate) fn exists(name: &str, driver_version: i32) -> bool {

@@ -187,7 +187,7 @@ calls!(
         pool: CUmemoryPool,
         stream: CUstream,
     ) -> Status {
-        let stream = call.stream(stream)?;
+        let stream = call.unblocked_stream(stream)?;
         address.make(|| allocate(call, pool, stream, size))
     }
 
@@ -197,14 +197,14 @@ calls!(
         size: u64,
         stream: CUstream,
     ) -> Status {
-        let stream = call.stream(stream)?;
+        let stream = call.unblocked_stream(stream)?;
         let device = call.streams[stream].device;
         let pool = default_pool(call, device)?;
         address.make(|| allocate(call, pool, stream, size))
     }
 
     fn cuMemFreeAsync(call: &mut Call, start: CUdeviceptr, stream: CUstream) -> Status {
-        let stream = call.stream(stream)?;
+        let stream = call.unblocked_stream(stream)?;
         require_pools(call)?;
         if start == 0 {
             return Ok(());

@@ -3,12 +3,12 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::ops::RangeInclusive;
 
-use cuda_sys::{CUcontext, CUhostFn, CUresult, CUstream};
+use cuda_sys::{CUcontext, CUgreenCtx, CUhostFn, CUresult, CUstream};
 
 use super::{Out, given};
 use crate::call::Call;
 use crate::past::Past;
-use crate::table::{Status, require, valid};
+use crate::table::{Handle, Status, require, valid};
 use crate::work::{HostFunction, Work};
 
 pub(super) const PRIORITIES: RangeInclusive<c_int> = -5..=0;
@@ -22,7 +22,7 @@ fn create(call: &mut Call, flags: c_uint, priority: c_int) -> Status<CUstream> {
 
 /// What a query or a synchronise waits for, and on which device.
 fn outstanding(call: &mut Call, stream: CUstream) -> Status<(Past, usize)> {
-    let stream = call.stream(stream)?;
+    let stream = call.unblocked_stream(stream)?;
     call.forbid_capturing(stream)?;
     call.forbid_during_capture()?;
     let past = if call.is_legacy(stream) {
@@ -78,7 +78,22 @@ calls!(
 
     fn cuStreamGetCtx(call: &mut Call, stream: CUstream, context: Out<CUcontext>) -> Status {
         let stream = call.stream(stream)?;
-        context.set(call.streams[stream].context)
+        let stream = &call.streams[stream];
+        // A green context's handle serves as the context that it converts to, which no call here accepts.
+        let converted = stream.green.map(|green| CUcontext::from_bits(green.bits()));
+        context.set(converted.unwrap_or(stream.context))
+    }
+
+    fn cuStreamGetCtx_v2(
+        call: &mut Call,
+        stream: CUstream,
+        context: Out<CUcontext>,
+        green: Out<CUgreenCtx>,
+    ) -> Status {
+        let stream = call.stream(stream)?;
+        context.set_optional(call.streams[stream].context);
+        green.set_optional(call.streams[stream].green.unwrap_or_default());
+        Ok(())
     }
 
     fn cuStreamGetId(call: &mut Call, stream: CUstream, id: Out<u64>) -> Status {
@@ -103,7 +118,7 @@ calls!(
         function: CUhostFn,
         data: *mut c_void,
     ) -> Status {
-        let stream = call.stream(stream)?;
+        let stream = call.stream_with_room(stream)?;
         // SAFETY: the caller gives a function for the driver to call with `data`.
         let function = unsafe { HostFunction::new(given(function)?, data) };
         call.submit(stream, Work::Host(function))
