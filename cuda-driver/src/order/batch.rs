@@ -1,7 +1,7 @@
 //! Stretches in which someone else's stream is as good as private.
 //!
 //! Its owner must not begin a capture on it, or destroy it, during one of our calls. A batch is one long call. So the
-//! driver is asked about captures once, marks can be taken late, and only the last operation needs one.
+//! operations need not ask the driver about captures, marks can be taken late, and only the last operation needs one.
 
 use super::hold::Hold;
 use super::hold_record::Holder;

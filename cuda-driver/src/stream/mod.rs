@@ -236,7 +236,7 @@ impl Stream {
     /// Runs `body`, in which someone else's stream costs what one of our own does, and returns what it returns.
     ///
     /// Outside a batch, each call on a stream that others have asks the driver whether it is being captured, and records
-    /// an event. A batch asks once, and records one event at its end, also if `body` panics. Nothing else changes: the
+    /// an event. A batch only asks as it begins and ends, and records one event at its end, also if `body` panics. Nothing else changes: the
     /// work is queued as `body` goes, and is ordered as ever. `body` runs with the context current. Batches can nest.
     ///
     /// A batch is one call, so the stream's owner must not begin or end a capture during it; see [`wrap`](Self::wrap).

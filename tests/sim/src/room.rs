@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use cuda_sys::CUstream;
 
 use crate::call::Call;
-use crate::past::{OpId, Past};
+use crate::past::OpId;
 use crate::table::Status;
 
 #[derive(Default)]

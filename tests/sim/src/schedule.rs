@@ -14,7 +14,7 @@ use crate::queue::Origin;
 use crate::table::{Status, require};
 use crate::work::{HostFunction, Work};
 
-/// Beyond this many operations that the host has not seen finish, queueing waits for the oldest.
+/// Beyond this many operations that the host has not seen finish, queueing runs the oldest.
 const DEPTH: u64 = 1024;
 /// How long a call that must not block gives a host function to return.
 const GRACE: Duration = Duration::from_millis(20);
@@ -109,10 +109,12 @@ impl Call {
         let next = self.queue.next_id();
         if queued && next - self.queue.known.floor() > DEPTH + 64 {
             let oldest = Past::below(next - DEPTH);
-            if self.drive(&oldest, Patience::Endless).is_err() {
+            if self.drive(&oldest, Patience::Brief).is_err() {
                 return;
             }
-            self.queue.learn(&oldest);
+            if oldest.is_within(&self.queue.done) {
+                self.queue.learn(&oldest);
+            }
         }
         while let Some(due) = self.take_due_destructor() {
             if self.drive(&due, Patience::Brief).is_err() {

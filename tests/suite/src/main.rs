@@ -1,5 +1,6 @@
 //! The behaviour suite, which runs on a GPU and on the simulator. One module for each subject.
 
+mod batches;
 mod bounded;
 mod common;
 mod contexts;
@@ -9,6 +10,7 @@ mod failed_marks;
 mod foreign_memory;
 mod futures;
 mod graphs;
+mod green_contexts;
 mod launches;
 mod loading;
 mod memory;
@@ -19,6 +21,7 @@ mod peers;
 mod pinned;
 mod random;
 mod sanitizer;
+mod stalls;
 mod streams;
 mod transfers;
 mod waits;

@@ -219,3 +219,30 @@ fn fault_is_lasting_and_host_functions_behind_it_never_run() {
     check!(cuMemAlloc_v2(&mut 0, 64), CUDA_ERROR_CONTEXT_IS_DESTROYED);
     assert_eq!(cuda_sim::leaks(), []);
 }
+
+#[test]
+fn a_full_launch_queue_blocks_its_callers_and_no_other_stream() {
+    let m = Machine::with(|config| config.launch_queue = 3);
+    let (open, opened) = mpsc::channel::<()>();
+    host_function(m.a, move || _ = opened.recv());
+    assert!(!blocks(|| (0..2).for_each(|_| m.spin(m.a, 0))));
+    let event = record(m.a);
+    let blocked = |count| {
+        while cuda_sim::counts().blocking < count {
+            std::thread::yield_now();
+        }
+    };
+    std::thread::scope(|scope| {
+        let m = &m;
+        let launch = scope.spawn(|| m.elsewhere(|| m.spin(m.a, 0)));
+        blocked(1);
+        let query = scope.spawn(|| m.elsewhere(|| cu!(cuStreamQuery(m.a))));
+        blocked(2);
+        check!(cuEventQuery(event), CUDA_ERROR_NOT_READY);
+        check!(cuStreamWaitEvent(m.b, event, 0));
+        m.spin(m.b, 0);
+        assert!(!launch.is_finished() && !query.is_finished());
+        assert_eq!(cuda_sim::counts().blocking, 2);
+        drop(open);
+    });
+}

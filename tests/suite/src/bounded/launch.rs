@@ -4,7 +4,7 @@ use cuda_driver::{DeviceBuffer, Driver, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
 use super::heap;
-use crate::common::{HostStream, gpu};
+use crate::common::{HostStream, current_context, elsewhere, gpu};
 use crate::mix::Mix;
 
 /// More than fill a stream's ring of marks, or a buffer's list of ranges.
@@ -122,4 +122,95 @@ fn a_stream_waits_once_for_what_another_has_written() -> TestResult {
     assert_only(&[("cuLaunchKernelEx", 1)], || {
         mix.mix(&gpu.b, 1, 0, &left, &right, &mut y)
     })
+}
+
+#[cuda_test(simulator)]
+fn a_batch_on_a_wrapped_stream_asks_at_its_ends_and_records_one_event() -> TestResult {
+    let host = HostStream::new(&gpu()?.context)?;
+    let stream = host.lend()?;
+    let (mix, [x, mut y]) = buffers(&stream)?;
+    let calls = [
+        ("cuEventRecord", 1),
+        ("cuLaunchKernelEx", 4),
+        ("cuStreamIsCapturing", 2),
+    ];
+    assert_only(&calls, || {
+        stream.batch(|stream| (0..4).try_for_each(|_| mix.mix(stream, 1, 0, &x, &x, &mut y)))
+    })
+}
+
+#[cuda_test(simulator)]
+fn a_launch_from_a_thread_with_no_context_sets_none() -> TestResult {
+    let g = gpu()?;
+    cuda_sim::reset_counts();
+    elsewhere(|| g.k.spin(&g.a, 0))?;
+    assert_eq!(cuda_sim::counts().of("cuLaunchKernelEx"), 1);
+    assert_eq!(
+        cuda_sim::counts().of("cuCtx"),
+        cuda_sim::counts().of("cuCtxGetCurrent")
+    );
+    Ok(())
+}
+
+#[cuda_test(configure(|machine| machine.driver_version = 12080))]
+fn a_driver_that_wants_a_context_for_a_launch_is_refused_only_once() -> TestResult {
+    let g = gpu()?;
+    let mut x = g.a.zeros(1)?;
+    cuda_sim::reset_counts();
+    elsewhere(|| {
+        (0..10).try_for_each(|_| g.k.add(&g.a, 1, &mut x))?;
+        assert!(current_context().is_null());
+        Ok::<_, cuda_driver::Error>(())
+    })?;
+    assert!(cuda_sim::counts().of("cuLaunchKernelEx") <= 11);
+    assert_eq!(g.a.download(&x)?, [10]);
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn any_number_of_streams_read_the_weights_with_no_event_call_and_no_allocation() -> TestResult {
+    let context = gpu()?.context;
+    let (mix, [weights]) = buffers(&context.create_stream()?)?;
+    let reader = || {
+        let stream = context.create_stream()?;
+        let mut out = stream.zeros(8)?;
+        mix.mix(&stream, 1, 0, &weights, &weights, &mut out)
+            .map(|()| (stream, out))
+    };
+    (0..40).try_for_each(|_| reader().map(drop))?;
+    let mut readers = (0..40).map(|_| reader()).collect::<Result<Vec<_>>>()?;
+    assert_only(&[("cuLaunchKernelEx", 1)], || {
+        readers.rotate_left(1);
+        let (stream, out) = &mut readers[0];
+        mix.mix(stream, 1, 0, &weights, &weights, out)
+    })
+}
+
+#[cuda_test(simulator)]
+fn a_call_on_a_pool_of_a_thousand_streams_creates_no_event() -> TestResult {
+    let g = gpu()?;
+    let pool = (0..1000)
+        .map(|_| HostStream::new(&g.context))
+        .collect::<Result<Vec<_>>>()?;
+    let mut turns = pool.iter().cycle();
+    let mut calls = |count| {
+        turns
+            .by_ref()
+            .take(count)
+            .try_for_each(|host| g.k.spin(&host.lend()?, 0))
+    };
+    calls(25_000)?;
+    cuda_sim::reset_counts();
+    calls(3000)?;
+    let counts = cuda_sim::counts();
+    assert_eq!(
+        counts.of("cuEvent") - counts.of("cuEventQuery"),
+        3000,
+        "{counts:?}"
+    );
+    assert!(
+        counts.total() - counts.of("cuCtx") <= 7 * 3000,
+        "{counts:?}"
+    );
+    Ok(())
 }

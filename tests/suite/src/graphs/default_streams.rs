@@ -164,6 +164,23 @@ fn a_download_on_the_legacy_stream_outlasts_a_capture_that_begins_in_it() -> Tes
     Ok(())
 }
 
+#[cuda_test(simulator)]
+fn a_download_that_a_long_capture_holds_up_says_why() -> TestResult {
+    let g = gpu()?;
+    let (legacy, x) = (g.context.legacy_stream()?, g.a.upload(&[3u32; 4])?);
+    g.context.set_staging(&StagingOptions::off())?;
+    let refusal = Failure::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    // The tries are a millisecond apart.
+    cuda_sim::inject(refusal.only(&["cuStreamSynchronize"]).times(1200));
+    assert_eq!(legacy.download(&x)?, [3; 4]);
+    let logs = cuda_harness::take_logs();
+    assert!(
+        matches!(&logs[..], [log] if log.contains("goes on waiting") && log.contains("CAPTURE_IMPLICIT")),
+        "{logs:?}"
+    );
+    Ok(())
+}
+
 /// The wait would break the capture, and the question does not.
 #[cuda_test(simulator)]
 fn a_download_on_the_legacy_stream_asks_about_captures_before_it_waits() -> TestResult {

@@ -1,0 +1,5 @@
+//! Nobody waits for a stranger.
+
+mod dam;
+mod full_queue;
+mod waiters;
