@@ -15,6 +15,8 @@ struct Generator {
     /// The streams that steps favour: the latest one, or those of the capture being written.
     favoured: Vec<usize>,
     capturing: bool,
+    /// Whether a batch is being written, in which the host must not begin a capture.
+    batching: bool,
     /// The share of steps, in percent, that are about graphs.
     graph_share: usize,
     /// Whether all streams are owned and never exposed, and so take marks as late as they can.
@@ -40,6 +42,7 @@ pub fn generate(seed: u64, length: usize, branching: bool) -> Program {
         devices: setting.devices,
         favoured: vec![0],
         capturing: false,
+        batching: false,
         graph_share: [0, 15, 30][rng.usize(..3)],
         private: rng.usize(..3) == 0,
         branching,
@@ -147,6 +150,12 @@ impl Generator {
         if self.chance(5) {
             return Step::OnAnotherThread(self.steps(1..3));
         }
+        if self.chance(4) {
+            let (on, batching) = (self.stream(), std::mem::replace(&mut self.batching, true));
+            let body = self.steps(1..8);
+            self.batching = batching;
+            return Step::Batch { on, body };
+        }
         if self.chance(if self.capturing { 8 } else { self.graph_share }) {
             return self.graph_step();
         }
@@ -219,7 +228,7 @@ impl Generator {
         (self.capturing, self.favoured) = (true, vec![on]);
         let body = self.steps(1..12);
         self.capturing = false;
-        if !self.private && self.chance(25) {
+        if !self.private && !self.batching && self.chance(25) {
             return Step::HostCapture { on, replays: self.rng.usize(1..3), body };
         }
         let how = Capturing {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use cuda_driver::sys::CUresult;
 use cuda_driver::{Arena, Context, DeviceBuffer, Download, Error, ErrorKind, PinnedBuffer, Stream};
+use cuda_harness::on_simulator;
 
 use super::graphs::{Captured, OpenCapture};
 use super::host::{self, Duties, Host};
@@ -89,6 +90,10 @@ pub struct Machine<'a> {
     pub shaken: bool,
     /// Whether this is not the thread that began the open capture.
     pub elsewhere: bool,
+    has_hosts_graph: bool,
+    has_twins: bool,
+    /// How many are open.
+    batches: usize,
     steps_taken: u64,
     salt: u32,
 }
@@ -118,6 +123,9 @@ impl<'a> Machine<'a> {
             trouble,
             shaken: false,
             elsewhere: false,
+            has_hosts_graph: false,
+            has_twins: false,
+            batches: 0,
             steps_taken: 0,
             salt: 0,
         }
@@ -137,8 +145,7 @@ impl<'a> Machine<'a> {
             self.steps_taken += 1;
             self.tally.steps += 1;
             // The innermost step is the one to name.
-            self.step(step)
-                .unwrap_or(Ok(()))
+            self.step_and_watch(step)
                 .map_err(|why| match why.starts_with("at ") {
                     true => why,
                     false => format!("at {step:?}: {why}"),
@@ -146,11 +153,32 @@ impl<'a> Machine<'a> {
         })
     }
 
+    /// Runs a step, and on the simulator checks that it waits for the GPU only if it may.
+    fn step_and_watch(&mut self, step: &Step) -> Check {
+        // Captured work and unreplayed bytes of the host's graphs are waited for on the host.
+        let meets_hosts_graph =
+            self.open.as_ref().is_some_and(|open| !open.ours) || self.has_hosts_graph;
+        self.has_hosts_graph |= matches!(step, Step::HostCapture { .. });
+        let is_watched = on_simulator()
+            && self.trouble == Trouble::None
+            && step.never_blocks()
+            && !meets_hosts_graph;
+        let waits = || is_watched.then(cuda_sim::blocking_calls_on_this_thread);
+        let before = waits();
+        self.step(step).unwrap_or(Ok(()))?;
+        self.tally.watched += u64::from(is_watched);
+        match waits() == before {
+            true => Ok(()),
+            false => Err("it waited for the GPU".into()),
+        }
+    }
+
     /// `None` if the step does not apply.
     #[rustfmt::skip]
     fn step(&mut self, step: &Step) -> Option<Check> {
         let devices = self.sites.len();
         match *step {
+            Step::Open { kind, .. } if !self.may_open(kind) => None,
             Step::Open { on, device, kind } => Some(self.open_stream(on, device % devices, kind)),
             Step::Wait { on, other, by_event } => self.wait(&self.lane(on)?, &self.lane(other)?, by_event),
             Step::Synchronize { on } => Some(self.synchronize(&self.lane(on)?)),
@@ -188,7 +216,34 @@ impl<'a> Machine<'a> {
             Step::Replay { on, graph, guarding } => self.replay(&self.lane(on)?, graph, guarding),
             Step::DropGraph { graph } => self.graphs[graph].take().map(|_| Ok(())),
             Step::HostCapture { on, replays, ref body } => self.host_capture(&self.lane(on)?, replays, body),
+            Step::Batch { on, ref body } => Some(self.batch(&self.lane(on)?, body)),
             Step::OnAnotherThread(ref body) => Some(self.on_another_thread(body)),
+        }
+    }
+
+    /// A stream that is wrapped during its capture gets a second timeline, and a batch on one refuses captures on the
+    /// other. So a program has either those or batches.
+    fn may_open(&mut self, kind: StreamKind) -> bool {
+        let is_twin =
+            self.open.is_some() && !matches!(kind, StreamKind::Owned | StreamKind::OwnedByPlugIn);
+        self.has_twins |= is_twin && self.batches == 0;
+        !is_twin || self.batches == 0
+    }
+
+    fn batch(&mut self, lane: &Lane, body: &Body) -> Check {
+        if self.has_twins {
+            return self.run(&body.0);
+        }
+        let mut ran = Ok(());
+        self.batches += 1;
+        let batched = lane.stream.batch(|_| {
+            ran = self.run(&body.0);
+            Ok::<_, Error>(())
+        });
+        self.batches -= 1;
+        match batched {
+            Err(error) if !self.excuses(&error) => ran.and(Err(format!("{error:?}"))),
+            _ => ran,
         }
     }
 

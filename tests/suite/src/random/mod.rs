@@ -1,6 +1,6 @@
 //! Seeded random programs, compared with a model in which every call has finished when it returns.
 //!
-//! A program must give the model's bytes, be refused exactly where the documentation says so, run each release
+//! A program must give the model's bytes, be refused and block only where the documentation says so, run each release
 //! closure once, and leave no race, no leak and no change to its threads. One that fails is printed, and on the
 //! simulator cut down to the steps that matter. `CUDA_DRIVER_TEST_PROGRAMS=70..71` chooses the seeds.
 
@@ -43,6 +43,8 @@ struct Tally {
     steps: u64,
     calls: u64,
     refusals: u64,
+    /// The steps that were checked not to wait for the GPU.
+    watched: u64,
     compared: usize,
     replays: usize,
     updates: usize,

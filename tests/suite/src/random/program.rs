@@ -141,6 +141,7 @@ pub enum Step {
     /// The host captures the steps in global mode, replays them, and destroys its graph.
     HostCapture { on: usize, replays: usize, body: Body },
 
+    Batch { on: usize, body: Body },
     OnAnotherThread(Body),
 }
 
@@ -148,10 +149,39 @@ pub enum Step {
 pub struct Body(pub Vec<Step>);
 
 impl Step {
+    /// Whether the manual says that it does not wait for the GPU, outside someone else's capture.
+    pub fn never_blocks(&self) -> bool {
+        matches!(
+            self,
+            Self::Open { .. }
+                | Self::Wait { .. }
+                | Self::Wrap { .. }
+                | Self::Launch { .. }
+                | Self::Fill { .. }
+                | Self::Split { .. }
+                | Self::Download { .. }
+                | Self::Closure { .. }
+                | Self::DropGraph { .. }
+                | Self::Drop { close: false, .. }
+                | Self::Replay { guarding: None, .. }
+                | Self::Copy {
+                    from: Some(Part(..FIRST_PINNED, _)),
+                    to: Some(_),
+                    ..
+                }
+                | Self::Copy {
+                    from: Some(_),
+                    to: Some(Part(..FIRST_PINNED, _)),
+                    ..
+                }
+        )
+    }
+
     pub fn body_mut(&mut self) -> Option<&mut Vec<Step>> {
         match self {
             Self::Capture { body, .. }
             | Self::HostCapture { body, .. }
+            | Self::Batch { body, .. }
             | Self::OnAnotherThread(body) => Some(&mut body.0),
             _ => None,
         }
