@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::fmt;
 
 use super::table::{LOADED, check};
-use super::{background, process};
+use super::{background, process, unloading};
 use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::sys::{self, CUresult};
 
@@ -14,7 +14,8 @@ const OLDEST: Version = Version {
     minor: 0,
 };
 
-/// The CUDA driver. It is loaded on first use and never unloaded.
+/// The CUDA driver. It is loaded on first use and never unloaded. From then on a plug-in that contains this crate
+/// stays mapped too, so its host may unload it at any time.
 ///
 /// Most programs never name it, and start at [`Context::primary`](crate::Context::primary).
 #[derive(Clone, Copy)]
@@ -131,6 +132,7 @@ fn start(table: sys::Driver) -> Result<(sys::Driver, u32)> {
             .explained(ErrorKind::NoDriver, |reason| format!("{reason}{advice}"))
             .doing(format_args!("start the CUDA driver `{}`", table.source()))
     })?;
+    unloading::prevent();
     process::watch_forks();
     process::at_exit(background::stop_at_exit);
     Ok((table, version))

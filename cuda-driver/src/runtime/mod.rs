@@ -11,3 +11,4 @@ pub(crate) mod process;
 pub(crate) mod raw_event;
 pub(crate) mod sanitizer;
 pub(crate) mod table;
+mod unloading;

@@ -3,6 +3,7 @@
 //! Each function that can fail returns 0 or -1, and after -1 [`plugin_last_error`] has the message.
 
 mod batches;
+mod leftovers;
 mod pool;
 mod tensors;
 

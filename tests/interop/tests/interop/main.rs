@@ -10,6 +10,8 @@ mod failures;
 #[cfg(unix)]
 mod programs;
 mod recipes;
+#[cfg(target_os = "linux")]
+mod unloading;
 
 // Links the plug-in and the C side, which are otherwise only reached through C symbols.
 use cuda_interop as _;

@@ -9,20 +9,20 @@ use cuda_harness::{
     TestResult, artifact, cuda_test, library, missing, on_simulator, output, workspace_root,
 };
 
-fn sources() -> PathBuf {
+pub fn sources() -> PathBuf {
     workspace_root().join("tests/interop")
 }
 
-fn tool(variable: &str, default: &str) -> Command {
+pub fn tool(variable: &str, default: &str) -> Command {
     Command::new(env::var_os(variable).unwrap_or_else(|| OsString::from(default)))
 }
 
-fn succeeds(command: &mut Command) -> bool {
+pub fn succeeds(command: &mut Command) -> bool {
     command.output().is_ok_and(|it| it.status.success())
 }
 
 /// Runs a program on this run's driver. On the simulator, anything that it finds fails the test.
-fn run(command: &mut Command) -> TestResult<String> {
+pub fn run(command: &mut Command) -> TestResult<String> {
     if on_simulator() {
         command
             .env("CUDA_DRIVER_LIBRARY", library("cuda_sim")?)
@@ -54,7 +54,7 @@ fn python(script: &str, module: &str) -> TestResult {
 }
 
 /// Runs `body` with an empty folder.
-fn in_scratch(body: impl FnOnce(&Path) -> TestResult) -> TestResult {
+pub fn in_scratch(body: impl FnOnce(&Path) -> TestResult) -> TestResult {
     let folder = env::temp_dir().join(format!("cuda-interop-{}", std::process::id()));
     fs::create_dir(&folder)?;
     let result = body(&folder);

@@ -49,6 +49,21 @@ calls!(
         call.release_context(primary)
     }
 
+    fn cuDevicePrimaryCtxGetState(
+        call: &mut Call,
+        device: CUdevice,
+        flags: Out<c_uint>,
+        active: Out<c_int>,
+    ) -> Status {
+        let primary = call.devices[call.device(device)?].primary;
+        flags.set(0)?;
+        active.set(
+            primary
+                .is_some_and(|it| call.contexts[it].references > 0)
+                .into(),
+        )
+    }
+
     fn cuCtxCreate_v2(
         call: &mut Call,
         context: Out<CUcontext>,
