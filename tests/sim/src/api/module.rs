@@ -28,6 +28,8 @@ pub(crate) struct Module {
     code: Arc<Code>,
     /// One for each of the program's kernels.
     functions: Vec<CUfunction>,
+    /// Whether a kernel or a variable has been handed out.
+    is_used: bool,
 }
 
 /// The newest PTX that a driver reads.
@@ -93,6 +95,7 @@ fn install(call: &mut Call, context: CUcontext, program: Program) -> Status<CUmo
         context,
         code,
         functions,
+        is_used: false,
     }))
 }
 
@@ -116,6 +119,12 @@ fn module(call: &Call, handle: CUmodule) -> Status<&Module> {
     let module = call.modules.get(handle)?;
     call.usable(module.context)?;
     Ok(module)
+}
+
+fn use_module(call: &mut Call, handle: CUmodule) -> Status<&Module> {
+    module(call, handle)?;
+    call.modules[handle].is_used = true;
+    Ok(&call.modules[handle])
 }
 
 /// # Safety
@@ -186,6 +195,7 @@ calls!(
             context,
             code,
             functions,
+            is_used,
         } = call.modules.remove(handle)?;
         for function in functions {
             call.functions.remove(function)?;
@@ -195,7 +205,15 @@ calls!(
             let span = given(call.memory.region(start))?.span();
             call.release_from_host(span);
         }
-        call.stall_behind(context)?;
+        if is_used {
+            call.stall_behind(context)?;
+        } else {
+            // The driver waits for the whole context either way. If every unload ordered work, one in the background
+            // could hide any race. So only that of a module which was never used does, as it can have no other purpose.
+            let all = call.contexts[context].all_work.clone();
+            call.stall(&all)?;
+            call.queue.learn(&all);
+        }
         starts().for_each(|start| call.discard(start));
         Ok(())
     }
@@ -206,7 +224,7 @@ calls!(
         handle: CUmodule,
         name: *const c_char,
     ) -> Status {
-        let module = module(call, handle)?;
+        let module = use_module(call, handle)?;
         let names = module
             .code
             .program
@@ -227,7 +245,7 @@ calls!(
         room: c_uint,
         handle: CUmodule,
     ) -> Status {
-        let all = module(call, handle)?.functions.iter().copied();
+        let all = use_module(call, handle)?.functions.iter().copied();
         valid(!functions.is_null())?;
         // SAFETY: the caller says how much room there is.
         unsafe { functions.fill(all.take(room as usize)) };
@@ -241,7 +259,7 @@ calls!(
         handle: CUmodule,
         name: *const c_char,
     ) -> Status {
-        let code = &module(call, handle)?.code;
+        let code = &use_module(call, handle)?.code;
         let variables = code.program.variables();
         // SAFETY: the caller passes a name.
         let index = unsafe { position(variables.iter().map(|variable| &variable.name), name) }?;
