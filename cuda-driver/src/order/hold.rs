@@ -103,3 +103,48 @@ impl Drop for Hold {
         }
     }
 }
+
+/// The end of an export, whose consumer has let go but may have work left.
+#[cfg(feature = "dlpack")]
+impl Hold {
+    /// Changes what a replay that conflicts with the hold does.
+    pub(crate) fn set_holder(&mut self, holder: Holder) {
+        self.record.holder = holder;
+        for resource in &self.resources {
+            for (_, record) in &mut resource.state.lock().holds {
+                if record.number == self.record.number {
+                    record.holder = holder;
+                }
+            }
+            resource.transfer_ended.notify_all();
+        }
+    }
+
+    /// Notes the held accesses as made by `last`, which comes after `earlier`, so that the hold is no longer needed.
+    ///
+    /// A write takes the place of all that it conflicts with. If `last` may not come after some of that, which takes
+    /// a use of the bytes while they were held, this returns false and the hold has to stay until `last` has finished.
+    pub(crate) fn pass_to(&self, last: &super::Use, earlier: &super::Use) -> bool {
+        self.resources.iter().all(|resource| {
+            // The hold has kept every shortcut closed that conflicts with it.
+            let state = &mut *resource.state.lock();
+            let holds = state.holds.iter();
+            let mut ours = holds.filter(|(_, record)| record.number == self.record.number);
+            ours.all(|&(span, _)| {
+                let mut is_behind_all = true;
+                if span.mode.writes() {
+                    state.ledger.conflicts(span, |other| {
+                        is_behind_all &= other.is_known_finished()
+                            || other.timeline.id == earlier.timeline.id
+                                && other.count <= earlier.count;
+                    });
+                }
+                if is_behind_all {
+                    state.ledger.note(span, &last.timeline, last.count);
+                    state.ledger.prune_if_grown();
+                }
+                is_behind_all
+            })
+        })
+    }
+}

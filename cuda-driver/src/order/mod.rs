@@ -67,7 +67,7 @@
 //!
 //! Three things reach a stream another way, and none of them touches a user's bytes: a free, because a drop must
 //! not block ([`try_after_on_gpu`]); a wait for an event, which may take the stream into a capture
-//! ([`Queue::wait_for_event`], [`Queue::wait_for_point`]); and the event that a DLPack deleter records.
+//! ([`Queue::wait_for_event`], [`Queue::wait_for_point`]); and the mark that a DLPack deleter takes (`OutsideWork`).
 //!
 //! # Adding an operation or an argument
 //!
@@ -84,6 +84,8 @@ mod hold_record;
 mod ledger;
 mod locked;
 mod operand;
+#[cfg(feature = "dlpack")]
+mod outside_work;
 mod peers;
 mod properties;
 mod queue;
@@ -108,14 +110,14 @@ pub use self::future::Completion;
 pub(crate) use self::hold::Hold;
 pub(crate) use self::hold_record::Holder;
 pub(crate) use self::operand::{Operand, Operands, Operation};
+#[cfg(feature = "dlpack")]
+pub(crate) use self::outside_work::OutsideWork;
 pub(crate) use self::properties::Properties;
 pub(crate) use self::queue::Queue;
 pub(crate) use self::registry::wait_for_all_work;
 pub(crate) use self::release::{after, after_all_work, try_after_on_gpu};
 pub(crate) use self::resource::{Backing, Resource};
 pub(crate) use self::span::Mode;
-#[cfg(feature = "dlpack")]
-pub(crate) use self::stream_kind::is_capturing;
 pub(crate) use self::uninitialized::Upload;
 pub(crate) use self::unmarked::drain;
 pub(crate) use self::unreplayed::await_replay;

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use super::locks::per_thread;
 use crate::error::{Error, ErrorKind, Result};
@@ -12,6 +13,10 @@ const FORKED: u8 = 1;
 const EXITING: u8 = 2;
 
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
+
+/// How many threads are in `holding_up_exit`, and how long exit waits for them.
+static HOLDING_UP: AtomicUsize = AtomicUsize::new(0);
+const MOST_HOLD_UP: Duration = Duration::from_secs(2);
 
 per_thread! {
     // No destructor, so it can be read while the thread's other locals are dropped.
@@ -38,9 +43,25 @@ pub(crate) fn at_exit(handler: extern "C" fn()) {
 
 /// Notes that the process is exiting. Returns false if it had already stopped using the driver.
 pub(crate) fn begin_exit() -> bool {
-    STATE
-        .compare_exchange(RUNNING, EXITING, Ordering::SeqCst, Ordering::SeqCst)
-        .is_ok()
+    let changed = STATE.compare_exchange(RUNNING, EXITING, Ordering::SeqCst, Ordering::SeqCst);
+    // Windows has already ended the other threads when a DLL's handlers run.
+    if changed.is_ok() && !cfg!(windows) {
+        let start = Instant::now();
+        while HOLDING_UP.load(Ordering::SeqCst) > 0 && start.elapsed() < MOST_HOLD_UP {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+    changed.is_ok()
+}
+
+/// Runs `body`, the driver calls of a thread that nobody joins, unless the process is exiting.
+/// An exit that begins meanwhile gives it some time, so that the driver does not shut down under it.
+#[cfg(feature = "dlpack")]
+pub(crate) fn holding_up_exit<R>(body: impl FnOnce() -> R) -> Option<R> {
+    HOLDING_UP.fetch_add(1, Ordering::SeqCst);
+    let value = is_running().then(body);
+    HOLDING_UP.fetch_sub(1, Ordering::SeqCst);
+    value
 }
 
 /// False after `fork` and during exit, when drops leak.

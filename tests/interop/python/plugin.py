@@ -69,8 +69,8 @@ def take(tensor: Any, stream: int) -> Contents:
 class Output:
     """A tensor of the plug-in's, for any library's `from_dlpack`."""
 
-    streams_may_die = False
-    """Set it for a consumer that may destroy its stream before it drops the tensor."""
+    keep_stream = False
+    """Set it for a consumer that never destroys a stream, so that the memory waits for that stream alone."""
 
     def __init__(self, pointer: c_void_p) -> None:
         self._pointer = pointer
@@ -94,7 +94,7 @@ class Output:
             self._pointer,
             None if stream is None else byref(c_ssize_t(stream)),
             max_version and (ctypes.c_uint32 * 2)(*max_version),
-            c_bool(self.streams_may_die),
+            c_bool(self.keep_stream),
             byref(contents),
         )
         check(status, BufferError)

@@ -54,6 +54,11 @@ class Torch(unittest.TestCase):
         self.assertEqual(output.exports(), 0)
 
     def test_the_result_is_not_reused_under_queued_work(self) -> None:
+        self.addCleanup(setattr, plugin.Output, "keep_stream", False)
+        for plugin.Output.keep_stream in (False, True):
+            self.drop_under_queued_work()
+
+    def drop_under_queued_work(self) -> None:
         zeros, other = torch.zeros(1000, device="cuda"), torch.cuda.Stream()
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()):

@@ -112,20 +112,23 @@ pub extern "C" fn plugin_count(plugin: &Plugin, len: u16, out: &mut Option<Box<O
 /// The body of `__dlpack__`. A null `stream` or `max_version` is Python's `None`.
 ///
 /// # Safety
-/// As for [`Consumer::from_argument`] and [`Tensor::share_mut`].
+/// As for [`Consumer::from_argument`], [`Consumer::keep_stream`] and [`Tensor::share_mut`].
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn output_export(
     output: &Output,
     stream: Option<&isize>,
     max_version: Option<&[u32; 2]>,
-    streams_may_die: bool,
+    keep_stream: bool,
     out: &mut Contents,
 ) -> c_int {
     status(|| {
-        // SAFETY: the consumer's stream is never destroyed, or else it is not kept.
-        let consumer = unsafe { Consumer::from_argument(&output.stream, stream.copied())? }
-            .max_version(max_version.map(|&version| version.into()))
-            .synchronize_on_release(streams_may_die);
+        // SAFETY: the consumer's stream is alive during this call.
+        let mut consumer = unsafe { Consumer::from_argument(&output.stream, stream.copied())? }
+            .max_version(max_version.map(|&version| version.into()));
+        if keep_stream {
+            // SAFETY: the caller knows that this consumer never destroys a stream.
+            consumer = unsafe { consumer.keep_stream(true) };
+        }
         // SAFETY: in Python, ordering the users of shared memory is the programmer's job.
         let managed = unsafe { output.tensor.share_mut(&consumer)? };
         (out.legacy, out.pointer) = (managed.is_legacy(), managed.into_raw());

@@ -31,13 +31,14 @@ struct Manager {
     shape: Vec<i64>,
     strides: Vec<i64>,
     fence: Fence,
-    held: (Hold, Arc<Tensor>),
+    hold: Hold,
+    tensor: Arc<Tensor>,
 }
 
 impl Tensor {
     /// Gives the tensor away, writable unless it is read-only. [`Consumer`] tells when its memory is released.
-    /// Until then, launching a graph of ours that uses the memory is an error, as is launching a kernel whose
-    /// module variable it is.
+    /// Until the deleter is called, launching a graph of ours that uses the memory is an error, as is launching a
+    /// kernel whose module variable it is. After that, either comes after the consumer's work.
     ///
     /// # Errors
     /// If it is read-only and the consumer only reads the legacy struct, which cannot say so; if the consumer's
@@ -119,13 +120,14 @@ impl Manager {
             shape: tensor.shape().iter().map(|&it| it as i64).collect(),
             strides: tensor.strides().iter().map(|&it| it as i64).collect(),
             fence,
-            held: (hold, tensor),
+            hold,
+            tensor,
         })
     }
 
     /// The offset goes into the address, since some consumers ignore or refuse `byte_offset`.
     fn describe(&mut self) -> DLTensor {
-        let tensor = &self.held.1;
+        let tensor = &self.tensor;
         DLTensor {
             data: ptr::with_exposed_provenance_mut(tensor.as_raw() as usize),
             device: DLDevice {
@@ -168,6 +170,6 @@ unsafe fn delete<T>(managed: *mut T, manager: fn(&T) -> *mut c_void) {
     // SAFETY: `export` made both from boxes, and nobody uses them again.
     let manager = unsafe { Box::from_raw(manager(&Box::from_raw(managed)).cast::<Manager>()) };
     process::contain("a DLPack deleter", move || {
-        manager.fence.release(Box::new(manager.held))
+        manager.fence.release(manager.hold, manager.tensor)
     });
 }

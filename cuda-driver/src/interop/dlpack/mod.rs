@@ -22,13 +22,16 @@
 //! `docs/interop.md` shows the Python side.
 
 mod consumer;
+mod context_wait;
 mod element;
 mod export;
 mod fence;
 mod import;
 mod layout;
 mod managed;
+mod parking;
 mod tensor;
+mod winding_down;
 
 pub use self::consumer::{Consumer, stream_argument};
 pub use self::element::{DataType, Element};

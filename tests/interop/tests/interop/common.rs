@@ -1,10 +1,12 @@
 //! What most tests start from.
 
 use std::fmt::Debug;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use cuda_driver::sys::{CUresult, CUstream, CUstreamCaptureMode};
-use cuda_driver::{Context, DeviceBuffer, Result, Stream};
-use cuda_harness::{TestResult, sys};
+use cuda_driver::{Context, DeviceBuffer, Event, Result, Stream};
+use cuda_harness::{TestResult, on_simulator, sys};
 use cuda_interop::Kernels;
 
 pub struct Gpu {
@@ -28,6 +30,27 @@ impl Gpu {
     /// Holds up later work on `stream`.
     pub fn delay(&self, stream: &Stream) -> Result<()> {
         self.kernels.spin(stream, 30)
+    }
+
+    /// Keeps `stream` busy for long: on a GPU for 400 ms, and on the simulator until the result is dropped.
+    pub fn occupy(&self, stream: &Stream) -> Result<Busy> {
+        let ((gate, closed), end) = (mpsc::channel(), self.context.create_event()?);
+        match on_simulator() {
+            true => stream.run_on_host_once(move || closed.recv().unwrap_or(()))?,
+            false => self.kernels.spin(stream, 400)?,
+        }
+        stream.record(&end).map(|()| Busy { gate, end })
+    }
+
+    /// A stream as another library makes it, which is destroyed with its last clone.
+    pub fn hosts_stream(&self, is_blocking: bool) -> TestResult<Stream> {
+        let (create, mut raw) = (sys().cuStreamCreate()?, CUstream::default());
+        // SAFETY: `raw` is writable, and nobody else has the new stream.
+        unsafe {
+            let flags = u32::from(!is_blocking);
+            check(self.context.with_current(|| create(&mut raw, flags))?)?;
+            Ok(Stream::from_raw(&self.context, raw)?)
+        }
     }
 
     /// A buffer that holds zeros for a while, and then `values`.
@@ -94,6 +117,27 @@ impl Gpu {
                 check(sys().cuGraphExecDestroy()?(executable))
             })?
         }))
+    }
+}
+
+/// The work of [`Gpu::occupy`].
+pub struct Busy {
+    gate: mpsc::Sender<()>,
+    end: Event,
+}
+
+impl Busy {
+    pub fn is_over(&self) -> Result<bool> {
+        self.end.query()
+    }
+
+    /// Lets the work end in a while with nothing more from this thread, and gives the event behind it.
+    pub fn end_soon(self) -> Event {
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(200));
+            drop(self.gate);
+        });
+        self.end
     }
 }
 

@@ -10,6 +10,7 @@ mod failures;
 #[cfg(unix)]
 mod programs;
 mod recipes;
+mod replays;
 #[cfg(target_os = "linux")]
 mod unloading;
 

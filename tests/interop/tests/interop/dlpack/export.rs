@@ -11,9 +11,9 @@ use dlpark::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 
 use crate::common::{Gpu, assert_refused, in_foreign_callback};
 
-const VALUES: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
+pub const VALUES: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
 
-fn late_tensor(gpu: &Gpu) -> Result<Tensor> {
+pub fn late_tensor(gpu: &Gpu) -> Result<Tensor> {
     Tensor::new(gpu.late(&VALUES)?, &[2, 2])
 }
 
@@ -32,22 +32,20 @@ fn contents(managed: &ManagedTensor) -> (DLTensor, Option<DlpackFlags>) {
     }
 }
 
-/// `flush` alone does not cover a release that had to outlast a capture.
-fn await_release(gpu: &Gpu, held: &Weak<Tensor>) -> Result<()> {
+/// Makes no call into the library, since memory has to come back without one.
+pub fn await_release(held: &Weak<Tensor>) {
     let start = Instant::now();
     while held.strong_count() > 0 {
         assert!(
             start.elapsed() < Duration::from_secs(20),
             "the memory is never released"
         );
-        gpu.context.flush()?;
-        std::thread::yield_now();
+        std::thread::sleep(Duration::from_micros(200));
     }
-    Ok(())
 }
 
 /// Exports late data, queues a slow read of it on `stream`, has `delete` call the deleter, and reuses the memory.
-fn survives(
+pub fn survives(
     gpu: &Gpu,
     consumer: Consumer,
     stream: Stream,
@@ -60,14 +58,14 @@ fn survives(
     drop((tensor, consumer, stream));
     delete(managed)?;
     gpu.reuse_memory()?;
-    await_release(gpu, &held)?;
+    await_release(&held);
     gpu.reuse_memory()?;
     assert_eq!(gpu.ours.download(&copy)?, VALUES);
     assert_eq!(take_logs(), [] as [String; 0]);
     Ok(())
 }
 
-fn on_another_thread(managed: ManagedTensor) -> TestResult {
+pub fn on_another_thread(managed: ManagedTensor) -> TestResult {
     std::thread::spawn(move || drop(managed))
         .join()
         .map_err(|_| "the deleter panicked".into())
@@ -197,20 +195,6 @@ fn memory_is_leaked_if_the_driver_will_not_say_that_the_consumer_has_finished() 
 }
 
 #[cuda_test]
-fn synchronizing_on_release_lets_the_consumer_destroy_its_stream() -> TestResult {
-    let gpu = Gpu::new()?;
-    let doomed = gpu.context.create_stream()?;
-    // SAFETY: the stream outlives the consumer.
-    let consumer = unsafe { Consumer::from_argument(&gpu.ours, Some(stream_argument(&doomed)))? };
-    survives(
-        &gpu,
-        consumer.synchronize_on_release(true),
-        doomed,
-        on_another_thread,
-    )
-}
-
-#[cuda_test]
 fn the_hosts_graph_keeps_what_was_exported_in_its_capture() -> TestResult {
     let gpu = Gpu::new()?;
     let (x, mut copy, mut held) = (gpu.late(&VALUES)?, None, Weak::new());
@@ -223,7 +207,7 @@ fn the_hosts_graph_keeps_what_was_exported_in_its_capture() -> TestResult {
         Ok(())
     })?;
     drop(x);
-    await_release(&gpu, &held)?;
+    await_release(&held);
     gpu.reuse_memory()?;
     replay()?;
     assert_eq!(
@@ -259,7 +243,6 @@ fn our_own_graphs_cannot_run_under_a_consumer() -> TestResult {
     let managed = tensor.share(&consumer)?;
     assert_refused(graph.launch(&gpu.ours), "let go of that first");
     drop(managed);
-    gpu.context.flush()?;
     graph.launch(&gpu.ours)?;
 
     gpu.theirs.capture(|_| {
