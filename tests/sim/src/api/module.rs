@@ -28,8 +28,6 @@ pub(crate) struct Module {
     code: Arc<Code>,
     /// One for each of the program's kernels.
     functions: Vec<CUfunction>,
-    /// Whether a kernel or a variable has been handed out.
-    is_used: bool,
 }
 
 /// The newest PTX that a driver reads.
@@ -95,7 +93,6 @@ fn install(call: &mut Call, context: CUcontext, program: Program) -> Status<CUmo
         context,
         code,
         functions,
-        is_used: false,
     }))
 }
 
@@ -119,12 +116,6 @@ fn module(call: &Call, handle: CUmodule) -> Status<&Module> {
     let module = call.modules.get(handle)?;
     call.usable(module.context)?;
     Ok(module)
-}
-
-fn use_module(call: &mut Call, handle: CUmodule) -> Status<&Module> {
-    module(call, handle)?;
-    call.modules[handle].is_used = true;
-    Ok(&call.modules[handle])
 }
 
 /// # Safety
@@ -195,7 +186,6 @@ calls!(
             context,
             code,
             functions,
-            is_used,
         } = call.modules.remove(handle)?;
         for function in functions {
             call.functions.remove(function)?;
@@ -205,14 +195,15 @@ calls!(
             let span = given(call.memory.region(start))?.span();
             call.release_from_host(span);
         }
-        if is_used {
-            call.stall_behind(context)?;
-        } else {
-            // The driver waits for the whole context either way. If every unload ordered work, one in the background
-            // could hide any race. So only that of a module which was never used does, as it can have no other purpose.
+        // The driver waits for the whole context. If every unload ordered work, one in the background could hide any
+        // race. So only that of a blank module does, which can reach no memory and so is only there for the wait.
+        let kernels = code.program.kernels();
+        if code.variables.is_empty() && kernels.iter().all(|it| it.params.is_empty()) {
             let all = call.contexts[context].all_work.clone();
             call.stall(&all)?;
             call.queue.learn(&all);
+        } else {
+            call.stall_behind(context)?;
         }
         starts().for_each(|start| call.discard(start));
         Ok(())
@@ -224,7 +215,7 @@ calls!(
         handle: CUmodule,
         name: *const c_char,
     ) -> Status {
-        let module = use_module(call, handle)?;
+        let module = module(call, handle)?;
         let names = module
             .code
             .program
@@ -245,7 +236,7 @@ calls!(
         room: c_uint,
         handle: CUmodule,
     ) -> Status {
-        let all = use_module(call, handle)?.functions.iter().copied();
+        let all = module(call, handle)?.functions.iter().copied();
         valid(!functions.is_null())?;
         // SAFETY: the caller says how much room there is.
         unsafe { functions.fill(all.take(room as usize)) };
@@ -259,7 +250,7 @@ calls!(
         handle: CUmodule,
         name: *const c_char,
     ) -> Status {
-        let code = &use_module(call, handle)?.code;
+        let code = &module(call, handle)?.code;
         let variables = code.program.variables();
         // SAFETY: the caller passes a name.
         let index = unsafe { position(variables.iter().map(|variable| &variable.name), name) }?;

@@ -186,10 +186,10 @@ fn unloaded_module_s_kernels_are_stale_in_graphs_too() {
 }
 
 #[test]
-fn only_unloading_a_module_that_was_never_used_orders_work() {
-    for is_used in [false, true] {
+fn only_unloading_a_blank_module_orders_work() {
+    for is_blank in [false, true] {
         let m = Machine::new();
-        let unused = get!(cuModuleLoadData(
+        let blank = get!(cuModuleLoadData(
             c".version 7.0\n.target sm_50\n.address_size 64\n"
                 .as_ptr()
                 .cast()
@@ -197,9 +197,9 @@ fn only_unloading_a_module_that_was_never_used_orders_work() {
         let doomed = get!(cuStreamCreate(1));
         fill(doomed, m.x, 1, 1);
         check!(cuStreamDestroy_v2(doomed));
-        let module = if is_used { m.module } else { unused };
+        let module = if is_blank { blank } else { m.module };
         assert!(blocks(|| check!(cuModuleUnload(module))));
         fill(m.a, m.x, 2, 1);
-        assert_eq!(findings(), [FindingKind::Race][..usize::from(is_used)]);
+        assert_eq!(findings(), [FindingKind::Race][..usize::from(!is_blank)]);
     }
 }

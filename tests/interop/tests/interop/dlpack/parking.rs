@@ -50,6 +50,24 @@ fn memory_comes_back_in_the_middle_of_a_capture_and_leaves_it_intact() -> TestRe
 }
 
 #[cuda_test]
+fn the_wait_covers_work_that_has_not_begun_on_a_stream_that_is_gone() -> TestResult {
+    let gpu = Gpu::new()?;
+    let (doomed, done) = (gpu.hosts_stream(false)?, gpu.context.create_event()?);
+    let (tensor, mut copy) = (Arc::new(late_tensor(&gpu)?), gpu.ours.zeros::<f32>(4)?);
+    let managed = tensor.share(&by_handle(&gpu, &doomed)?)?;
+    doomed.synchronize()?;
+    // No kernel is running while the deleter is called.
+    doomed.run_on_host_once(|| std::thread::sleep(Duration::from_millis(200)))?;
+    doomed.copy(&tensor.as_view::<f32>()?, &mut copy)?;
+    doomed.record(&done)?;
+    let held = Arc::downgrade(&tensor);
+    drop((doomed, tensor, managed));
+    await_release(&held);
+    assert!(done.query()?);
+    Ok(())
+}
+
+#[cuda_test]
 fn synchronizing_on_release_covers_streams_that_were_not_named() -> TestResult {
     let gpu = Gpu::new()?;
     let (tensor, other) = (Arc::new(late_tensor(&gpu)?), gpu.context.create_stream()?);
@@ -121,18 +139,28 @@ fn exported_output(gpu: &Gpu) -> Result<(Arc<Tensor>, ManagedTensor, impl Fn() -
 }
 
 #[cuda_test(simulator)]
-fn a_driver_that_cannot_load_ptx_is_waited_for_by_a_free() -> TestResult {
+fn if_no_module_can_be_loaded_a_free_does_the_waiting() -> TestResult {
     let gpu = Gpu::new()?;
-    let (tensor, managed, _replay) = exported_output(&gpu)?;
-    let no_compiler = Failure::new(CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
-    cuda_sim::inject(no_compiler.only(&["cuModuleLoadData"]));
-    drop(managed);
-    gpu.context.flush()?;
-    assert_eq!(cuda_sim::take_failure(), Some("cuModuleLoadData"));
-    assert_eq!(Arc::strong_count(&tensor), 1);
-    cuda_sim::pause();
-    assert!(gpu.theirs.query()?);
-    cuda_sim::resume();
+    for (call, code) in [
+        (
+            "cuModuleLoadData",
+            CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
+        ),
+        ("cuModuleGetFunction", CUresult::CUDA_ERROR_OUT_OF_MEMORY),
+    ] {
+        let (tensor, managed, _replay) = exported_output(&gpu)?;
+        gpu.context.flush()?;
+        cuda_sim::reset_counts();
+        cuda_sim::inject(Failure::new(code).only(&[call]));
+        drop(managed);
+        gpu.context.flush()?;
+        assert_eq!(cuda_sim::take_failure(), Some(call));
+        assert_eq!(cuda_sim::counts().of("cuMemFreeHost"), 1);
+        assert_eq!(Arc::strong_count(&tensor), 1);
+        cuda_sim::pause();
+        assert!(gpu.theirs.query()?);
+        cuda_sim::resume();
+    }
     Ok(())
 }
 
