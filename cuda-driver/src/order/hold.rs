@@ -19,20 +19,23 @@ use crate::runtime::locks::{self, per_thread};
 use crate::runtime::process;
 
 per_thread! {
-    /// How many holds for a transfer this thread has. Those never leave their thread.
+    /// How many holds this thread has made for a transfer. Those never leave their thread.
     static TRANSFERS: Cell<u32> = const { Cell::new(0) };
 }
 
 /// Ends when dropped.
 pub(crate) struct Hold {
     record: HoldRecord,
+    /// Whether it counts in this thread's [`TRANSFERS`].
+    is_counted: bool,
     listed_in: Option<Arc<SharedRegistry>>,
     resources: SmallVec<[Arc<Resource>; 4]>,
 }
 
 impl Hold {
     fn new(holder: Holder) -> Self {
-        if holder == Holder::Transfer {
+        let is_counted = holder == Holder::Transfer;
+        if is_counted {
             TRANSFERS.with(|count| count.set(count.get() + 1));
         }
         let record = HoldRecord {
@@ -43,6 +46,7 @@ impl Hold {
         };
         Self {
             record,
+            is_counted,
             listed_in: None,
             resources: SmallVec::new(),
         }
@@ -129,7 +133,7 @@ pub(super) fn wait_until_clear(access: &Access<'_>, place: Option<&Hold>) {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        if self.record.holder == Holder::Transfer {
+        if self.is_counted {
             TRANSFERS.with(|count| count.set(count.get() - 1));
         }
         if !process::is_running() {
@@ -166,7 +170,7 @@ impl Hold {
                     record.holder = holder;
                 }
             }
-            resource.transfer_ended.notify_all();
+            resource.hold_ended.notify_all();
         }
     }
 

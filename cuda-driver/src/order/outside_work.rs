@@ -37,7 +37,7 @@ impl OutsideWork {
         }
         let mut state = self.0.submit.lock();
         // SAFETY: as above. If a capture has just begun, the event goes into it, which does no harm unless it is queried.
-        match unsafe { self.0.mark_next(&state, stream) } {
+        match unsafe { self.0.mark(&mut state, stream, 1) } {
             Err(error) if error.is_implicit_capture() => return Ok(None),
             marked => marked?,
         }
