@@ -16,6 +16,10 @@ pub struct Config {
     pub devices: usize,
     /// Whether devices have stream-ordered memory pools (`CUDA_SIM_POOLS`).
     pub pools: bool,
+    /// Whether such pools can also hold pinned memory, from driver 12.9 on (`CUDA_SIM_HOST_POOLS`).
+    pub host_pools: bool,
+    /// Whether devices say that they share the host's memory (`CUDA_SIM_INTEGRATED`).
+    pub integrated: bool,
     /// Whether devices have virtual memory management (`CUDA_SIM_VIRTUAL_MEMORY`).
     pub virtual_memory: bool,
     /// Whether devices can reach each other's memory (`CUDA_SIM_PEER_ACCESS`).
@@ -36,6 +40,8 @@ impl Default for Config {
             driver_version: 13000,
             devices: 1,
             pools: true,
+            host_pools: true,
+            integrated: false,
             virtual_memory: true,
             peer_access: true,
             stages_pageable: true,
@@ -46,6 +52,10 @@ impl Default for Config {
 }
 
 impl Config {
+    pub(crate) fn has_host_pools(&self) -> bool {
+        self.pools && self.host_pools && self.driver_version >= 12090
+    }
+
     /// The default, changed by the `CUDA_SIM_*` variables. A process starts with this.
     ///
     /// # Errors
@@ -58,6 +68,8 @@ impl Config {
             driver_version: number("CUDA_SIM_DRIVER_VERSION", default.driver_version)?,
             devices: number("CUDA_SIM_DEVICES", default.devices)?,
             pools: switch("CUDA_SIM_POOLS", default.pools)?,
+            host_pools: switch("CUDA_SIM_HOST_POOLS", default.host_pools)?,
+            integrated: switch("CUDA_SIM_INTEGRATED", default.integrated)?,
             virtual_memory: switch("CUDA_SIM_VIRTUAL_MEMORY", default.virtual_memory)?,
             peer_access: switch("CUDA_SIM_PEER_ACCESS", default.peer_access)?,
             stages_pageable: switch("CUDA_SIM_STAGES_PAGEABLE", default.stages_pageable)?,

@@ -64,6 +64,8 @@ pub struct Counts {
     pub default_stream: u64,
     /// Calls that found unfinished work and waited for it.
     pub blocking: u64,
+    /// Frees and unregisters that found unfinished work on the device, behind which the driver stalls every thread.
+    pub stalls: u64,
 }
 
 impl Counts {

@@ -32,6 +32,7 @@ impl Call {
     pub fn synchronize(&mut self, past: &Past, device: usize) -> Status {
         self.stall(past)?;
         self.queue.learn(past);
+        self.synchronized.join(past);
         self.trim_to_thresholds();
         self.healthy(device)
     }

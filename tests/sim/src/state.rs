@@ -43,6 +43,8 @@ pub(crate) struct State {
     pub functions: Table<CUfunction, Function>,
     pub memory: AddressSpace,
     pub pools: Table<CUmemoryPool, Pool>,
+    /// What the host has synchronised with. Unlike for the race detector, a query does not count.
+    pub synchronized: Past,
     pub physical: Table<u64, Physical>,
     /// The sizes of reserved address ranges, by start.
     pub reservations: BTreeMap<u64, u64>,
@@ -98,6 +100,7 @@ impl State {
             functions: Table::new(generation),
             memory: AddressSpace::default(),
             pools: Table::new(generation),
+            synchronized: Past::default(),
             physical: Table::new(generation),
             reservations: BTreeMap::new(),
             pinned: Usage::default(),

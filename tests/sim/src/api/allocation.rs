@@ -6,25 +6,14 @@ use cuda_sys::{CU_MEMHOSTREGISTER_READ_ONLY, CUcontext, CUdeviceptr, CUresult};
 
 use super::Out;
 use crate::call::Call;
-use crate::memory::{JUNK, Kind, Region, pinned_layout, repeat};
+use crate::memory::{Kind, Region, allocate_pinned, host_pointer};
 use crate::table::{Status, require, valid};
-
-const OUT_OF_MEMORY: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
-/// Only this much of a pinned allocation is filled with junk, so that huge ones stay cheap.
-const JUNK_BYTES: usize = 1 << 20;
 
 /// Begins a call that needs a current context and that a capture may forbid.
 fn begin(call: &mut Call) -> Status<CUcontext> {
     let (context, _) = call.current()?;
     call.forbid_during_capture()?;
     Ok(context)
-}
-
-fn check_pinnable(call: &Call, size: u64) -> Status {
-    require(
-        size <= call.config.pinned_memory - call.pinned.current,
-        OUT_OF_MEMORY,
-    )
 }
 
 fn pin(call: &mut Call, context: CUcontext, kind: Kind, start: u64, size: u64, read_only: u64) {
@@ -44,7 +33,7 @@ fn pin(call: &mut Call, context: CUcontext, kind: Kind, start: u64, size: u64, r
     call.pinned.add(size);
 }
 
-/// Frees at once. Like the driver it then waits for the device, which callers may not count on.
+/// Frees at once. Unless it is a pool's, it then waits for the device like the driver, which callers may not count on.
 pub(super) fn release(call: &mut Call, start: u64, wanted: fn(Kind) -> bool) -> Status {
     let region = call.freeable(start, wanted)?;
     let (span, kind, device) = (region.span(), region.kind, region.device);
@@ -58,6 +47,8 @@ pub(super) fn release(call: &mut Call, start: u64, wanted: fn(Kind) -> bool) -> 
         return Ok(());
     }
     for context in call.contexts.handles(|context| context.device == device) {
+        let is_busy = !call.contexts[context].all_work.is_within(&call.queue.done);
+        call.counts.stalls += u64::from(is_busy);
         call.stall_behind(context)?;
     }
     call.discard(start);
@@ -88,27 +79,10 @@ calls!(
             if size == 0 {
                 return Ok(std::ptr::null_mut());
             }
-            check_pinnable(call, size)?;
-            let layout = pinned_layout(size).ok_or(OUT_OF_MEMORY)?;
-            // SAFETY: the size is not zero.
-            let start = unsafe { std::alloc::alloc(layout) };
-            require(!start.is_null(), OUT_OF_MEMORY)?;
-            let len = layout.size().min(JUNK_BYTES);
-            // SAFETY: these bytes are in the new allocation, and are zeroed before they are lent.
-            let front = unsafe {
-                start.write_bytes(0, len);
-                std::slice::from_raw_parts_mut(start, len)
-            };
-            repeat(front, JUNK, 0);
-            pin(
-                call,
-                context,
-                Kind::Pinned,
-                start.expose_provenance() as u64,
-                size,
-                0,
-            );
-            Ok(start)
+            call.check_pinnable(size)?;
+            let start = allocate_pinned(size)?;
+            pin(call, context, Kind::Pinned, start, size, 0);
+            Ok(host_pointer(start))
         })
     }
 
@@ -134,7 +108,7 @@ calls!(
             !call.memory.overlaps(start..end),
             CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
         )?;
-        check_pinnable(call, size)?;
+        call.check_pinnable(size)?;
         let read_only = if flags & CU_MEMHOSTREGISTER_READ_ONLY == 0 {
             0
         } else {

@@ -57,6 +57,8 @@ fn attribute(config: &Config, device: usize, attribute: Attribute) -> Option<u32
         "ASYNC_ENGINE_COUNT" => 3,
         "PCI_BUS_ID" => device as u32 + 1,
         "MEMORY_POOLS_SUPPORTED" => config.pools.into(),
+        "HOST_NUMA_MEMORY_POOLS_SUPPORTED" => config.has_host_pools().into(),
+        "INTEGRATED" => config.integrated.into(),
         "VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED" | "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED" => {
             config.virtual_memory.into()
         }

@@ -52,7 +52,7 @@ pub(super) fn grant(
 fn default_pool(call: &mut Call, device: usize) -> Status<CUmemoryPool> {
     require_pools(call)?;
     let pool = call.devices[device].default_pool;
-    let pool = pool.unwrap_or_else(|| call.pools.insert(Pool::new(device, true)));
+    let pool = pool.unwrap_or_else(|| call.pools.insert(Pool::new(Some(device), true)));
     call.devices[device].default_pool = Some(pool);
     Ok(pool)
 }
@@ -84,8 +84,13 @@ calls!(
         require_pools(call)?;
         let properties = given(properties)?;
         valid(properties.allocType == CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED)?;
-        let device = device_at(call, properties.location)?;
-        call.healthy(device)?;
+        let location = properties.location;
+        let device = if location.type_ == CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST_NUMA {
+            valid(call.config.has_host_pools() && location.id == 0).map(|()| None)?
+        } else {
+            Some(device_at(call, location)?)
+        };
+        device.map_or(Ok(()), |device| call.healthy(device))?;
         call.forbid_during_capture()?;
         if properties.maxSize != 0 {
             return Err(call.unsupported("pools with a size limit"));
@@ -166,9 +171,15 @@ calls!(
             device, devices, ..
         } = *call.pool(pool)?;
         // SAFETY: the caller passes `count` descriptors.
-        let (devices, read_only) =
-            grant(call, device, unsafe { array(grants, count) }?, (devices, 0))?;
-        valid(read_only == 0 && devices >> device & 1 == 1)?;
+        let grants = unsafe { array(grants, count) }?;
+        let mut rights = (devices, 0);
+        for one in grants.chunks(1) {
+            // Every device can be given the host's memory, as if it were its own.
+            let owner = device.map_or_else(|| device_at(call, one[0].location), Ok)?;
+            rights = grant(call, owner, one, rights)?;
+        }
+        let (devices, read_only) = rights;
+        valid(read_only == 0 && device.is_none_or(|device| devices >> device & 1 == 1))?;
         call.pools[pool].devices = devices;
         for region in call
             .memory

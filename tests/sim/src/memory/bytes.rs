@@ -4,8 +4,12 @@ use std::alloc::Layout;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use cuda_sys::CUresult;
+
+use crate::table::{Status, require};
+
 /// What new memory holds.
-pub(crate) const JUNK: [u8; 4] = 0xdead_beef_u32.to_le_bytes();
+const JUNK: [u8; 4] = 0xdead_beef_u32.to_le_bytes();
 
 const PAGE: u64 = 1 << 16;
 
@@ -88,11 +92,39 @@ fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>, R
     })
 }
 
-pub(crate) fn pinned_layout(size: u64) -> Option<Layout> {
+fn pinned_layout(size: u64) -> Option<Layout> {
     Layout::from_size_align(size as usize, 4096).ok()
 }
 
 /// Host addresses reach the driver as integers too, so their provenance is the exposed one.
 pub(crate) fn host_pointer(address: u64) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(address as usize)
+}
+
+/// Host memory for `size` pinned bytes, which is not zero.
+pub(crate) fn allocate_pinned(size: u64) -> Status<u64> {
+    /// Only this much is filled with junk, so that huge allocations stay cheap.
+    const JUNK_BYTES: usize = 1 << 20;
+    let layout = pinned_layout(size).ok_or(CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
+    // SAFETY: the size is not zero.
+    let start = unsafe { std::alloc::alloc(layout) };
+    require(!start.is_null(), CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
+    let len = layout.size().min(JUNK_BYTES);
+    // SAFETY: these bytes are in the new allocation, and are zeroed before they are lent.
+    let front = unsafe {
+        start.write_bytes(0, len);
+        std::slice::from_raw_parts_mut(start, len)
+    };
+    repeat(front, JUNK, 0);
+    Ok(start.expose_provenance() as u64)
+}
+
+/// # Safety
+///
+/// `start` must be from [`allocate_pinned`] with this size, and not be used again.
+pub(super) unsafe fn free_pinned(start: u64, size: u64) {
+    if let Some(layout) = pinned_layout(size) {
+        // SAFETY: by this function's contract.
+        unsafe { std::alloc::dealloc(host_pointer(start), layout) };
+    }
 }

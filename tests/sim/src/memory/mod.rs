@@ -6,7 +6,7 @@ mod space;
 
 use cuda_sys::{CUcontext, CUresult};
 
-pub(crate) use bytes::{Bytes, JUNK, host_pointer, pinned_layout, repeat};
+pub(crate) use bytes::{Bytes, allocate_pinned, host_pointer};
 pub(crate) use pool::Pool;
 pub(crate) use space::{AddressSpace, BadAccess, Kind, Region, View};
 
@@ -33,7 +33,7 @@ impl State {
     /// Takes `bytes` of the device's memory, from what its pools are keeping idle if need be.
     pub fn charge(&mut self, device: usize, bytes: u64) -> Status {
         if bytes > self.free_memory(device) {
-            for pool in self.pools.handles(|pool| pool.device == device) {
+            for pool in self.pools.handles(|pool| pool.device == Some(device)) {
                 self.trim(pool, 0, &Past::default());
             }
         }
@@ -43,6 +43,13 @@ impl State {
         )?;
         self.devices[device].memory.add(bytes);
         Ok(())
+    }
+
+    pub fn check_pinnable(&self, bytes: u64) -> Status {
+        require(
+            bytes <= self.config.pinned_memory - self.pinned.current,
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY,
+        )
     }
 
     /// Allocates device memory that is usable at once and ends with `context`.
@@ -68,15 +75,7 @@ impl State {
             Kind::Plain if region.held.is_some() => {
                 self.devices[region.device].memory.subtract(region.capacity);
             }
-            Kind::Registered => self.pinned.subtract(region.capacity),
-            Kind::Pinned => {
-                self.pinned.subtract(region.capacity);
-                if let Some(layout) = pinned_layout(region.capacity) {
-                    // SAFETY: `cuMemHostAlloc` allocated it with this layout, and its region is
-                    // gone, so it is freed once and no queued work reaches it.
-                    unsafe { std::alloc::dealloc(bytes::host_pointer(start), layout) };
-                }
-            }
+            Kind::Registered | Kind::Pinned => self.pinned.subtract(region.capacity),
             Kind::Mapped(handle) => {
                 let physical = &mut self.physical[handle];
                 (physical.mapped, physical.bytes) = (false, region.bytes);

@@ -2,12 +2,13 @@
 //!
 //! A pool keeps freed blocks, and hands one out again as soon as its free is sure to come first:
 //! because the allocating stream follows it, or because it has run. Reuse orders nothing else.
+//! A block only leaves the pool, for another allocator or in a trim, once the host has synchronised with its free.
 
 use std::collections::BTreeSet;
 
 use cuda_sys::{CUmemoryPool, CUresult, CUstream};
 
-use super::{Kind, Region};
+use super::{Kind, Region, allocate_pinned};
 use crate::Usage;
 use crate::past::{OpId, Past};
 use crate::state::State;
@@ -15,7 +16,8 @@ use crate::table::{Status, stale};
 use crate::work::Work;
 
 pub(crate) struct Pool {
-    pub device: usize,
+    /// `None` if it holds pinned memory.
+    pub device: Option<usize>,
     /// The devices that can reach its memory, one bit each.
     pub devices: u64,
     pub is_default: bool,
@@ -38,17 +40,16 @@ struct Block {
 }
 
 impl Block {
-    fn is_free(&self, done: &Past, past: &Past) -> bool {
-        self.free
-            .is_none_or(|free| done.contains(free) || past.contains(free))
+    fn is_free(&self, past: &Past) -> bool {
+        self.free.is_none_or(|free| past.contains(free))
     }
 }
 
 impl Pool {
-    pub fn new(device: usize, is_default: bool) -> Self {
+    pub fn new(device: Option<usize>, is_default: bool) -> Self {
         Self {
             device,
-            devices: 1 << device,
+            devices: device.map_or(0, |device| 1 << device),
             is_default,
             destroyed: false,
             threshold: 0,
@@ -82,7 +83,8 @@ impl State {
     ) -> Status<u64> {
         let capacity = size.checked_next_multiple_of(512);
         let capacity = capacity.ok_or(CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
-        let past = self.frontier(stream)?;
+        let mut past = self.frontier(stream)?;
+        past.join(&self.queue.done);
         let smallest = Block {
             capacity,
             free: None,
@@ -90,10 +92,7 @@ impl State {
         };
         let idle = self.pools[pool].idle.range(smallest..);
         let mut fitting = idle.take_while(|block| block.capacity == capacity);
-        let start = match fitting
-            .find(|block| block.is_free(&self.queue.done, &past))
-            .copied()
-        {
+        let start = match fitting.find(|block| block.is_free(&past)).copied() {
             Some(block) => {
                 self.pools[pool].idle.remove(&block);
                 block.start
@@ -119,10 +118,18 @@ impl State {
         } = self.pools[handle];
         let recycled = spare.min(capacity);
         self.pools[handle].spare -= recycled;
-        let charged = self.charge(device, capacity - recycled);
+        let more = capacity - recycled;
+        let charged = match device {
+            Some(device) => self.charge(device, more),
+            None => self.check_pinnable(more).map(|()| self.pinned.add(more)),
+        };
         charged.inspect_err(|_| self.pools[handle].spare += recycled)?;
-        self.pools[handle].reserved.add(capacity - recycled);
-        let start = self.memory.reserve(capacity, 512)?;
+        self.pools[handle].reserved.add(more);
+        let start = match device {
+            Some(_) => self.memory.reserve(capacity, 512)?,
+            None => allocate_pinned(capacity)?,
+        };
+        let device = device.unwrap_or(0);
         let region = Region::new(Kind::Pool(handle), start, capacity, device, self.serial());
         self.memory.insert(Region {
             live: None,
@@ -163,22 +170,27 @@ impl State {
         }
     }
 
-    /// Releases idle memory whose free has run or is in `past`, until `keep` bytes are reserved.
+    /// Releases idle memory whose free has been synchronised with or is in `past`, until `keep` bytes are reserved.
     pub fn trim(&mut self, handle: CUmemoryPool, keep: u64, past: &Past) {
         let excess = self.pools[handle].reserved.current.saturating_sub(keep);
-        self.dissolve(handle, excess, past);
+        let mut free = self.synchronized.clone();
+        free.join(past);
+        self.dissolve(handle, excess, &free);
         let pool = &mut self.pools[handle];
         let released = excess.min(pool.spare);
         pool.spare -= released;
         pool.reserved.subtract(released);
-        self.devices[pool.device].memory.subtract(released);
+        match pool.device {
+            Some(device) => self.devices[device].memory.subtract(released),
+            None => self.pinned.subtract(released),
+        }
     }
 
-    /// Turns blocks whose frees have run or are in `past` into `wanted` spare bytes, if it can.
+    /// Turns blocks whose frees are in `past` into `wanted` spare bytes, if it can.
     fn dissolve(&mut self, handle: CUmemoryPool, wanted: u64, past: &Past) {
         let (pool, done) = (&mut self.pools[handle], &self.queue.done);
         while pool.spare < wanted {
-            let Some(&block) = pool.idle.iter().find(|block| block.is_free(done, past)) else {
+            let Some(&block) = pool.idle.iter().find(|block| block.is_free(past)) else {
                 return;
             };
             pool.idle.remove(&block);

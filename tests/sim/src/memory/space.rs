@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use cuda_sys::{CUcontext, CUmemoryPool, CUresult};
 
-use super::bytes::{Bytes, host_pointer, repeat};
+use super::bytes::{Bytes, free_pinned, host_pointer, repeat};
 use crate::FindingKind;
 use crate::access::{Accesses, Span};
 use crate::past::OpId;
@@ -70,7 +70,7 @@ impl Region {
     }
 
     pub fn is_host(&self) -> bool {
-        matches!(self.kind, Kind::Pinned | Kind::Registered)
+        !AddressSpace::is_device(self.start)
     }
 
     /// Whether work on one of `devices`, one bit each, may read it, or if `write`, write it.
@@ -163,6 +163,10 @@ impl AddressSpace {
 
     pub fn remove(&mut self, start: u64) -> Option<Region> {
         let region = self.regions.remove(&start)?;
+        if region.is_host() && region.kind != Kind::Registered {
+            // SAFETY: it is from `allocate_pinned`. Its region is gone, so it is freed once and no queued work reaches it.
+            unsafe { free_pinned(start, region.capacity) };
+        }
         self.removed.truncate(1023);
         self.removed.push_front(start..start + region.capacity);
         Some(region)
