@@ -1,19 +1,31 @@
-//! Getting memory: from a cache, from the driver, or from the driver after giving the caches back.
+//! Getting memory: a parked block, or one from the driver once room has been made for it.
 
 use std::time::Duration;
 
 use super::block::{Block, Origin};
 use super::heap::Heap;
 use super::place::Place;
+use super::pool::Pool;
+use super::stock::{Freed, Need, Parked, Room, is_clear};
+use super::tidy;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::order::{Operation, Properties, Queue, Use, Uses};
+use crate::runtime::failure::log_failure;
 use crate::runtime::process;
+use crate::runtime::raw_event::RawEvent;
 use crate::runtime::table::call;
-use crate::sys;
 
 /// How long an allocation waits for release closures, which may need a lock that its caller holds.
 const RELEASE_WAIT: Duration = Duration::from_secs(1);
+
+/// Smaller downloads fit in the pinned cache, and are not worth a pool, which pins tens of MiB at a time.
+const POOLED_DOWNLOAD: usize = 1 << 20;
+
+/// The driver is asked about parked blocks of the device's pool once this many of a size are busy.
+const PILE: usize = 16;
+
+const AGAIN: &str = "allocate again";
 
 /// Device memory that is valid in the order of `queue`, or with none, at once.
 pub(crate) fn device(
@@ -22,50 +34,9 @@ pub(crate) fn device(
     kind: &'static Properties,
     bytes: usize,
 ) -> Result<Place> {
-    let heap = Heap::of(context);
-    let pool = heap.pool()?;
-    let (origin, capacity) = match pool {
-        Some(_) => (Origin::Pool, bytes.next_multiple_of(512)),
-        None => (Origin::Plain, size_class(bytes)),
-    };
-    let place = |block: Block, ready| {
-        Place::new(
-            context,
-            kind,
-            block.address,
-            bytes,
-            ready,
-            Some(Box::new(block)),
-        )
-    };
-    if let Some((block, ready)) = reuse(heap, origin, capacity, queue) {
-        return Ok(place(block, ready));
-    }
-    retry_after_trim(context, bytes, || {
-        let _current = context.make_current_relaxed()?;
-        let mut address = 0;
-        match (pool, queue) {
-            (Some(pool), Some(queue)) => {
-                // SAFETY: `submit_now` gives a live stream that is not capturing.
-                let allocate =
-                    |stream| unsafe { pool.allocate(stream, capacity) }.map(|new| address = new);
-                let ready =
-                    queue.submit_now(Operation::new(&[]).marked(), "allocate again", allocate);
-                if address != 0 && ready.is_err() {
-                    drop(place(
-                        heap.adopt(address, capacity, origin),
-                        Some(queue.latest()),
-                    ));
-                }
-                return ready
-                    .map(|ready| place(heap.adopt(address, capacity, origin), Some(ready)));
-            }
-            (Some(pool), None) => address = pool.allocate_now(capacity)?,
-            // SAFETY: `address` is writable.
-            (None, _) => unsafe { call!(cuMemAlloc_v2(&mut address, capacity)) }?,
-        }
-        Ok(place(heap.adopt(address, capacity, origin), None))
-    })
+    let pool = Heap::device(context).pool()?;
+    let origin = pool.map_or(Origin::Plain, |_| Origin::DevicePool);
+    allocate(context, queue, kind, origin, bytes)
 }
 
 /// Pinned memory that every context can copy with, and that no work is using. Its bytes are not initialised.
@@ -76,67 +47,235 @@ pub(crate) fn pinned(
     write_combined: bool,
 ) -> Result<Place> {
     process::check()?;
-    if bytes == 0 {
-        return Ok(Place::empty(context, kind));
+    match (bytes, write_combined) {
+        (0, _) => Ok(Place::empty(context, kind)),
+        (_, true) => allocate(context, None, kind, Origin::WriteCombined, bytes),
+        (_, false) => allocate(context, None, kind, Origin::Pinned, bytes),
     }
-    let (heap, origin, capacity) = (
-        Heap::of(context),
-        Origin::Pinned { write_combined },
-        size_class(bytes),
-    );
-    let flags = sys::CU_MEMHOSTALLOC_PORTABLE
-        | if write_combined {
-            sys::CU_MEMHOSTALLOC_WRITECOMBINED
-        } else {
-            0
-        };
-    let block = match reuse(heap, origin, capacity, None) {
-        Some((block, _)) => block,
-        None => retry_after_trim(context, bytes, || {
-            let _current = context.make_current_relaxed()?;
-            let mut pointer = std::ptr::null_mut();
-            // SAFETY: `pointer` is writable.
-            unsafe { call!(cuMemHostAlloc(&mut pointer, capacity, flags)) }?;
-            Ok(heap.adopt(pointer.expose_provenance() as u64, capacity, origin))
-        })?,
-    };
-    Ok(Place::backed(context, kind, block.address, bytes, block))
 }
 
-/// A cached block with no work left on it but `queue`'s, and the last of that work.
-fn reuse(
-    heap: &Heap,
-    origin: Origin,
-    capacity: usize,
+/// Pinned memory for a download on `queue`, in whose order it is valid. Other devices may not reach it, and since
+/// `cuMemFreeHost` may not be the way to free it, its address must not be given to the user.
+pub(crate) fn landing(queue: &Queue, kind: &'static Properties, bytes: usize) -> Result<Place> {
+    let context = &queue.context;
+    let origin = match bytes >= POOLED_DOWNLOAD && Heap::pinned(context).pool()?.is_some() {
+        true => Origin::HostPool,
+        false => Origin::Pinned,
+    };
+    allocate(context, Some(queue), kind, origin, bytes)
+}
+
+#[inline]
+fn allocate(
+    context: &Context,
     queue: Option<&Queue>,
-) -> Option<(Block, Option<Use>)> {
-    let free_for_us = |uses: &mut Uses| {
-        uses.forget_finished();
-        uses.iter()
-            .all(|last| queue.is_some_and(|queue| queue.precedes_next(last)))
+    kind: &'static Properties,
+    origin: Origin,
+    bytes: usize,
+) -> Result<Place> {
+    let request = Request {
+        heap: Heap::of(context, origin),
+        queue,
+        origin,
+        bytes: origin.block_size(bytes),
     };
-    // Asking the driver costs more than going to the pool, and less than any other allocation.
-    let mut questions = if origin == Origin::Pool { 0 } else { 4 };
-    let (block, uses) = heap.cache(origin).take(|block, uses| {
-        if block.origin != origin || block.bytes != capacity {
-            return false;
-        }
-        if !free_for_us(uses) && questions > 0 {
-            questions -= 1;
-            drop(uses.poll());
-        }
-        free_for_us(uses)
-    })?;
-    Some((block, uses.first().cloned()))
+    let (block, ready) = match request.reuse() {
+        Some(found) => found,
+        None => request.obtain(context, bytes)?,
+    };
+    let backing = Some(Box::new(block) as _);
+    Ok(Place::new(
+        context,
+        kind,
+        block.address,
+        bytes,
+        ready,
+        backing,
+    ))
 }
 
-/// Rounds up by at most an eighth, so that a cache of blocks that are never split serves sizes that vary.
-fn size_class(bytes: usize) -> usize {
-    bytes.next_multiple_of((bytes.next_power_of_two() / 16).clamp(512, 16 << 20))
+struct Request<'a> {
+    heap: &'a Heap,
+    queue: Option<&'a Queue>,
+    origin: Origin,
+    /// The size of the block.
+    bytes: usize,
+}
+
+/// A block that is counted as in use, and the work after which it is valid.
+type Found = (Block, Option<Use>);
+
+impl Request<'_> {
+    #[inline]
+    fn reuse(&self) -> Option<Found> {
+        let mut stock = self.heap.stock();
+        let Parked { block, mut uses } = stock.take_ready(self.origin, self.bytes, self.queue)?;
+        stock.add_in_use(self.bytes);
+        drop(stock);
+        uses.forget_finished();
+        Some((block, uses.first().cloned()))
+    }
+
+    /// For when no parked block is known to be ready. `asked` is the size that the caller knows.
+    #[inline(never)]
+    fn obtain(&self, context: &Context, asked: usize) -> Result<Found> {
+        self.heap.check_could_fit(asked)?;
+        if let Some(found) = self.ask_driver().then(|| self.reuse()).flatten() {
+            return Ok(found);
+        }
+        let _current = context.make_current_relaxed()?;
+        match self.try_obtain(Need::Budget) {
+            Err(error) if error.is_out_of_memory() => {
+                retry_after_trim(context, asked, || self.try_obtain(Need::Everything))
+            }
+            found => found,
+        }
+    }
+
+    /// Whether one of the oldest blocks of this size turns out to have finished.
+    fn ask_driver(&self) -> bool {
+        let stock = self.heap.stock();
+        let alike = || stock.alike(self.origin, self.bytes);
+        // Asking costs more than going to the device's pool, and less than any other allocation.
+        let questions = match self.origin {
+            Origin::DevicePool => usize::from(alike().nth(PILE - 1).is_some()),
+            _ => 4,
+        };
+        let oldest = alike().take(questions).map(|(_, uses)| uses.clone());
+        let oldest: Vec<_> = oldest.collect();
+        drop(stock);
+        oldest.iter().any(|uses| uses.poll().unwrap_or(false))
+    }
+
+    fn try_obtain(&self, need: Need) -> Result<Found> {
+        let pool = self.heap.existing_pool().filter(|_| self.origin.is_pool());
+        let found = match (pool, self.queue) {
+            (Some(pool), Some(queue)) => self.allocate_in_order(pool, queue, need)?,
+            (Some(pool), None) => {
+                self.heap.settle(&[]);
+                (self.block(pool.allocate_now(self.bytes)?), None)
+            }
+            (None, _) => match self.wait_for_busy(need) {
+                Some(found) => found,
+                None => (Block::allocate(self.origin, self.bytes)?, None),
+            },
+        };
+        let mut stock = self.heap.stock();
+        stock.add_in_use(self.bytes);
+        let budget = stock.budget(0);
+        if !self.origin.is_pool() && stock.is_over_budget(0) {
+            tidy::watch(self.heap, stock);
+        } else {
+            drop(stock);
+        }
+        // The pool may have grown although it has idle memory, if that is in the wrong pieces.
+        let trimmed = pool.map_or(Ok(()), |pool| pool.trim_to(budget));
+        log_failure("pool memory", trimmed);
+        Ok(found)
+    }
+
+    fn block(&self, address: u64) -> Block {
+        Block {
+            address,
+            bytes: self.bytes,
+            origin: self.origin,
+        }
+    }
+
+    /// With no pool, a block only serves its own size. Has the stream wait for one, or for a pinned buffer the host.
+    fn wait_for_busy(&self, need: Need) -> Option<Found> {
+        if self.queue.is_none() && !self.origin.is_on_host() {
+            return None;
+        }
+        let parked = self.heap.stock().take_busy(self.origin, self.bytes, need)?;
+        let waited = match self.queue {
+            Some(queue) => queue.wait_for(&parked.uses, AGAIN),
+            None => parked.uses.wait(),
+        };
+        // Someone else's work that cannot be waited for is no reason to fail.
+        if waited.is_err() {
+            self.put_back([parked]);
+            return None;
+        }
+        Some((parked.block, self.queue.map(Queue::latest)))
+    }
+
+    fn allocate_in_order(&self, pool: &Pool, queue: &Queue, need: Need) -> Result<Found> {
+        let room = (self.heap.stock()).make_room(self.origin, self.bytes, queue, need);
+        self.free_in_order(queue, room)?;
+        let mut address = 0;
+        // SAFETY: `submit_now` gives a live stream that is not capturing.
+        let allocate = |raw| unsafe { pool.allocate(raw, self.bytes) }.map(|new| address = new);
+        let ready = queue.submit_now(Operation::new(&[]).marked(), AGAIN, allocate);
+        let block = self.block(address);
+        if address != 0 {
+            let mut stock = self.heap.stock();
+            if let Some(at) = stock.freed_on(queue) {
+                stock.freed[at].bytes = stock.freed[at].bytes.saturating_sub(self.bytes);
+            }
+        }
+        if address != 0 && ready.is_err() {
+            let uses = Uses::from_iter([queue.latest()]);
+            self.put_back([Parked { block, uses }]);
+        }
+        Ok((block, Some(ready?)))
+    }
+
+    /// Gives `room` to the pool, so that the next allocation on `queue` can have it.
+    fn free_in_order(&self, queue: &Queue, room: Room) -> Result<()> {
+        let (finished, mut busy): (Vec<_>, Vec<_>) =
+            (room.blocks.into_iter()).partition(|parked| is_clear(&parked.uses, None));
+        for parked in finished {
+            log_failure("pool memory", self.heap.wait_and_free(parked));
+        }
+        if busy.is_empty() && room.freed_bytes == 0 {
+            return Ok(());
+        }
+        let uses = busy.iter().flat_map(|parked| parked.uses.iter());
+        let others = uses.chain(&*room.frees);
+        let others: Uses = (others.filter(|one| !queue.precedes_next(one)).cloned()).collect();
+        // Someone else's work that cannot be waited for is no reason to fail.
+        if !others.is_empty() && queue.wait_for(&others, AGAIN).is_err() {
+            self.put_back(busy);
+            return Ok(());
+        }
+        let mut stock = self.heap.stock();
+        let earlier = stock.freed_on(queue).map(|at| stock.freed.swap_remove(at));
+        drop(stock);
+        let mut bytes = room.freed_bytes + earlier.as_ref().map_or(0, |freed| freed.bytes);
+        let event = earlier.map_or_else(|| RawEvent::new(self.heap.context), |it| Ok(it.event));
+        let freed = event.and_then(|event| {
+            // SAFETY: `submit_now` gives a live stream that is not capturing, and which is behind all work on the blocks.
+            let free = |stream| unsafe {
+                while let Some(&Parked { block, .. }) = busy.last() {
+                    call!(cuMemFreeAsync(block.address, stream))?;
+                    bytes += block.bytes;
+                    busy.pop();
+                }
+                event.record(stream)
+            };
+            let queued = queue.submit_now(Operation::new(&[]).marked(), AGAIN, free);
+            let after = queued.as_ref().map_or_else(|_| queue.latest(), Use::clone);
+            self.heap.stock().freed.push(Freed {
+                bytes,
+                after,
+                event,
+            });
+            queued.map(drop)
+        });
+        self.put_back(busy);
+        freed
+    }
+
+    fn put_back(&self, blocks: impl IntoIterator<Item = Parked>) {
+        let mut stock = self.heap.stock();
+        blocks.into_iter().for_each(|parked| stock.park(parked));
+        tidy::watch(self.heap, stock);
+    }
 }
 
 /// Calls `allocate`, and if memory has run out, once more after giving back all that we keep.
-pub(crate) fn retry_after_trim<T>(
+pub(super) fn retry_after_trim<T>(
     context: &Context,
     bytes: usize,
     mut allocate: impl FnMut() -> Result<T>,

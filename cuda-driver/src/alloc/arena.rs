@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use super::growable::Growable;
+use super::heap::Heap;
 use super::place::Place;
 use super::{allocate, kinds};
 use crate::context::Context;
@@ -101,6 +102,7 @@ impl Arena {
         let Inner {
             context, shared, ..
         } = &*self.0;
+        Heap::device(context).check_could_fit(bytes)?;
         let kind = if *shared {
             kinds::SCRATCH
         } else {

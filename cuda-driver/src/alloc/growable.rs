@@ -1,6 +1,5 @@
 //! A range of addresses that is given memory as it is needed, so that it grows and stays in one piece.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use super::heap::Heap;
@@ -110,7 +109,7 @@ impl Growable {
             return Ok(());
         }
         let _current = self.context.make_current_relaxed()?;
-        let (heap, device) = (Heap::of(&self.context), self.context.device());
+        let (heap, device) = (Heap::device(&self.context), self.context.device());
         let (start, size) = (
             self.address + mapped as u64,
             (bytes - mapped).next_multiple_of(self.granularity),
@@ -134,7 +133,7 @@ impl Growable {
                 .inspect_err(|_| log_failure("device memory", call!(cuMemUnmap(start, size))))?;
         }
         mappings.push(size);
-        heap.device_bytes.fetch_add(size, Relaxed);
+        heap.stock().add_in_use(size);
         Ok(())
     }
 
@@ -161,9 +160,8 @@ impl Backing for Arc<Growable> {
 impl Drop for Growable {
     fn drop(&mut self) {
         let (context, mut start) = (self.context.raw(), self.address);
-        Heap::of(&self.context)
-            .device_bytes
-            .fetch_sub(self.mapped(), Relaxed);
+        let mapped = self.mapped();
+        Heap::device(&self.context).stock().in_use -= mapped;
         let unmapped = self.mappings.get_mut().iter().try_for_each(|&size| {
             // SAFETY: this is one of our mappings, and the resource held us until its work had finished.
             context.release(|| unsafe { call!(cuMemUnmap(start, size)) })?;

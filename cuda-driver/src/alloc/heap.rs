@@ -1,220 +1,267 @@
-//! A context's memory, and what becomes of an allocation when its buffer is dropped.
-//!
-//! Pool memory is freed in stream order, except that a few blocks that only one stream has used are kept, so that
-//! a loop's temporaries cost no driver call. Freeing any other memory stalls every thread behind running
-//! kernels, so all of it is kept until [`Context::trim`], memory pressure, or the end of the context.
+//! A context's device memory or its pinned memory, and the ways of freeing what is parked there.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
 
-use super::block::{Block, Origin};
-use super::cache::{Cache, Limit, Retired};
+use super::block::Origin;
 use super::pool::Pool;
+use super::stock::{Freed, Key, Parked, Stock, WINDOW, is_clear};
 use crate::context::{Context, Layer, Service};
 use crate::device::Device;
-use crate::error::Result;
-use crate::order::{self, Backing, Uses};
-use crate::runtime::background::RELEASES;
+use crate::error::{Error, ErrorKind, Result};
+use crate::order::Use;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::{ended, log_failure};
+use crate::runtime::locks::{Mutex, MutexGuard, rank};
 use crate::runtime::table::call;
-use crate::sys::CUdeviceptr;
+use crate::sys::CUdevice_attribute;
 
-/// The most pool memory that is kept out of the pool, if that is under a 64th of the device's.
-const RECENT: Limit = Limit {
-    blocks: 64,
-    bytes: 256 << 20,
-};
+/// The most device memory that stays parked for speed, if that is under a 64th of the device's.
+const DEVICE_CACHE: usize = 256 << 20;
+const PINNED_CACHE: usize = 64 << 20;
+
+/// After a wait, the driver is asked about this many of the largest parked blocks.
+const QUESTIONS: usize = 8;
 
 pub(super) struct Heap {
-    context: RawContext,
+    pub(super) context: RawContext,
     device: Device,
+    /// That of the pool's blocks.
+    pub(super) pool_origin: Origin,
     pool: OnceCell<Option<Pool>>,
-    /// Device memory: a few blocks of the pool's, or with no pool, all.
-    pub(super) device_cache: Cache,
-    pub(super) pinned_cache: Cache,
-    recent_bytes: AtomicUsize,
-    /// What we have from the driver, cached or not.
-    pub(super) device_bytes: AtomicUsize,
-    pub(super) pinned_bytes: AtomicUsize,
+    /// The size of the device's or the host's memory.
+    total: OnceCell<usize>,
+    stock: Mutex<Stock, { rank::STOCK }>,
+    pub(super) handle: HeapHandle,
 }
 
-impl Service for Heap {}
+/// How a background thread reaches a heap. It keeps no handle to the context, which can so be closed at any time.
+#[derive(Clone)]
+pub(super) struct HeapHandle(Arc<RwLock<Weak<Heap>>>);
+
+impl HeapHandle {
+    /// Calls `visit`, unless the context is being torn down. Otherwise that waits for it.
+    pub(super) fn with<R>(&self, visit: impl FnOnce(&Heap) -> R) -> Option<R> {
+        let open = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        open.upgrade().map(|heap| visit(&heap))
+    }
+
+    fn try_close(&self) -> bool {
+        self.0.clear_poison();
+        let closed = self.0.try_write().map(|mut open| *open = Weak::new());
+        closed.is_ok()
+    }
+}
+
+/// The device's, then the host's.
+struct Heaps([Arc<Heap>; 2]);
+
+impl Service for Heaps {
+    fn wind_down(&self) -> Result<bool> {
+        Ok(self.0.iter().all(|heap| heap.handle.try_close()))
+    }
+
+    fn after_wait(&self) {
+        let heap = &self.0[0];
+        let stock = heap.stock();
+        if stock.has_too_much(heap.pool_origin) || !stock.freed.is_empty() {
+            // The wait may have covered work on other streams too, which we can only learn by asking.
+            let largest = stock.largest(heap.pool_origin).take(QUESTIONS);
+            let unknown: Vec<_> = largest.flat_map(|(_, uses)| uses.to_vec()).collect();
+            drop(stock);
+            heap.settle(&unknown);
+        }
+    }
+}
 
 impl Heap {
     #[inline]
-    pub(super) fn of(context: &Context) -> &Self {
-        context.service(Layer::Memory, || Self {
-            context: context.raw(),
-            device: context.device(),
-            pool: OnceCell::new(),
-            device_cache: Cache::default(),
-            pinned_cache: Cache::default(),
-            recent_bytes: AtomicUsize::new(0),
-            device_bytes: AtomicUsize::new(0),
-            pinned_bytes: AtomicUsize::new(0),
-        })
+    pub(super) fn device(context: &Context) -> &Self {
+        Self::of(context, Origin::DevicePool)
     }
 
-    /// The pool, made on first use, or `None` if the device has no pools.
+    pub(super) fn pinned(context: &Context) -> &Self {
+        Self::of(context, Origin::HostPool)
+    }
+
+    #[inline]
+    pub(super) fn of(context: &Context, origin: Origin) -> &Self {
+        let new = |pool_origin, cache| {
+            let mut stock = Stock::default();
+            stock.cache = cache;
+            Arc::new_cyclic(|this| Self {
+                context: context.raw(),
+                device: context.device(),
+                pool_origin,
+                pool: OnceCell::new(),
+                total: OnceCell::new(),
+                stock: Mutex::new(stock),
+                handle: HeapHandle(Arc::new(RwLock::new(Weak::clone(this)))),
+            })
+        };
+        let both = || {
+            Heaps([
+                new(Origin::DevicePool, DEVICE_CACHE),
+                new(Origin::HostPool, PINNED_CACHE),
+            ])
+        };
+        &context.service(Layer::Memory, both).0[usize::from(origin.is_on_host())]
+    }
+
+    /// Nothing that can block is done under this lock, so a drop may wait for it.
+    #[inline]
+    pub(super) fn stock(&self) -> MutexGuard<'_, Stock> {
+        self.stock.lock()
+    }
+
+    /// The pool, made on first use, or `None` if there cannot be one.
     #[inline]
     pub(super) fn pool(&self) -> Result<Option<&Pool>> {
         let create = || {
             let _current = self.context.make_current_relaxed()?;
-            self.limit_recent(usize::MAX)?;
-            Pool::create(self.context, self.device)
+            if self.pool_origin.is_on_host() {
+                return Pool::on_host(self.context, self.device);
+            }
+            // What an integrated GPU's pool keeps is lost to the whole system, which cannot ask for it back.
+            let integrated = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
+            let threshold = match self.device.attribute(integrated)? {
+                0 => usize::MAX,
+                _ => self.total()? / 16,
+            };
+            self.limit_cache(threshold)?;
+            Pool::on_device(self.context, self.device, threshold)
         };
         self.pool.get_or_try_init(create).map(Option::as_ref)
     }
 
-    pub(super) fn limit_recent(&self, threshold: usize) -> Result<()> {
-        self.recent_bytes.store(
-            RECENT
-                .bytes
-                .min(self.device.total_memory()? / 64)
-                .min(threshold),
-            Relaxed,
-        );
+    pub(super) fn existing_pool(&self) -> Option<&Pool> {
+        self.pool.get()?.as_ref()
+    }
+
+    /// Fails if no wait and no trim could ever make room for `bytes`.
+    pub(super) fn check_could_fit(&self, bytes: usize) -> Result<()> {
+        let total = self.total()?;
+        // Windows can back device memory with the host's.
+        if bytes <= total || cfg!(windows) {
+            return Ok(());
+        }
+        let reason = format!("{bytes} bytes are needed, and there are only {total} in all");
+        Err(Error::new(ErrorKind::OutOfMemory, reason))
+    }
+
+    fn total(&self) -> Result<usize> {
+        let ask = || match self.pool_origin.is_on_host() {
+            true => Ok(host_memory()),
+            false => self.device.total_memory(),
+        };
+        self.total.get_or_try_init(ask).copied()
+    }
+
+    /// Sets the size of the device's cache, for a pool that keeps at most `threshold`.
+    pub(super) fn limit_cache(&self, threshold: usize) -> Result<()> {
+        let cache = DEVICE_CACHE.min(self.total()? / 64).min(threshold);
+        self.stock().cache = cache;
         Ok(())
     }
 
-    fn counter(&self, origin: Origin) -> &AtomicUsize {
-        if matches!(origin, Origin::Pinned { .. }) {
-            &self.pinned_bytes
-        } else {
-            &self.device_bytes
-        }
+    /// Frees the largest finished blocks that the cache has no room for. It asks the driver about `unknown` first.
+    /// It never blocks, and leaves to `tidy` what it cannot do here.
+    pub(super) fn settle(&self, unknown: &[Use]) {
+        let Ok(_current) = self.context.make_current_relaxed() else {
+            return;
+        };
+        unknown.iter().for_each(Use::peek);
+        let stock = self.stock();
+        let largest = stock.largest(self.pool_origin).take(WINDOW);
+        let finished = largest.filter(|(_, uses)| is_clear(uses, None));
+        let keys: SmallVec<[_; 4]> = finished.map(|(key, _)| key).collect();
+        drop(stock);
+        self.free_pooled(&keys, |stock, key| stock.has_too_much(key.0));
+        self.publish_frees(|freed| freed.after.is_known_finished());
     }
 
-    pub(super) fn cache(&self, origin: Origin) -> &Cache {
-        if matches!(origin, Origin::Pinned { .. }) {
-            &self.pinned_cache
-        } else {
-            &self.device_cache
-        }
-    }
-
-    /// Counts a new allocation in.
-    pub(super) fn adopt(&self, address: CUdeviceptr, bytes: usize, origin: Origin) -> Block {
-        self.counter(origin).fetch_add(bytes, Relaxed);
-        Block {
-            address,
-            bytes,
-            origin,
-        }
-    }
-
-    pub(super) fn free_pooled(&self, context: &Context, (block, uses): Retired) {
-        self.device_bytes.fetch_sub(block.bytes, Relaxed);
-        free_in_order(context, block.address, uses);
-    }
-
-    /// Waits for the work on the cached blocks, and frees them.
-    pub(super) fn empty_caches(&self) -> Result<()> {
-        let cached = self
-            .device_cache
-            .take_all()
-            .into_iter()
-            .chain(self.pinned_cache.take_all());
-        cached
-            .map(|retired| self.free_now(retired))
-            .fold(Ok(()), Result::and)
-    }
-
-    fn free_now(&self, (block, uses): Retired) -> Result<()> {
-        for last in uses.iter() {
-            ended(last.wait())?;
-        }
-        self.counter(block.origin).fetch_sub(block.bytes, Relaxed);
-        // SAFETY: the block is ours, of this origin, and no work on it is left.
-        self.context.release(|| unsafe {
-            match (block.origin, self.pool.get()) {
-                (Origin::Pool, Some(Some(pool))) => {
-                    call!(cuMemFreeAsync(block.address, pool.free_stream()))
+    /// Frees each of these pool blocks that is still parked and `is_due`. Their work must be over, and the context current.
+    pub(super) fn free_pooled(&self, keys: &[Key], is_due: impl Fn(&Stock, Key) -> bool) -> bool {
+        let mut any = false;
+        for &key in keys {
+            // If the block were neither parked nor in the pool for a moment, an allocation would make the pool grow.
+            let mut stock = self.stock();
+            let Some(parked) = is_due(&stock, key).then(|| stock.remove(key)).flatten() else {
+                continue;
+            };
+            // SAFETY: the block is ours, and the caller has seen its work end.
+            match unsafe { parked.block.free() } {
+                Err(error) if error.kind() == ErrorKind::NotPermitted => stock.park(parked),
+                freed => {
+                    drop(stock);
+                    log_failure("pool memory", freed);
+                    any = true;
                 }
-                (Origin::Pinned { .. }, _) => call!(cuMemFreeHost(
-                    std::ptr::with_exposed_provenance_mut(block.address as usize)
-                )),
-                _ => call!(cuMemFree_v2(block.address)),
             }
-        })
+        }
+        if any && let Some(pool) = self.existing_pool() {
+            log_failure("pool memory", pool.trim_to_threshold());
+        }
+        any
+    }
+
+    /// Lets other allocators have the memory of the frees whose work `is_over`. The context must be current.
+    pub(super) fn publish_frees(&self, is_over: impl Fn(&Freed) -> bool) {
+        let mut stock = self.stock();
+        let over: Vec<_> = stock.freed.extract_if(.., |one| is_over(one)).collect();
+        drop(stock);
+        for freed in over {
+            // SAFETY: the event is alive. It has finished, so the call does not wait.
+            match unsafe { call!(check, cuEventSynchronize(freed.event.handle())) } {
+                Err(error) if error.kind() == ErrorKind::NotPermitted => {
+                    self.stock().freed.push(freed);
+                }
+                published => log_failure("pool memory", published),
+            }
+        }
+    }
+
+    /// Waits for the work on all that is parked, and gives it back to the system.
+    pub(super) fn empty(&self) -> Result<()> {
+        let mut stock = self.stock();
+        let (parked, freed) = (stock.remove_all(), std::mem::take(&mut stock.freed));
+        drop(stock);
+        let frees = freed.iter().map(|freed| ended(freed.event.synchronize()));
+        let blocks = parked.into_iter().map(|parked| self.wait_and_free(parked));
+        frees.chain(blocks).fold(Ok(()), Result::and)?;
+        let trim = |pool: &Pool| self.context.release(|| pool.trim_to(0));
+        self.existing_pool().map_or(Ok(()), trim)
+    }
+
+    /// Frees a block, even if that stalls other threads. If its work cannot be waited for, it is parked.
+    pub(super) fn wait_and_free(&self, parked: Parked) -> Result<()> {
+        if let Err(error) = parked.uses.iter().try_for_each(|one| ended(one.wait())) {
+            self.stock().park(parked);
+            return Err(error);
+        }
+        // SAFETY: the block is ours, and no work on it is left.
+        self.context.release(|| unsafe { parked.block.free() })
     }
 }
 
 impl Drop for Heap {
     fn drop(&mut self) {
-        log_failure("cached memory", self.empty_caches());
+        log_failure("cached memory", self.empty());
     }
 }
 
-impl Backing for Block {
-    fn release(self: Box<Self>, context: &Context, uses: Uses) {
-        let (heap, block) = (Heap::of(context), *self);
-        if block.origin != Origin::Pool {
-            if let Err(retired) = heap.cache(block.origin).try_put((block, uses), Limit::NONE) {
-                let held = context.clone();
-                RELEASES.soon(context.id(), move || {
-                    Heap::of(&held).cache(block.origin).put(retired)
-                });
-            }
-            return;
-        }
-        let free = |retired| heap.free_pooled(context, retired);
-        // With work on two streams, its next owner would wait for one that it has nothing to do with.
-        if uses.len() > 1 {
-            return free((block, uses));
-        }
-        match heap.device_cache.try_put(
-            (block, uses),
-            Limit {
-                bytes: heap.recent_bytes.load(Relaxed),
-                ..RECENT
-            },
-        ) {
-            Ok(evicted) => evicted.into_iter().for_each(free),
-            Err(retired) => free(retired),
-        }
-    }
-
-    fn is_plain_allocation(&self) -> bool {
-        true
-    }
-
-    fn is_open_to_peers(&self) -> bool {
-        true
-    }
-
-    fn give_up(self: Box<Self>, context: &Context) {
-        Heap::of(context)
-            .counter(self.origin)
-            .fetch_sub(self.bytes, Relaxed);
-    }
+#[cfg(target_os = "linux")]
+fn host_memory() -> usize {
+    // SAFETY: both are known names. A failure gives -1.
+    let [pages, size] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    let known = usize::try_from(pages).ok().zip(usize::try_from(size).ok());
+    known.map_or(usize::MAX, |(pages, size)| pages.saturating_mul(size))
 }
 
-/// Frees device memory that nothing refers to any more after `uses`, without blocking.
-pub(crate) fn free_in_order(context: &Context, address: CUdeviceptr, mut uses: Uses) {
-    uses.forget_finished();
-    if let Some(Some(pool)) = Heap::of(context).pool.get() {
-        // SAFETY: the pool's stream never captures, and the free is queued behind every use.
-        let queued = unsafe {
-            order::try_after_on_gpu(context, &uses, pool.free_stream(), |stream| {
-                call!(cuMemFreeAsync(address, stream))
-            })
-        };
-        if queued.is_ok() {
-            return;
-        }
-    }
-    let held = context.clone();
-    order::after(context, uses, move || {
-        // SAFETY: no work on the memory is left, and either function frees memory of either origin.
-        let free = || unsafe {
-            match Heap::of(&held).pool()? {
-                Some(pool) => call!(cuMemFreeAsync(address, pool.free_stream())),
-                None => call!(cuMemFree_v2(address)),
-            }
-        };
-        held.raw().release_or_log("device memory", free);
-    });
+#[cfg(not(target_os = "linux"))]
+fn host_memory() -> usize {
+    usize::MAX
 }

@@ -1,7 +1,9 @@
-//! A context's private stream-ordered pool, with the two streams that serve it.
+//! A context's private stream-ordered pool, of device memory or of pinned memory.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::LeafMutex;
@@ -23,46 +25,73 @@ static RETIRED: LeafMutex<Vec<(u64, CUmemoryPool)>> = LeafMutex::new(Vec::new())
 pub(super) struct Pool {
     context: RawContext,
     handle: CUmemoryPool,
-    /// For frees that no user's stream can take. It may be waiting for any work.
-    frees: CUstream,
     /// For allocations that are needed at once. It never waits.
     setup: CUstream,
+    /// The most that it keeps when a block has been freed.
+    threshold: AtomicUsize,
 }
 
 impl Pool {
-    /// `None` on a device without pools.
-    pub(super) fn create(context: RawContext, device: Device) -> Result<Option<Self>> {
+    /// `None` if the device has no pools, or the driver will not make one, as under a limit on addresses.
+    pub(super) fn on_device(
+        context: RawContext,
+        device: Device,
+        threshold: usize,
+    ) -> Result<Option<Self>> {
         if device.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
             return Ok(None);
         }
+        let Some(mut pool) = or_none(Self::create(context, location(device)))? else {
+            return Ok(None);
+        };
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING.0;
+        // SAFETY: the output is writable, the stream is then new, and the context outlives this call.
+        unsafe {
+            call!(cuStreamCreate(&mut pool.setup, flags))?;
+            Witness::of(context).inform(pool.setup)?;
+        }
+        pool.set_threshold(threshold).map(|()| Some(pool))
+    }
+
+    /// A pool of pinned memory near `device` that it can reach, or `None` if the driver has no such pools.
+    pub(super) fn on_host(context: RawContext, device: Device) -> Result<Option<Self>> {
+        let create = || {
+            // Drivers that are older than an attribute refuse it.
+            let supported =
+                CUdevice_attribute::CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED;
+            if device.attribute(supported)? == 0 {
+                return Ok(None);
+            }
+            let node = device.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)?;
+            let location = sys::CUmemLocation {
+                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST_NUMA,
+                id: node.max(0),
+            };
+            let pool = Self::create(context, location)?;
+            pool.grant(device)?;
+            // Only we decide when it shrinks. Unlike the device's, it keeps nothing that is not parked.
+            pool.set_threshold(usize::MAX)?;
+            pool.threshold.store(0, Relaxed);
+            Ok(Some(pool))
+        };
+        or_none(create()).map(Option::flatten)
+    }
+
+    fn create(context: RawContext, location: sys::CUmemLocation) -> Result<Self> {
         let properties = sys::CUmemPoolProps {
             allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            location: location(device),
+            location,
             ..Default::default()
         };
-        let mut pool = Self {
+        let mut handle = CUmemoryPool::default();
+        // SAFETY: the output is writable, and the properties that we leave out must be zero.
+        unsafe { call!(cuMemPoolCreate(&mut handle, &properties)) }?;
+        Ok(Self {
             context,
-            handle: CUmemoryPool::default(),
-            frees: CUstream::default(),
+            handle,
             setup: CUstream::default(),
-        };
-        // SAFETY: the outputs are writable, and the properties that we leave out must be zero.
-        unsafe {
-            call!(cuMemPoolCreate(&mut pool.handle, &properties))?;
-            call!(cuStreamCreate(
-                &mut pool.frees,
-                CUstream_flags::CU_STREAM_NON_BLOCKING.0
-            ))?;
-            call!(cuStreamCreate(
-                &mut pool.setup,
-                CUstream_flags::CU_STREAM_NON_BLOCKING.0
-            ))?;
-        }
-        // Memory that was taken over can be older than the stream that frees it.
-        // SAFETY: the stream is new, and the context outlives this call.
-        unsafe { Witness::of(context).inform(pool.frees) }?;
-        pool.set_threshold(usize::MAX)?;
-        Ok(Some(pool))
+            threshold: AtomicUsize::new(0),
+        })
     }
 
     /// # Safety
@@ -81,7 +110,7 @@ impl Pool {
         Ok(address)
     }
 
-    /// Allocates memory that any stream may use at once.
+    /// Allocates device memory that any stream may use at once.
     pub(super) fn allocate_now(&self, bytes: usize) -> Result<CUdeviceptr> {
         // SAFETY: the stream is ours and never captures, and nobody has seen the memory that a failure frees.
         unsafe {
@@ -93,13 +122,9 @@ impl Pool {
         }
     }
 
-    pub(super) fn free_stream(&self) -> CUstream {
-        self.frees
-    }
-
     pub(super) fn set_threshold(&self, bytes: usize) -> Result<()> {
         // SAFETY: the pool is ours.
-        unsafe { set_threshold(self.handle, bytes) }
+        unsafe { set_threshold(self.handle, bytes) }.map(|()| self.threshold.store(bytes, Relaxed))
     }
 
     /// The bytes that the pool holds and has not handed out.
@@ -117,12 +142,17 @@ impl Pool {
         }
     }
 
-    /// Waits for the frees on our own stream, and gives back all that is idle.
-    pub(super) fn trim(&self) -> Result<()> {
-        // SAFETY: the stream and the pool are ours.
-        unsafe {
-            call!(cuStreamSynchronize(self.frees))?;
-            call!(cuMemPoolTrimTo(self.handle, 0))
+    /// Gives idle memory back to the system until the pool holds at most `bytes`. It stalls nobody.
+    pub(super) fn trim_to(&self, bytes: usize) -> Result<()> {
+        // SAFETY: the pool is ours.
+        unsafe { call!(cuMemPoolTrimTo(self.handle, bytes)) }
+    }
+
+    /// The driver only does this when something is synchronised with, which need not follow a free.
+    pub(super) fn trim_to_threshold(&self) -> Result<()> {
+        match self.threshold.load(Relaxed) {
+            usize::MAX => Ok(()),
+            threshold => self.trim_to(threshold),
         }
     }
 
@@ -138,20 +168,12 @@ impl Drop for Pool {
         let release = |undo: &mut dyn FnMut() -> Result<()>| {
             self.context.release_or_log("the memory pool", undo)
         };
-        // SAFETY: the handles that are not null are ours.
-        unsafe {
-            for stream in [self.frees, self.setup]
-                .into_iter()
-                .filter(|stream| !stream.is_null())
-            {
-                release(&mut || call!(cuStreamSynchronize(stream)));
-                release(&mut || call!(cuStreamDestroy_v2(stream)));
-            }
+        if !self.setup.is_null() {
+            // SAFETY: the stream is ours.
+            release(&mut || unsafe { call!(cuStreamDestroy_v2(self.setup)) });
         }
         let mut retired = RETIRED.lock();
-        if !self.handle.is_null() {
-            retired.push((self.context.id, self.handle));
-        }
+        retired.push((self.context.id, self.handle));
         retired.retain(|&(context, pool)| {
             if context != self.context.id {
                 return true;
@@ -162,6 +184,17 @@ impl Drop for Pool {
             left
         });
     }
+}
+
+/// Turns the driver's refusal to make a pool into `None`, unless it would refuse any call here.
+fn or_none<T>(made: Result<T>) -> Result<Option<T>> {
+    made.map(Some).or_else(|error: Error| {
+        if error.is_fatal() || error.kind() == ErrorKind::NotPermitted {
+            return Err(error);
+        }
+        log::debug!("{}", error.doing("make a memory pool, so none is used"));
+        Ok(None)
+    })
 }
 
 /// # Safety

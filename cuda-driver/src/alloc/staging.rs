@@ -1,12 +1,14 @@
 //! A context's pinned memory for staging.
 //!
-//! It comes in slabs of one size, each of which one transfer has at a time. A slab hands out its bytes from
+//! It comes in slabs, which are pinned blocks of one size, each of which one transfer has at a time. A slab hands out its bytes from
 //! front to back, and starts again once all copies in it have finished. So a stream of small uploads fills a
 //! slab without a question to the driver, and one answer then frees all of it.
 
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
+use super::block::{Block, Origin};
+use super::heap::Heap;
 use super::staging_options::StagingOptions;
 use crate::context::{Context, Layer, Service};
 use crate::error::Result;
@@ -14,7 +16,6 @@ use crate::order::{Queue, Use, Uses};
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::{ended, log_failure};
 use crate::runtime::locks::{Mutex, rank};
-use crate::runtime::table::call;
 
 /// How many slabs one stream's large transfers keep busy. More would not speed it up, and would starve other streams.
 pub(crate) const DEPTH: usize = 4;
@@ -53,8 +54,7 @@ struct Shelf {
 
 #[derive(Default)]
 struct Slab {
-    address: usize,
-    bytes: usize,
+    block: Block,
     /// Where the bytes that `uses` may touch end.
     used: usize,
     uses: Uses,
@@ -91,7 +91,7 @@ impl Slabs {
         let ready = self.shelf.lock().take_ready(queue, bytes);
         // Sharing comes last, since it lets a slow stream keep the slab from a fast one.
         let shared = || self.shelf.lock().take(|slab| slab.has_room(bytes));
-        let slab = ready.or_else(|| self.pin(bytes)).or_else(shared)?;
+        let slab = ready.or_else(|| self.pin(queue, bytes)).or_else(shared)?;
         Some(Piece::new(self, slab, bytes))
     }
 
@@ -114,7 +114,7 @@ impl Slabs {
         let oldest = self
             .shelf
             .lock()
-            .take(|slab| is_full(slab) && slab.bytes >= bytes);
+            .take(|slab| is_full(slab) && slab.block.bytes >= bytes);
         let Some(slab) = oldest else {
             return Ok(self.try_take(queue, bytes));
         };
@@ -124,24 +124,27 @@ impl Slabs {
         Ok(Some(piece))
     }
 
-    /// A new slab of at least `needed` bytes, if the budget and the driver allow.
-    fn pin(&self, needed: usize) -> Option<Slab> {
+    /// Another slab of at least `needed` bytes, if the options and the driver allow.
+    fn pin(&self, queue: &Queue, needed: usize) -> Option<Slab> {
         let bytes = self.shelf.lock().reserve(needed)?;
-        let mut pointer = std::ptr::null_mut();
-        // SAFETY: `pointer` is writable.
-        let pin = |_current| unsafe { call!(cuMemHostAlloc(&mut pointer, bytes, 0)) };
-        if let Err(error) = self.context.make_current_relaxed().and_then(pin) {
-            log::debug!("{}", error.doing("pin memory for staging"));
-            let mut shelf = self.shelf.lock();
-            shelf.pinned_bytes -= bytes;
-            shelf.refused = Some(Instant::now());
-            return None;
+        let parked = (Heap::pinned(&queue.context).stock()).take_ready(Origin::Pinned, bytes, None);
+        let new = || {
+            let _current = self.context.make_current_relaxed()?;
+            Block::allocate(Origin::Pinned, bytes)
+        };
+        match parked.map_or_else(new, |parked| Ok(parked.block)) {
+            Ok(block) => Some(Slab {
+                block,
+                ..Slab::default()
+            }),
+            Err(error) => {
+                log::debug!("{}", error.doing("pin memory for staging"));
+                let mut shelf = self.shelf.lock();
+                shelf.pinned_bytes -= bytes;
+                shelf.refused = Some(Instant::now());
+                None
+            }
         }
-        Some(Slab {
-            address: pointer.expose_provenance(),
-            bytes,
-            ..Slab::default()
-        })
     }
 
     /// Waits for the copies in the slabs that no transfer has, and frees those.
@@ -159,12 +162,9 @@ impl Slabs {
             self.shelf.lock().slabs.push(slab);
             return Err(error);
         }
-        let pointer = std::ptr::with_exposed_provenance_mut(slab.address);
         // SAFETY: the slab is ours, and no work on it is left.
-        let freed = self
-            .context
-            .release(|| unsafe { call!(cuMemFreeHost(pointer)) });
-        self.shelf.lock().pinned_bytes -= slab.bytes;
+        let freed = self.context.release(|| unsafe { slab.block.free() });
+        self.shelf.lock().pinned_bytes -= slab.block.bytes;
         freed
     }
 }
@@ -210,7 +210,7 @@ impl Shelf {
 
 impl Slab {
     fn has_room(&self, bytes: usize) -> bool {
-        bytes <= self.bytes - self.used
+        bytes <= self.block.bytes - self.used
     }
 
     /// Whether it has copies that may not have finished, and all are on `queue`.
@@ -241,7 +241,7 @@ impl<'a> Piece<'a> {
 
     pub(crate) fn start(&self) -> *mut u8 {
         assert!(self.slab.has_room(self.bytes));
-        std::ptr::with_exposed_provenance_mut(self.slab.address + self.slab.used)
+        std::ptr::with_exposed_provenance_mut(self.slab.block.address as usize + self.slab.used)
     }
 
     /// The bytes, which no work is using yet.

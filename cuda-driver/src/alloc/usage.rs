@@ -1,10 +1,10 @@
 //! A context's memory as a whole: figures, limits, giving it back, and opening it to peers.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::growable;
 use super::heap::Heap;
+use super::pool::Pool;
 use super::staging::Slabs;
 use super::staging_options::StagingOptions;
 use crate::context::Context;
@@ -25,12 +25,25 @@ pub struct MemoryUsage {
     pub free: usize,
     /// Device memory in this context's buffers and graphs.
     pub in_use: usize,
-    /// Device memory that this context keeps for later buffers.
+    /// The most that `in_use` has been.
+    pub peak: usize,
+    /// Device memory that this context keeps for later buffers, or that dropped buffers' work is still using.
     pub cached: usize,
     /// Pinned memory in this context's buffers and graphs.
     pub pinned_in_use: usize,
+    /// The most that `pinned_in_use` has been.
+    pub pinned_peak: usize,
     /// Pinned memory that this context keeps for later buffers, and for staging copies.
     pub pinned_cached: usize,
+}
+
+/// What is in use, its peak, and what is cached.
+fn figures(heap: &Heap) -> Result<[usize; 3]> {
+    // Under the lock, so that a block which is being freed counts once.
+    let stock = heap.stock();
+    let idle = heap.existing_pool().map_or(Ok(0), Pool::idle_bytes)?;
+    let cached = stock.pooled + stock.unpooled + idle;
+    Ok([stock.in_use, stock.peak, cached])
 }
 
 impl Context {
@@ -41,46 +54,43 @@ impl Context {
     pub fn memory_usage(&self) -> Result<MemoryUsage> {
         let read = || {
             let _current = self.make_current_relaxed()?;
-            let (heap, mut free, mut total) = (Heap::of(self), 0, 0);
+            let (mut free, mut total) = (0, 0);
             // SAFETY: both outputs are writable.
             unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
-            let idle = heap.pool()?.map_or(Ok(0), |pool| pool.idle_bytes())?;
-            let (cached, pinned_cached) = (heap.device_cache.bytes(), heap.pinned_cache.bytes());
+            let [in_use, peak, cached] = figures(Heap::device(self))?;
+            let [pinned_in_use, pinned_peak, pinned_cached] = figures(Heap::pinned(self))?;
             Ok(MemoryUsage {
                 total,
                 free,
-                in_use: heap.device_bytes.load(Relaxed).saturating_sub(cached),
-                cached: cached + idle,
-                pinned_in_use: heap
-                    .pinned_bytes
-                    .load(Relaxed)
-                    .saturating_sub(pinned_cached),
+                in_use,
+                peak,
+                cached,
+                pinned_in_use,
+                pinned_peak,
                 pinned_cached: pinned_cached + Slabs::of(self).pinned_bytes(),
             })
         };
         read().doing("read the memory figures")
     }
 
-    /// Lets this context's private pool give memory back at each synchronisation, until it holds at most `bytes`.
+    /// Lets this context's private pool give memory back to the system as its work finishes, until it holds at most `bytes`.
     ///
-    /// By default it keeps all, which makes allocating cheap; the driver still takes idle memory back when
-    /// someone else needs it. On a device without pools this does nothing. The device's default pool is never changed.
+    /// By default it keeps all, which makes allocating cheap. The driver still takes idle memory back for any other
+    /// allocator in this process, so a threshold is for the sake of other processes. On an integrated GPU the default
+    /// is a 16th of the memory. With no pool this does nothing. The device's default pool is never changed.
     ///
     /// # Errors
     /// If the driver fails.
     pub fn set_pool_threshold(&self, bytes: usize) -> Result<()> {
         let set = || {
             let _current = self.make_current_relaxed()?;
-            let heap = Heap::of(self);
+            let heap = Heap::device(self);
             let Some(pool) = heap.pool()? else {
                 return Ok(());
             };
             pool.set_threshold(bytes)?;
-            heap.limit_recent(bytes)?;
-            heap.device_cache
-                .take_all()
-                .into_iter()
-                .for_each(|retired| heap.free_pooled(self, retired));
+            heap.limit_cache(bytes)?;
+            heap.settle(&[]);
             Ok(())
         };
         set().doing("set the pool's threshold")
@@ -109,8 +119,8 @@ impl Context {
 
     /// Waits for the work queued in this context, and gives back all device and pinned memory that no buffer is using.
     ///
-    /// An allocation that runs out of memory does this by itself, and tries again. Freeing pinned memory makes the
-    /// driver stall other threads while kernels run, so call it at a quiet time.
+    /// Other allocators in this process do not need it, and an allocation that runs out of memory does it by itself.
+    /// Freeing pinned memory makes the driver stall other threads while kernels run, so call it at a quiet time.
     ///
     /// # Errors
     /// After a fault, or if the driver fails.
@@ -122,14 +132,13 @@ impl Context {
     pub(crate) fn trim_within(&self, patience: Duration) -> Result<()> {
         let trim = || {
             let _current = self.make_current_relaxed()?;
-            let heap = Heap::of(self);
             order::wait_for_all_work(self)?;
             // A release closure cannot flush, and can trim without.
             drop(RELEASES.flush_within(Some(self.id()), patience));
             order::wait_for_all_work(self)?;
             Slabs::of(self).trim()?;
-            heap.empty_caches()?;
-            heap.pool()?.map_or(Ok(()), |pool| pool.trim())
+            Heap::pinned(self).empty()?;
+            Heap::device(self).empty()
         };
         trim().doing("trim a context")
     }
@@ -164,7 +173,7 @@ impl Context {
                 }
                 _ => {}
             }
-            if let Some(pool) = Heap::of(peer).pool()? {
+            if let Some(pool) = Heap::device(peer).pool()? {
                 pool.grant(device)?;
             }
             growable::open_to(peer, device)?;

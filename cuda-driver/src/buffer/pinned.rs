@@ -11,10 +11,10 @@ use super::memory::Memory;
 use super::view::{OnHost, View, describe};
 use super::wrapped::{Ready, Returned};
 use crate::alloc::place::{Place, Region, allocation_len, byte_len, check_aligned};
-use crate::alloc::{allocate, kinds};
+use crate::alloc::{allocate, kinds, quiet};
 use crate::context::Context;
 use crate::error::{Doing, IntoRawError, Result};
-use crate::order::{self, Backing, Uses};
+use crate::order::{Backing, Uses};
 use crate::runtime::failure::{ended, leak};
 use crate::runtime::ownership::ReleaseClosure;
 use crate::runtime::table::call;
@@ -24,7 +24,8 @@ use crate::sys;
 ///
 /// It is ordered like device memory. Copies with it return at once, and the host reaches the elements through
 /// [`read`](Self::read) and [`write`](Self::write), which wait for the copies that they conflict with.
-/// Dropped buffers are cached, so only the first of a size pays for pinning.
+/// Dropped buffers are cached, so in a loop only the first of a size pays for pinning. If the host gets so far ahead
+/// that they would hold over 1.25 times the peak in use plus 64 MiB, a new buffer waits for the copies of a dropped one.
 ///
 /// ```
 /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
@@ -106,6 +107,9 @@ impl<T: Pod> PinnedBuffer<T> {
 
     /// Pins a vector where it is, with no copy. It is unpinned and dropped after its last use, or dropped if this fails.
     ///
+    /// Unpinning makes the driver stall other threads while kernels run. So it waits until the kernels that are queued
+    /// have finished, and then for up to a second for a moment when no long one is running.
+    ///
     /// # Errors
     /// If the memory cannot be pinned.
     pub fn register(context: &Context, elements: Vec<T>) -> Result<Self>
@@ -172,7 +176,7 @@ impl<T: Pod> PinnedBuffer<T> {
     }
 
     /// Takes over an allocation, and frees it after its last use. If this fails the caller still owns it.
-    /// The driver stalls other threads while it frees pinned memory behind running kernels.
+    /// That waits for a quiet moment, as in [`register`](Self::register).
     ///
     /// # Errors
     /// As [`wrap`](Self::wrap).
@@ -297,22 +301,22 @@ struct PinnedElsewhere {
 
 impl Backing for PinnedElsewhere {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
-        let held = context.clone();
-        order::after(context, uses, move || {
-            let pointer = std::ptr::with_exposed_provenance_mut(self.address as usize);
-            // SAFETY: the memory was pinned in this way, and no work on it is left.
-            let unpin = || unsafe {
-                match self.then {
-                    Some(_) => call!(cuMemHostUnregister(pointer)),
-                    None if pointer.is_null() => Ok(()),
-                    None => call!(cuMemFreeHost(pointer)),
-                }
-            };
-            match ended(held.raw().release(unpin)) {
-                Ok(()) => drop(self),
-                // Its owner would free it while it is still pinned.
-                Err(error) => leak(self, error),
+        let (address, is_registered) = (self.address as usize, self.then.is_some());
+        if address == 0 {
+            return;
+        }
+        // SAFETY: the memory was pinned in this way, and no work on it is left.
+        let unpin = move || unsafe {
+            let pointer = std::ptr::with_exposed_provenance_mut(address);
+            match is_registered {
+                true => call!(cuMemHostUnregister(pointer)),
+                false => call!(cuMemFreeHost(pointer)),
             }
+        };
+        quiet::after(context, uses, unpin, |unpinned| match ended(unpinned) {
+            Ok(()) => drop(self),
+            // Its owner would free it while it is still pinned.
+            Err(error) => leak(self, error),
         });
     }
 

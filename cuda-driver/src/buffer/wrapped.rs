@@ -3,17 +3,17 @@
 use bytemuck::Pod;
 
 use super::device::DeviceBuffer;
-use crate::alloc::heap::free_in_order;
-use crate::alloc::kinds;
 use crate::alloc::place::{Place, byte_len, check_aligned};
+use crate::alloc::{kinds, quiet};
 use crate::context::Context;
 use crate::error::{Doing, Error, IntoRawError, Result};
 use crate::event::Event;
 use crate::order::{self, Arrival, Backing, Properties, Uses};
+use crate::runtime::failure::log_failure;
 use crate::runtime::ownership::ReleaseClosure;
 use crate::runtime::table::call;
 use crate::stream::Stream;
-use crate::sys::{CUcontext, CUdeviceptr, CUmemorytype, CUpointer_attribute};
+use crate::sys::{CUcontext, CUdeviceptr, CUmemoryPool, CUmemorytype, CUpointer_attribute};
 
 /// When wrapped memory holds its data and is free of its owner's work. `&Stream` and `&Event` convert to it.
 #[derive(Clone, Copy, Debug)]
@@ -164,9 +164,19 @@ struct TakenOver(CUdeviceptr);
 
 impl Backing for TakenOver {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
-        if self.0 != 0 {
-            free_in_order(context, self.0, uses);
+        let (address, held) = (self.0, context.clone());
+        if address == 0 {
+            return;
         }
+        order::after(context, uses, move || {
+            // SAFETY: the memory is ours, no work on it is left, and this frees memory of either origin.
+            let free = move || unsafe { call!(cuMemFree_v2(address)) };
+            let report = |freed| log_failure("device memory", freed);
+            match is_from_pool(&held, address) {
+                Ok(true) => report(held.raw().release(free)),
+                _ => quiet::after(&held, Uses::default(), free, report),
+            }
+        });
     }
 
     fn is_plain_allocation(&self) -> bool {
@@ -174,8 +184,23 @@ impl Backing for TakenOver {
     }
 }
 
+fn is_from_pool(context: &Context, address: CUdeviceptr) -> Result<bool> {
+    let _current = context.make_current_relaxed()?;
+    let mut pool = CUmemoryPool::default();
+    let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
+    // SAFETY: this attribute is a pool's handle.
+    unsafe {
+        call!(cuPointerGetAttribute(
+            (&raw mut pool).cast(),
+            attribute,
+            address
+        ))
+    }?;
+    Ok(!pool.is_null())
+}
+
 impl<T: Pod> DeviceBuffer<T> {
-    /// Takes over an allocation, and frees it after its last use. If this fails the caller still owns it.
+    /// Takes over an allocation, and frees it in the background once its work has finished. If this fails the caller still owns it.
     ///
     /// # Errors
     /// As [`wrap`](Self::wrap).

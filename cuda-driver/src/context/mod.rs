@@ -210,6 +210,14 @@ impl Context {
             .expect("each layer keeps one type of service")
     }
 
+    /// Lets memory that the finished work was using go to other allocators before the caller goes on.
+    #[inline]
+    pub(crate) fn after_wait(&self) {
+        if let Some(service) = self.0.services[Layer::Memory as usize].get() {
+            service.after_wait();
+        }
+    }
+
     pub(crate) fn add_peer(&self, peer: &Self) {
         if !self.has_peer(peer) {
             let mut peers = self.0.peers.lock();

@@ -18,6 +18,9 @@ pub(crate) trait Service: Any + Send + Sync {
     fn wind_down(&self) -> Result<bool> {
         Ok(true)
     }
+
+    /// Called when the user has waited for some of the context's work.
+    fn after_wait(&self) {}
 }
 
 /// The layers that keep a [`Service`].

@@ -2,19 +2,22 @@
 
 use bytemuck::Pod;
 
-use super::advice::NO_SLICE_IN_GRAPH;
+use super::advice::{NO_SLICE_IN_GRAPH, UPLOAD_AGAIN};
 use super::foreign_capture;
 use super::linear::{copy_operation, is_between_contexts};
-use super::transfer::as_uninit;
-use crate::alloc::place::Region;
+use super::transfer::{self, as_uninit};
+use crate::alloc::place::{Place, Region};
 use crate::alloc::{allocate, kinds};
 use crate::buffer::endpoint::{CopySource, CopyTarget, Endpoint, Sealed};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
-use crate::order::Mode;
+use crate::order::{Holder, Mode, Operand, Operation};
 use crate::runtime::table::call;
 use crate::stream::Stream;
 use crate::sys::{self, CUmemorytype, CUresult};
+
+/// A rectangle goes to or from a slice in bands of whole rows, of at most this size unless one row is larger.
+const BAND: usize = 8 << 20;
 
 /// The shape of a [two-dimensional copy](Stream::copy_2d), in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +80,27 @@ impl Copy2d {
             height: self.height,
             source_pitch: pitch(self.source_pitch),
             target_pitch: pitch(self.target_pitch),
+        }
+    }
+
+    fn bytes(self) -> usize {
+        self.width * self.height
+    }
+
+    /// From the source to rows with no gaps.
+    fn packing(self) -> Self {
+        self.target_pitch(self.width)
+    }
+
+    /// From rows with no gaps to the target.
+    fn unpacking(self) -> Self {
+        self.source_pitch(self.width)
+    }
+
+    fn target_mode(self) -> Mode {
+        match self.span(self.target_pitch) == self.bytes() {
+            true => Mode::Overwrite,
+            false => Mode::Write,
         }
     }
 
@@ -149,39 +173,114 @@ impl Stream {
         target: Endpoint<'_, &mut [u8]>,
         shape: Copy2d,
     ) -> Result<()> {
-        let bytes = shape.width * shape.height;
-        let (packing, unpacking) = (
-            shape.target_pitch(shape.width),
-            shape.source_pitch(shape.width),
-        );
+        let bytes = shape.bytes();
         if source.on_device().or(target.on_device()).is_none() {
             return self.on_host(source, target, |from, to| shape.copy_rows(from, to));
         }
         match (source, target) {
             (Endpoint::Buffer(from), Endpoint::Buffer(to)) => self.queue_rectangle(from, to, shape),
             (Endpoint::Slice(from), Endpoint::Buffer(to)) => {
-                let capture = self.queue().capture()?;
-                let packed =
-                    self.frozen(bytes, |packed| packing.copy_rows(as_uninit(from), packed))?;
-                self.queue_rectangle(packed.region(bytes), to, unpacking)?;
+                let Some(capture) = self.queue().capture()? else {
+                    return self.upload_rectangle(from, to, shape);
+                };
+                let packed = self.frozen(bytes, |packed| {
+                    shape.packing().copy_rows(as_uninit(from), packed)
+                })?;
+                self.queue_rectangle(packed.region(bytes), to, shape.unpacking())?;
                 let rows =
                     (0..shape.height).map(|row| to.part(row * shape.target_pitch, shape.width));
-                capture.map_or(Ok(()), |capture| {
-                    foreign_capture::uploaded(&capture, &packed, to, rows)
-                })
+                foreign_capture::uploaded(&capture, &packed, to, rows)
             }
             (Endpoint::Buffer(from), Endpoint::Slice(to)) => {
                 self.queue().refuse_capture(NO_SLICE_IN_GRAPH)?;
-                let packed = allocate::pinned(self.context(), kinds::PINNED, bytes, false)?;
-                self.queue_rectangle(from, packed.region(bytes), packing)?;
-                self.on_host(
-                    Endpoint::Buffer(packed.region(bytes)),
-                    Endpoint::Slice(to),
-                    |from, to| unpacking.copy_rows(from, to),
-                )
+                self.download_rectangle(from, to, shape)
             }
             (Endpoint::Slice(_), Endpoint::Slice(_)) => unreachable!("both are on the host"),
         }
+    }
+
+    /// Each band is packed on the host, uploaded like any slice, and spread out on the device.
+    fn upload_rectangle(&self, source: &[u8], target: Region<'_>, shape: Copy2d) -> Result<()> {
+        let whole = target.part(0, shape.span(shape.target_pitch));
+        let (operand, mut packed) = (whole.access(shape.target_mode()), Vec::new());
+        self.in_bands(shape, operand, UPLOAD_AGAIN, |row, band| {
+            let mut from = &source[row * shape.source_pitch..][..band.span(band.source_pitch)];
+            let to = target.part(row * shape.target_pitch, band.span(band.target_pitch));
+            if from.len() > band.bytes() {
+                packed.resize(band.bytes(), 0);
+                band.packing().copy_rows(from, &mut packed);
+                from = &packed;
+            }
+            if to.bytes() == band.bytes() {
+                return transfer::upload(self, from, to);
+            }
+            let stop = self.stopover(band)?;
+            transfer::upload(self, from, stop.region(band.bytes()))?;
+            self.queue_rectangle(stop.region(band.bytes()), to, band.unpacking())
+        })
+    }
+
+    /// Each band is packed on the device, downloaded like any slice, and spread out on the host.
+    fn download_rectangle(
+        &self,
+        source: Region<'_>,
+        target: &mut [u8],
+        shape: Copy2d,
+    ) -> Result<()> {
+        let operand = source.part(0, shape.span(shape.source_pitch)).read();
+        let mut packed = Vec::new();
+        self.in_bands(shape, operand, NO_SLICE_IN_GRAPH, |row, band| {
+            let mut from = source.part(row * shape.source_pitch, band.span(band.source_pitch));
+            let to = &mut target[row * shape.target_pitch..][..band.span(band.target_pitch)];
+            let stop;
+            if from.bytes() > band.bytes() {
+                stop = self.stopover(band)?;
+                self.queue_rectangle(from, stop.region(band.bytes()), band.packing())?;
+                from = stop.region(band.bytes());
+            }
+            if to.len() == band.bytes() {
+                return self.copy_bytes(Endpoint::Buffer(from), Endpoint::Slice(to));
+            }
+            packed.resize(band.bytes(), 0);
+            self.copy_bytes(Endpoint::Buffer(from), Endpoint::Slice(&mut packed))?;
+            band.unpacking().copy_rows(&packed, to);
+            Ok(())
+        })
+    }
+
+    /// Calls `copy` with the first row and the shape of each band, all as one operation with this operand.
+    fn in_bands(
+        &self,
+        shape: Copy2d,
+        operand: Operand<'_>,
+        instead_of_capture: &'static str,
+        mut copy: impl FnMut(usize, Copy2d) -> Result<()>,
+    ) -> Result<()> {
+        let rows = (BAND / shape.width).max(1);
+        if shape.height <= rows
+            || shape.span(shape.source_pitch.max(shape.target_pitch)) == shape.bytes()
+        {
+            return copy(0, shape);
+        }
+        let operands = [operand];
+        let operation = Operation::copy(&operands).uncapturable(instead_of_capture);
+        self.queue()
+            .submit_unlocked(operation, Holder::Transfer, |_| {
+                (0..shape.height).step_by(rows).try_for_each(|row| {
+                    let height = rows.min(shape.height - row);
+                    copy(row, Copy2d { height, ..shape })
+                })
+            })?
+    }
+
+    /// Device memory for a band's rows with no gaps.
+    fn stopover(&self, band: Copy2d) -> Result<Place> {
+        allocate::device(
+            self.context(),
+            Some(self.queue()),
+            kinds::DEVICE,
+            band.bytes(),
+        )
     }
 
     fn queue_rectangle(&self, source: Region<'_>, target: Region<'_>, shape: Copy2d) -> Result<()> {
@@ -232,12 +331,7 @@ impl Stream {
                 result => result,
             }
         };
-        let mode = if shape.target_pitch == shape.width {
-            Mode::Overwrite
-        } else {
-            Mode::Write
-        };
-        let operands = [from.read(), to.access(mode)];
+        let operands = [from.read(), to.access(shape.target_mode())];
         self.submit(copy_operation(&operands, from, to), copy)
     }
 }

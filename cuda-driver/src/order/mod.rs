@@ -65,9 +65,8 @@
 //!
 //! # What does not go through `submit`
 //!
-//! Three things reach a stream another way, and none of them touches a user's bytes: a free, because a drop must
-//! not block ([`try_after_on_gpu`]); a wait for an event, which may take the stream into a capture
-//! ([`Queue::wait_for_event`], [`Queue::wait_for_point`]); and the event that a DLPack deleter records.
+//! Two things reach a stream another way, and neither touches a user's bytes: a wait for an event, which may take the
+//! stream into a capture ([`Queue::wait_for_event`], [`Queue::wait_for_point`]), and the event that a DLPack deleter records.
 //!
 //! # Adding an operation or an argument
 //!
@@ -111,7 +110,7 @@ pub(crate) use self::operand::{Operand, Operands, Operation};
 pub(crate) use self::properties::Properties;
 pub(crate) use self::queue::Queue;
 pub(crate) use self::registry::wait_for_all_work;
-pub(crate) use self::release::{after, after_all_work, try_after_on_gpu};
+pub(crate) use self::release::{after, after_all_work};
 pub(crate) use self::resource::{Backing, Resource};
 pub(crate) use self::span::Mode;
 #[cfg(feature = "dlpack")]

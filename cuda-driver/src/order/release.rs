@@ -1,12 +1,10 @@
 //! Acting once work has finished, without waiting for it.
 
 use super::registry::all_work;
-use super::uses::{Use, Uses};
+use super::uses::Uses;
 use crate::context::Context;
-use crate::error::Result;
 use crate::runtime::background::RELEASES;
 use crate::runtime::failure::is_over;
-use crate::sys::CUstream;
 
 /// Runs `job` on the background thread once `uses` are over. If that cannot be known, it is leaked.
 pub(crate) fn after(context: &Context, uses: Uses, job: impl FnOnce() + Send + 'static) {
@@ -23,46 +21,4 @@ pub(crate) fn after_all_work(context: &Context, job: impl FnOnce() + Send + 'sta
     // Another thread may be in the driver with the list of timelines locked, so that is read in the background too.
     let held = context.clone();
     RELEASES.soon(context.id(), move || after(&held, all_work(&held), job));
-}
-
-/// Queues `enqueue` behind `uses` without blocking: on the stream of the last use if that is ours and already
-/// comes after the others, and otherwise on `fallback`. If it fails, the work was not queued.
-///
-/// # Safety
-/// `fallback` must be a live stream of `context` that never captures.
-pub(crate) unsafe fn try_after_on_gpu(
-    context: &Context,
-    uses: &Uses,
-    fallback: CUstream,
-    enqueue: impl FnOnce(CUstream) -> Result<()>,
-) -> Result<()> {
-    let _current = context.make_current_relaxed()?;
-    for last in uses
-        .iter()
-        .filter(|last| last.timeline.context.id == context.id())
-    {
-        let Some(mut state) = last.timeline.submit.try_lock() else {
-            continue;
-        };
-        let Some(stream) = state.private_stream() else {
-            continue;
-        };
-        let is_in_front = |other: &Use| {
-            other == last
-                || other.is_known_finished()
-                || state.has_waited_for(other.timeline.id, other.count)
-        };
-        if uses.iter().all(is_in_front) {
-            enqueue(stream)?;
-            last.timeline.count_one(&mut state);
-            return Ok(());
-        }
-    }
-    for one in uses.iter() {
-        if let Some(mark) = one.timeline.try_cover(one.count)? {
-            // SAFETY: the caller vouches for the stream, and its context is current.
-            unsafe { mark.event.make_wait(fallback) }?;
-        }
-    }
-    enqueue(fallback)
 }

@@ -175,10 +175,13 @@ impl Timeline {
         self.cover_in(&mut self.marks.lock(), count)
     }
 
-    /// Like [`cover`](Self::cover), but fails rather than wait for the lock.
-    pub(super) fn try_cover(&self, count: u64) -> Result<Option<Arc<Mark>>> {
-        let mut marks = self.marks.try_lock().ok_or_else(busy)?;
-        self.cover_in(&mut marks, count)
+    /// Learns whether `count` has finished, if that takes no new mark and no wait for a lock.
+    pub(super) fn peek(&self, count: u64) {
+        let mark = self.marks.try_lock().and_then(|marks| {
+            let index = marks.ring.partition_point(|mark| mark.count < count);
+            marks.ring.get(index).cloned()
+        });
+        drop(mark.map(|mark| self.query(&mark)));
     }
 
     fn cover_in(&self, marks: &mut Marks, count: u64) -> Result<Option<Arc<Mark>>> {

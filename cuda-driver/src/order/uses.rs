@@ -42,6 +42,13 @@ impl Use {
         self.timeline.poll(self.count)
     }
 
+    /// Brings [`is_known_finished`](Self::is_known_finished) up to date if it can. It queues nothing, so a drop may call it.
+    pub(crate) fn peek(&self) {
+        if !self.is_known_finished() {
+            self.timeline.peek(self.count);
+        }
+    }
+
     /// Blocks until it has finished.
     pub(crate) fn wait(&self) -> Result<()> {
         self.timeline.wait(self.count)

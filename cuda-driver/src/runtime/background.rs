@@ -21,6 +21,12 @@ pub(crate) static WAKES: Worker = Worker::new(
     Duration::from_micros(200),
     Duration::from_micros(250),
 );
+/// Gives parked memory back. Nobody flushes it, so its jobs may wait for time to pass.
+pub(crate) static TIDYING: Worker =
+    Worker::new("cuda-tidy", Duration::ZERO, Duration::from_millis(2));
+/// Makes the calls that have to wait for everyone's kernels.
+pub(crate) static QUIET: Worker =
+    Worker::new("cuda-quiet", Duration::ZERO, Duration::from_millis(1));
 
 /// How long exit waits for a driver call that a background thread has begun.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -282,7 +288,7 @@ pub(crate) fn release_now_or_soon<T: Send + 'static>(
 pub(crate) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.
     if process::begin_exit() && !cfg!(windows) {
-        for worker in [&RELEASES, &WAKES] {
+        for worker in [&RELEASES, &WAKES, &TIDYING, &QUIET] {
             let is_busy = |state: &mut State| state.busy;
             let wait = |state| {
                 guard_of(

@@ -38,6 +38,8 @@ pub(crate) mod rank {
     pub(crate) const RESOURCE: usize = 5;
     /// A timeline's marks.
     pub(crate) const MARKS: usize = 6;
+    /// A heap's parked blocks, which drops wait for. It is never held together with marks.
+    pub(crate) const STOCK: usize = MARKS;
     /// Every [`LeafMutex`](super::LeafMutex).
     pub(super) const LEAF: usize = 7;
 }

@@ -17,7 +17,9 @@ impl Context {
     /// # Errors
     /// After a fault.
     pub fn synchronize(&self) -> Result<()> {
-        order::wait_for_all_work(self).doing("synchronize with a context")
+        order::wait_for_all_work(self)
+            .map(|()| self.after_wait())
+            .doing("synchronize with a context")
     }
 }
 
@@ -30,6 +32,7 @@ impl Stream {
         self.0
             .checkpoint(SYNCHRONIZE_LATER)
             .and_then(|end| end.wait())
+            .map(|()| self.context().after_wait())
             .doing("synchronize with a stream")
     }
 

@@ -3,11 +3,14 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::copy_threads::CopyJob;
+use super::copy_threads::{self, CopyJob};
 use super::plan::Plan;
 
 /// What a thread copies at a time. The threads finish within one block of each other.
 const BLOCK: usize = 32 << 10;
+
+/// What a poll copies at a time into new pages, which takes some 0.1 ms.
+pub(super) const TURN: usize = 128 << 10;
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
@@ -54,21 +57,74 @@ pub(super) unsafe fn start_copy(
 /// Left to the copy, several threads would fault on each huge page at once, and each would clear one.
 pub(super) fn fault_in(plan: &Plan, target: &mut [MaybeUninit<u8>]) {
     let Some(helpers) = plan.fault_in else { return };
-    let head = target.as_ptr().align_offset(HUGE_PAGE).min(target.len());
-    let whole = (target.len() - head) / HUGE_PAGE * HUGE_PAGE;
-    let pages = &mut target[head..][..whole];
+    let pages = whole_huge_pages(target);
     advise(pages, Advice::HugePages);
     let start = pages.as_mut_ptr().expose_provenance();
-    drop(CopyJob::start(helpers, whole, HUGE_PAGE, move |block| {
-        // SAFETY: the block is within `pages` and is ours alone, and the job ends before the borrow does.
-        let block = unsafe { part(start, block) };
-        if !advise(block, Advice::PopulateForWriting) {
-            for byte in block.iter_mut().step_by(PAGE) {
-                // SAFETY: a reference is valid for a write.
-                unsafe { std::ptr::write_volatile(byte, MaybeUninit::new(0)) };
-            }
+    drop(CopyJob::start(
+        helpers,
+        pages.len(),
+        HUGE_PAGE,
+        move |block| {
+            // SAFETY: the block is within `pages` and is ours alone, and the job ends before the borrow does.
+            populate(unsafe { part(start, block) });
+        },
+    ));
+}
+
+fn populate(pages: &mut [MaybeUninit<u8>]) {
+    if !advise(pages, Advice::PopulateForWriting) {
+        for byte in pages.iter_mut().step_by(PAGE) {
+            // SAFETY: a reference is valid for a write.
+            unsafe { std::ptr::write_volatile(byte, MaybeUninit::new(0)) };
         }
-    }));
+    }
+}
+
+/// Like [`fault_in`] and then [`start_copy`], as one job that the calling thread takes no part in unless it is alone.
+///
+/// # Safety
+/// As for [`start_copy`].
+pub(super) unsafe fn start_copy_to_fresh(
+    plan: Option<&Plan>,
+    source: &[u8],
+    target: &mut [MaybeUninit<u8>],
+) -> CopyJob {
+    assert_eq!(source.len(), target.len());
+    let (helpers, uncached) = plan.map_or((0, false), |plan| (plan.helpers, plan.uncached));
+    let huge = plan.and_then(|plan| plan.fault_in);
+    let huge = huge.filter(|&helpers| helpers > 0 && copy_threads::can_help());
+    let block = huge.map_or(TURN, |_| HUGE_PAGE);
+    let (from, to) = (
+        source.as_ptr().expose_provenance(),
+        target.as_mut_ptr().expose_provenance(),
+    );
+    // The job counts from the boundary before the target, so that no two threads share a huge page.
+    let skew = to % block;
+    if huge.is_some() {
+        advise(whole_huge_pages(target), Advice::HugePages);
+    }
+    let work = move |range: Range<usize>| {
+        let range = range.start.saturating_sub(skew)..range.end - skew;
+        let first = std::ptr::with_exposed_provenance(from + range.start);
+        // SAFETY: the range is within both slices and is ours alone, and the caller keeps them until the job ends.
+        let (source, target) = unsafe {
+            (
+                std::slice::from_raw_parts(first, range.len()),
+                part(to, range),
+            )
+        };
+        if target.len() == HUGE_PAGE {
+            populate(target);
+        }
+        copy(source, target, uncached);
+    };
+    CopyJob::start(huge.unwrap_or(helpers), skew + source.len(), block, work)
+}
+
+fn whole_huge_pages(bytes: &mut [MaybeUninit<u8>]) -> &mut [MaybeUninit<u8>] {
+    let head = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
+    let whole = (bytes.len() - head) / HUGE_PAGE * HUGE_PAGE;
+    &mut bytes[head..][..whole]
 }
 
 /// # Safety

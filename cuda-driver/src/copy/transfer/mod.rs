@@ -17,14 +17,15 @@ mod plain;
 mod plan;
 mod receive;
 mod send;
+mod unload;
 
 use std::mem::MaybeUninit;
 
 pub(super) use self::host::as_uninit;
 use self::plan::Plan;
+pub(super) use self::unload::Unloading;
 use crate::alloc::place::Region;
 use crate::alloc::staging::Slabs;
-use crate::context::Context;
 use crate::error::Result;
 use crate::runtime::process;
 use crate::stream::Stream;
@@ -49,17 +50,7 @@ pub(super) fn download(
     match Plan::download(target.len(), fresh, Slabs::of(stream.context()).options()) {
         Some(plan) => receive::download(stream, &plan, source, target),
         None => plain::download(stream, source, target),
-    }
-}
-
-/// Copies `source` to `target`, which has the same size and whose pages are untouched, on the context's threads.
-pub(super) fn copy_to_fresh(context: &Context, source: &[u8], target: &mut [MaybeUninit<u8>]) {
-    match Plan::download(target.len(), true, Slabs::of(context).options()) {
-        Some(plan) => {
-            host::fault_in(&plan, target);
-            // SAFETY: the job ends here, within both borrows.
-            drop(unsafe { host::start_copy(&plan, source, target) });
-        }
-        None => target.copy_from_slice(as_uninit(source)),
-    }
+    }?;
+    stream.context().after_wait();
+    Ok(())
 }

@@ -97,12 +97,8 @@ impl Filling<'_> {
 #[cold]
 fn detour(stream: &Stream, source: &[u8], target: Region<'_>) -> Result<()> {
     let idle = stream.context().create_stream()?;
-    let parked = match allocate::device(
-        stream.context(),
-        Some(idle.queue()),
-        kinds::DEVICE,
-        source.len(),
-    ) {
+    // With no stream, the allocation waits for no other stream's dropped buffers either.
+    let parked = match allocate::device(stream.context(), None, kinds::DEVICE, source.len()) {
         Err(error) if error.is_out_of_memory() => return plain::upload(stream, source, target),
         parked => parked?,
     };

@@ -1,0 +1,231 @@
+//! What a heap has, and the choice of what to reuse and what to give back. Nothing here calls the driver.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use super::block::{Block, Origin};
+use crate::order::{Queue, Use, Uses};
+use crate::runtime::raw_event::RawEvent;
+use crate::sys::CUdeviceptr;
+
+/// How many parked blocks one search looks at, so that its cost does not grow with their number.
+pub(super) const WINDOW: usize = 64;
+
+/// A parked block's origin and size, and the number of the drop that parked it.
+pub(super) type Key = (Origin, usize, u64);
+
+/// A block that no buffer has, and the work that may still be using it.
+pub(super) struct Parked {
+    pub(super) block: Block,
+    pub(super) uses: Uses,
+}
+
+/// The pool memory that one stream has freed in its order. Until that has run, only this stream can have it again.
+pub(super) struct Freed {
+    /// What it has not allocated again.
+    pub(super) bytes: usize,
+    pub(super) after: Use,
+    /// The driver keeps the memory from other allocators until this has been synchronised with. A query will not do.
+    pub(super) event: RawEvent,
+}
+
+/// What a stream should free before it allocates.
+#[derive(Default)]
+pub(super) struct Room {
+    pub(super) blocks: Vec<Parked>,
+    /// Frees on other streams that it should wait for, and their size.
+    pub(super) frees: Uses,
+    pub(super) freed_bytes: usize,
+}
+
+/// For which parked blocks an allocation would wait, if other streams are using them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// Those that keep the heap within its budget.
+    Budget,
+    /// All, since memory has run out.
+    Everything,
+}
+
+#[derive(Default)]
+pub(super) struct Stock {
+    pub(super) in_use: usize,
+    pub(super) peak: usize,
+    /// How much may stay parked for speed alone.
+    pub(super) cache: usize,
+    parked: BTreeMap<Key, (CUdeviceptr, Uses)>,
+    /// The size of the parked blocks that are from the pool, and of the others.
+    pub(super) pooled: usize,
+    pub(super) unpooled: usize,
+    pub(super) freed: Vec<Freed>,
+    pub(super) drops: u64,
+    /// Whether `tidy` is looking after it.
+    pub(super) is_watched: bool,
+}
+
+fn of_size(origin: Origin, bytes: usize) -> RangeInclusive<Key> {
+    (origin, bytes, 0)..=(origin, bytes, u64::MAX)
+}
+
+/// Whether the next work on `queue`, or with none the host, comes after `uses` with no wait.
+pub(super) fn is_clear(uses: &[Use], queue: Option<&Queue>) -> bool {
+    uses.iter()
+        .all(|one| queue.is_some_and(|queue| queue.precedes_next(one)) || one.is_known_finished())
+}
+
+impl Stock {
+    pub(super) fn add_in_use(&mut self, bytes: usize) {
+        self.in_use += bytes;
+        self.peak = self.peak.max(self.in_use);
+    }
+
+    /// The most that the heap should hold once `more` bytes are in use.
+    pub(super) fn budget(&self, more: usize) -> usize {
+        let peak = self.peak.max(self.in_use.saturating_add(more));
+        peak.saturating_add(peak / 4).saturating_add(self.cache)
+    }
+
+    /// What it would hold after growing by `more`, apart from what is idle in the pool.
+    fn held(&self, more: usize) -> usize {
+        let freed: usize = self.freed.iter().map(|freed| freed.bytes).sum();
+        (self.in_use + self.pooled + self.unpooled + freed).saturating_add(more)
+    }
+
+    pub(super) fn is_over_budget(&self, more: usize) -> bool {
+        self.held(more) > self.budget(more)
+    }
+
+    /// Whether blocks of this origin are to be freed as soon as their work has finished.
+    ///
+    /// The device's pool gives a block out again in a microsecond, and others can have it meanwhile. Any other
+    /// memory is slow to get or to free, so it stays for as long as the budget allows and it is being used.
+    pub(super) fn has_too_much(&self, origin: Origin) -> bool {
+        match origin {
+            Origin::DevicePool => self.pooled > self.cache,
+            _ => self.is_over_budget(0),
+        }
+    }
+
+    fn total_of(&mut self, origin: Origin) -> &mut usize {
+        match origin.is_pool() {
+            true => &mut self.pooled,
+            false => &mut self.unpooled,
+        }
+    }
+
+    pub(super) fn park(&mut self, Parked { block, uses }: Parked) {
+        self.drops += 1;
+        *self.total_of(block.origin) += block.bytes;
+        let key = (block.origin, block.bytes, self.drops);
+        self.parked.insert(key, (block.address, uses));
+    }
+
+    pub(super) fn remove(&mut self, key: Key) -> Option<Parked> {
+        let ((address, uses), (origin, bytes, _)) = (self.parked.remove(&key)?, key);
+        *self.total_of(origin) -= bytes;
+        let block = Block {
+            address,
+            bytes,
+            origin,
+        };
+        Some(Parked { block, uses })
+    }
+
+    pub(super) fn remove_all(&mut self) -> Vec<Parked> {
+        std::iter::from_fn(|| self.remove(*self.parked.keys().next()?)).collect()
+    }
+
+    fn range(&self, keys: RangeInclusive<Key>) -> impl DoubleEndedIterator<Item = (Key, &Uses)> {
+        self.parked.range(keys).map(|(key, (_, uses))| (*key, uses))
+    }
+
+    /// The parked blocks of one size, oldest first.
+    pub(super) fn alike(&self, origin: Origin, bytes: usize) -> impl Iterator<Item = (Key, &Uses)> {
+        self.range(of_size(origin, bytes))
+    }
+
+    /// The parked blocks of one origin, largest first.
+    pub(super) fn largest(&self, origin: Origin) -> impl Iterator<Item = (Key, &Uses)> {
+        self.range((origin, 0, 0)..=(origin, usize::MAX, 0)).rev()
+    }
+
+    /// The parked blocks before `end`, or all, each origin's largest first.
+    pub(super) fn before(&self, end: Option<Key>) -> impl Iterator<Item = (Key, &Uses)> {
+        let end = end.unwrap_or((Origin::WriteCombined, usize::MAX, 0));
+        let blocks = self.parked.range(..end).rev();
+        blocks.map(|(key, (_, uses))| (*key, uses))
+    }
+
+    /// Takes out a block of this size that `queue` need not wait for.
+    #[inline]
+    pub(super) fn take_ready(
+        &mut self,
+        origin: Origin,
+        bytes: usize,
+        queue: Option<&Queue>,
+    ) -> Option<Parked> {
+        let fits = |(_, uses): &(Key, &Uses)| is_clear(uses, queue);
+        // The newest is the likeliest to be this stream's, and the oldest to have finished.
+        let newest = self.range(of_size(origin, bytes)).rev();
+        let oldest = || self.alike(origin, bytes).take(WINDOW).find(fits);
+        let (key, _) = newest.take(WINDOW).find(fits).or_else(oldest)?;
+        self.remove(key)
+    }
+
+    /// Takes out the oldest block of this size, if it is worth waiting for.
+    pub(super) fn take_busy(&mut self, origin: Origin, bytes: usize, need: Need) -> Option<Parked> {
+        let (key, _) = self.alike(origin, bytes).next()?;
+        (need == Need::Everything || self.is_over_budget(bytes)).then(|| self.remove(key))?
+    }
+
+    /// What `queue` has freed and not allocated again.
+    pub(super) fn freed_on(&self, queue: &Queue) -> Option<usize> {
+        let is_ours = |freed: &Freed| queue.precedes_next(&freed.after);
+        self.freed.iter().position(is_ours)
+    }
+
+    /// Takes out what `queue` should free, so that the pool can give it `bytes` without growing too far.
+    pub(super) fn make_room(
+        &mut self,
+        origin: Origin,
+        bytes: usize,
+        queue: &Queue,
+        need: Need,
+    ) -> Room {
+        let ours = self.freed_on(queue).map_or(0, |at| self.freed[at].bytes);
+        let (mut room, budget) = (Room::default(), self.budget(bytes));
+        // Its own blocks cost the stream nothing, so they go first, and leave the budget's margin for overlap.
+        let peak = self.peak.max(self.in_use.saturating_add(bytes));
+        let thrifty = peak.saturating_add(self.cache);
+        let (held, mut found) = (self.held(bytes), ours);
+        for (limit, may_wait) in [(thrifty, false), (budget, true)] {
+            let is_short = |found: usize| {
+                need == Need::Everything || found < bytes && held.saturating_sub(found) > limit
+            };
+            let fits = |uses: &Uses| may_wait || is_clear(uses, Some(queue));
+            while is_short(found)
+                && let Some(key) = self.best_fit(origin, bytes.saturating_sub(found), fits)
+            {
+                found += key.1;
+                room.blocks.extend(self.remove(key));
+            }
+            for freed in &mut self.freed {
+                let is_theirs = !queue.precedes_next(&freed.after);
+                if may_wait && is_theirs && freed.bytes > 0 && is_short(found) {
+                    found += freed.bytes;
+                    room.freed_bytes += std::mem::take(&mut freed.bytes);
+                    room.frees.add(&freed.after);
+                }
+            }
+        }
+        room
+    }
+
+    /// The smallest block of at least `bytes`, or else the largest. So a small block that a slow stream is using is
+    /// never waited for in place of one that would help.
+    fn best_fit(&self, origin: Origin, bytes: usize, fits: impl Fn(&Uses) -> bool) -> Option<Key> {
+        let enough = self.range((origin, bytes, 0)..=(origin, usize::MAX, 0));
+        let mut candidates = enough.take(WINDOW).chain(self.largest(origin).take(WINDOW));
+        candidates.find(|(_, uses)| fits(uses)).map(|(key, _)| key)
+    }
+}
