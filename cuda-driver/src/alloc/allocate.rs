@@ -201,19 +201,26 @@ impl Request<'_> {
     }
 
     fn allocate_in_order(&self, pool: &Pool, queue: &Queue, need: Need) -> Result<Found> {
-        let room = (self.heap.stock()).make_room(self.origin, self.bytes, queue, need);
-        self.free_in_order(queue, room)?;
+        let mut stock = self.heap.stock();
+        if need == Need::Everything || !stock.has_room_for(self.bytes) {
+            let room = stock.make_room(self.origin, self.bytes, pool.idle_bytes()?, queue, need);
+            drop(stock);
+            self.free_in_order(queue, room)?;
+        } else {
+            drop(stock);
+        }
         let mut address = 0;
         // SAFETY: `submit_now` gives a live stream that is not capturing.
         let allocate = |raw| unsafe { pool.allocate(raw, self.bytes) }.map(|new| address = new);
         let ready = queue.submit_now(Operation::new(&[]).marked(), AGAIN, allocate);
         let block = self.block(address);
-        if address != 0 {
-            let mut stock = self.heap.stock();
-            if let Some(at) = stock.freed_on(queue) {
-                stock.freed[at].bytes = stock.freed[at].bytes.saturating_sub(self.bytes);
-            }
+        let mut stock = self.heap.stock();
+        if !stock.freed.is_empty() {
+            // If the driver will not say, the frees go on being counted until they have run.
+            let idle = pool.idle_bytes().unwrap_or(usize::MAX);
+            (stock.freed.iter_mut()).for_each(|freed| freed.bytes = freed.bytes.min(idle));
         }
+        drop(stock);
         if address != 0 && ready.is_err() {
             let uses = Uses::from_iter([queue.latest()]);
             self.put_back([Parked { block, uses }]);
@@ -228,9 +235,6 @@ impl Request<'_> {
         for parked in finished {
             log_failure("pool memory", self.heap.wait_and_free(parked));
         }
-        if busy.is_empty() && room.freed_bytes == 0 {
-            return Ok(());
-        }
         let uses = busy.iter().flat_map(|parked| parked.uses.iter());
         let others = uses.chain(&*room.frees);
         let others: Uses = (others.filter(|one| !queue.precedes_next(one)).cloned()).collect();
@@ -239,10 +243,13 @@ impl Request<'_> {
             self.put_back(busy);
             return Ok(());
         }
+        if busy.is_empty() {
+            return Ok(());
+        }
         let mut stock = self.heap.stock();
         let earlier = stock.freed_on(queue).map(|at| stock.freed.swap_remove(at));
         drop(stock);
-        let mut bytes = room.freed_bytes + earlier.as_ref().map_or(0, |freed| freed.bytes);
+        let mut bytes = earlier.as_ref().map_or(0, |freed| freed.bytes);
         let event = earlier.map_or_else(|| RawEvent::new(self.heap.context), |it| Ok(it.event));
         let freed = event.and_then(|event| {
             // SAFETY: `submit_now` gives a live stream that is not capturing, and which is behind all work on the blocks.

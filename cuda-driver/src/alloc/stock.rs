@@ -22,7 +22,7 @@ pub(super) struct Parked {
 
 /// The pool memory that one stream has freed in its order. Until that has run, only this stream can have it again.
 pub(super) struct Freed {
-    /// What it has not allocated again.
+    /// At least as much as has not been allocated again. The pool does not tell which memory it hands out.
     pub(super) bytes: usize,
     pub(super) after: Use,
     /// The driver keeps the memory from other allocators until this has been synchronised with. A query will not do.
@@ -33,9 +33,8 @@ pub(super) struct Freed {
 #[derive(Default)]
 pub(super) struct Room {
     pub(super) blocks: Vec<Parked>,
-    /// Frees on other streams that it should wait for, and their size.
+    /// Frees on other streams that it should wait for.
     pub(super) frees: Uses,
-    pub(super) freed_bytes: usize,
 }
 
 /// For which parked blocks an allocation would wait, if other streams are using them.
@@ -79,9 +78,13 @@ impl Stock {
         self.peak = self.peak.max(self.in_use);
     }
 
+    fn peak_with(&self, more: usize) -> usize {
+        self.peak.max(self.in_use.saturating_add(more))
+    }
+
     /// The most that the heap should hold once `more` bytes are in use.
     pub(super) fn budget(&self, more: usize) -> usize {
-        let peak = self.peak.max(self.in_use.saturating_add(more));
+        let peak = self.peak_with(more);
         peak.saturating_add(peak / 4).saturating_add(self.cache)
     }
 
@@ -178,42 +181,54 @@ impl Stock {
         (need == Need::Everything || self.is_over_budget(bytes)).then(|| self.remove(key))?
     }
 
-    /// What `queue` has freed and not allocated again.
+    /// The place of `queue` in `freed`.
     pub(super) fn freed_on(&self, queue: &Queue) -> Option<usize> {
         let is_ours = |freed: &Freed| queue.precedes_next(&freed.after);
         self.freed.iter().position(is_ours)
     }
 
-    /// Takes out what `queue` should free, so that the pool can give it `bytes` without growing too far.
+    /// A stream frees its own blocks to stay below this. That costs it nothing, and leaves the budget's margin for overlap.
+    fn thrifty_budget(&self, more: usize) -> usize {
+        self.peak_with(more).saturating_add(self.cache)
+    }
+
+    /// Whether the pool may grow by `bytes` with nothing freed first.
+    pub(super) fn has_room_for(&self, bytes: usize) -> bool {
+        self.held(bytes) <= self.thrifty_budget(bytes)
+    }
+
+    /// Takes out what `queue` should free, so that a pool with `idle` bytes can give it `bytes` without growing too far.
     pub(super) fn make_room(
         &mut self,
         origin: Origin,
         bytes: usize,
+        idle: usize,
         queue: &Queue,
         need: Need,
     ) -> Room {
-        let ours = self.freed_on(queue).map_or(0, |at| self.freed[at].bytes);
-        let (mut room, budget) = (Room::default(), self.budget(bytes));
-        // Its own blocks cost the stream nothing, so they go first, and leave the budget's margin for overlap.
-        let peak = self.peak.max(self.in_use.saturating_add(bytes));
-        let thrifty = peak.saturating_add(self.cache);
-        let (held, mut found) = (self.held(bytes), ours);
-        for (limit, may_wait) in [(thrifty, false), (budget, true)] {
-            let is_short = |found: usize| {
-                need == Need::Everything || found < bytes && held.saturating_sub(found) > limit
+        let is_theirs = |freed: &&Freed| !queue.precedes_next(&freed.after) && freed.bytes > 0;
+        let mut out_of_reach = self.freed.iter().filter(is_theirs).map(|it| it.bytes).sum();
+        let grown = (self.in_use + self.pooled + self.unpooled + idle).saturating_add(bytes);
+        let (mut room, mut taken) = (Room::default(), 0);
+        for (limit, may_wait) in [
+            (self.thrifty_budget(bytes), false),
+            (self.budget(bytes), true),
+        ] {
+            let lacking = |taken: usize, out_of_reach: usize| {
+                let found = taken + idle.saturating_sub(out_of_reach);
+                let is_short = found < bytes && grown - found > limit;
+                (is_short || need == Need::Everything).then(|| bytes.saturating_sub(found))
             };
             let fits = |uses: &Uses| may_wait || is_clear(uses, Some(queue));
-            while is_short(found)
-                && let Some(key) = self.best_fit(origin, bytes.saturating_sub(found), fits)
+            while let Some(lacking) = lacking(taken, out_of_reach)
+                && let Some(key) = self.best_fit(origin, lacking, fits)
             {
-                found += key.1;
+                taken += key.1;
                 room.blocks.extend(self.remove(key));
             }
-            for freed in &mut self.freed {
-                let is_theirs = !queue.precedes_next(&freed.after);
-                if may_wait && is_theirs && freed.bytes > 0 && is_short(found) {
-                    found += freed.bytes;
-                    room.freed_bytes += std::mem::take(&mut freed.bytes);
+            for freed in self.freed.iter().filter(is_theirs) {
+                if may_wait && lacking(taken, out_of_reach).is_some() {
+                    out_of_reach -= freed.bytes;
                     room.frees.add(&freed.after);
                 }
             }

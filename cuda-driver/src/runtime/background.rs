@@ -1,4 +1,4 @@
-//! The two background threads, which poll for work to finish and then act.
+//! The background threads, which poll for work to finish and then act.
 //!
 //! One releases resources and may block in the driver; the other only wakes futures, so that they
 //! never queue behind a release. Each starts on demand and sleeps while it has no job.

@@ -323,7 +323,7 @@ fn running_out_of_memory_does_not_wait_long_for_a_release_closure() -> TestResul
     };
     // SAFETY: the memory outlives its release.
     drop(unsafe { DeviceBuffer::<u32>::wrap(Ready::Now(&g.context), memory.0, 4, release)? });
-    assert!(g.a.uninit::<u8>(1 << 45).is_err());
+    assert!(g.a.uninit::<u8>(g.context.memory_usage()?.total).is_err());
     let _ = unlock.send(());
     assert!(got_lock.recv()?, "it would have waited for ever");
     Ok(())

@@ -9,6 +9,7 @@ mod failed_marks;
 mod foreign_memory;
 mod futures;
 mod graphs;
+mod held;
 mod launches;
 mod loading;
 mod memory;

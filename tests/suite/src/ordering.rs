@@ -95,7 +95,7 @@ fn assume_mut_is_ordered_as_a_write_and_merges_with_a_read_of_the_same_bytes() -
 #[cuda_test]
 fn a_dropped_buffer_is_not_reused_under_a_slow_reader() -> TestResult {
     let g = gpu()?;
-    // Small buffers go through a cache, and large ones straight back to the pool.
+    // A small buffer is passed over, and a large one is waited for.
     for len in [256, 80 << 20] {
         let (mut x, mut seen) = (g.a.uninit::<u32>(len)?, g.b.zeros(8)?);
         g.a.fill(1, &mut x.slice_mut(..8))?;

@@ -22,10 +22,14 @@ fn writable_from(device: i32) -> CUmemAccessDesc {
 }
 
 fn keeping_pool() -> CUmemoryPool {
+    keeping_pool_at(location(0))
+}
+
+fn keeping_pool_at(location: CUmemLocation) -> CUmemoryPool {
     let allocation = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
     let properties = CUmemPoolProps {
         allocType: allocation,
-        location: location(0),
+        location,
         ..Default::default()
     };
     let (pool, mut all) = (get!(cuMemPoolCreate(&properties)), u64::MAX);
@@ -251,6 +255,54 @@ fn idle_pool_memory_serves_other_sizes_and_other_allocators() {
     assert_eq!(reserved(pool), 6 * MIB);
     check!(cuMemAlloc_v2(&mut 0, 6 * MIB));
     assert_eq!((reserved(pool), findings()), (0, vec![]));
+}
+
+#[test]
+fn freed_pool_memory_reaches_others_after_a_synchronise_and_not_after_a_query() {
+    let m = Machine::with(|config| config.device_memory = 10 << 20);
+    let pool = keeping_pool();
+    let block = get!(cuMemAllocFromPoolAsync(6 * MIB, pool, m.a));
+    check!(cuMemFreeAsync(block, m.a));
+    let freed = record(m.a);
+    cuda_sim::finish();
+    check!(cuEventQuery(freed));
+    check!(cuMemPoolTrimTo(pool, 0));
+    check!(cuMemAlloc_v2(&mut 0, 6 * MIB), CUDA_ERROR_OUT_OF_MEMORY);
+    check!(cuEventSynchronize(freed));
+    check!(cuMemAlloc_v2(&mut 0, 6 * MIB));
+}
+
+#[test]
+fn a_pool_of_pinned_memory_is_given_back_with_no_stall_unlike_other_memory() {
+    let m = Machine::new();
+    let pool = keeping_pool_at(CUmemLocation {
+        type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST_NUMA,
+        id: 0,
+    });
+    let block = get!(cuMemAllocFromPoolAsync(MIB, pool, m.a));
+    let host = std::ptr::with_exposed_provenance_mut::<u32>(block as usize);
+    fill(m.a, m.x, 7, 1);
+    check!(
+        cuMemcpyDtoHAsync_v2(host.cast(), m.x, 4, m.a),
+        CUDA_ERROR_INVALID_VALUE
+    );
+    assert_eq!(findings(), [OutOfBounds]);
+    check!(cuMemPoolSetAccess(pool, &writable_from(0), 1));
+    check!(cuMemcpyDtoHAsync_v2(host.cast(), m.x, 4, m.a));
+    check!(cuStreamSynchronize(m.a));
+    // SAFETY: the block is host memory, and the copy has finished.
+    assert_eq!(unsafe { *host }, 7);
+
+    m.spin(m.b, 100);
+    check!(cuMemFree_v2(block));
+    assert_eq!(cuda_sim::pinned_memory().current, MIB as u64);
+    check!(cuMemPoolTrimTo(pool, 0));
+    assert_eq!(
+        (cuda_sim::pinned_memory().current, cuda_sim::counts().stalls),
+        (0, 0)
+    );
+    check!(cuMemFreeHost(pinned(4)));
+    assert_eq!(cuda_sim::counts().stalls, 1);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use cuda_harness::{TestResult, cuda_test};
 
 use super::heap;
 use crate::common::{Calls, Gpu, HostMemory, HostStream, gpu};
+use crate::held::{MIB, assert_within_budget, on_every_stream, others_get};
 
 /// The rounds between two looks at the heap.
 const STRIDE: usize = 200;
@@ -155,6 +156,21 @@ fn short_lived_graphs(count: usize) -> TestResult {
     })
 }
 
+/// Large temporaries of several sizes go from each kind of stream to another, beside the host's own allocations.
+fn temporaries(count: usize) -> TestResult {
+    on_every_stream(|g, stream| {
+        let (free, mut out) = (g.context.memory_usage()?.free, g.b.zeros(1)?);
+        assert_flat(&g.context, count, |number| {
+            let mut x = stream.uninit((100 + number % 5) * MIB)?;
+            g.k.slow_fill(stream, 0, 1, &mut x.slice_mut(..1))?;
+            g.k.slow_copy(&g.b, 0, &x.slice(..1), &mut out)?;
+            assert_within_budget(&g.context);
+            assert!(number % STRIDE > 0 || others_get(&g.context, free - 1024 * MIB)?);
+            Ok(())
+        })
+    })
+}
+
 macro_rules! flat {
     ($($run:ident: $name:ident $count:literal, $long_name:ident $long_count:literal;)*) => {$(
         #[cuda_test(simulator)]
@@ -185,6 +201,9 @@ flat! {
     distinct_views:
         distinct_views_leave_nothing_behind 12_000,
         a_hundred_thousand_distinct_views_leave_nothing_behind 100_000;
+    temporaries:
+        temporaries_leave_nothing_behind 2000,
+        a_hundred_thousand_temporaries_leave_nothing_behind 100_000;
     short_lived_graphs:
         dropped_graphs_leave_nothing_behind 1000,
         twenty_thousand_dropped_graphs_leave_nothing_behind 20_000;

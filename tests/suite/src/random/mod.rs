@@ -5,6 +5,7 @@
 //! simulator cut down to the steps that matter. `CUDA_DRIVER_TEST_PROGRAMS=70..71` chooses the seeds.
 
 mod copies;
+mod footprint;
 mod generate;
 mod graphs;
 mod handles;
