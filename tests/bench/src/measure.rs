@@ -25,6 +25,8 @@ pub struct Row {
     pub targets: Vec<Target>,
     /// The bytes that one unit of work moves, where that gives a rate.
     pub bytes: Option<usize>,
+    /// Whether its samples are bytes of memory, and not nanoseconds.
+    pub is_memory: bool,
     /// The heading under which it is listed, if it is one size of many.
     pub sweep: Option<&'static str>,
     /// How often everything is set up afresh, so that no contender keeps a lucky stream or address.
@@ -39,7 +41,9 @@ pub struct Row {
 pub enum Target {
     /// At most this multiple of a contender's.
     Within(f64, &'static str),
-    /// The same, plus some nanoseconds.
+    /// The same, for a row that measures memory.
+    Holds(f64, &'static str),
+    /// At most this multiple of a contender's, plus some nanoseconds.
     WithinPlus(f64, &'static str, f64),
     /// Our rate is at least this multiple of a contender's.
     Rate(f64, &'static str),
@@ -85,6 +89,7 @@ impl Row {
             title: title.into(),
             targets: targets.to_vec(),
             bytes: None,
+            is_memory: false,
             sweep: None,
             sets: 8,
             time: Duration::from_millis(500),

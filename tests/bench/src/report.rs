@@ -51,7 +51,12 @@ pub fn row(row: &Row, outcome: &Result<Vec<Timing>>) -> Value {
         json!({ "name": row.name, "title": row.title, "bytes": row.bytes, "sweep": row.sweep });
     match outcome {
         Ok(timings) => {
-            for timing in timings {
+            if row.is_memory {
+                for timing in timings {
+                    value["held_bytes"][timing.contender] = timing.quartiles()[1].into();
+                }
+            }
+            for timing in timings.iter().filter(|_| !row.is_memory) {
                 let [low, median, high] = timing.quartiles().map(f64::round);
                 value["times"][timing.contender] = json!({ "median_ns": median, "quartiles_ns": [low, high], "samples": timing.samples.len() });
             }
@@ -71,10 +76,15 @@ fn judge(target: Target, timings: &[Timing]) -> Option<Value> {
     let ours = timing(OURS)?;
     let median = ours.quartiles()[1];
     let (goal, found, met) = match target {
-        Target::Within(times, other) => {
+        Target::Within(times, other) | Target::Holds(times, other) => {
+            let what = if matches!(target, Target::Holds(..)) {
+                "memory"
+            } else {
+                "time"
+            };
             let ratio = ours.over(timing(other)?);
             (
-                format!("time ≤ {times}x {other}"),
+                format!("{what} ≤ {times}x {other}"),
                 format!("{ratio:.3}x"),
                 ratio <= times,
             )
@@ -142,8 +152,10 @@ pub fn tables(report: &Value) -> Result<String> {
                     .as_str()
                     .map(|error| format!("**failed**: {error}")),
             );
-            let cells = COLUMNS
-                .map(|name| cell(&row["times"][name], row["bytes"].as_f64()).unwrap_or_default());
+            let cells = COLUMNS.map(|name| match row["held_bytes"][name].as_f64() {
+                Some(bytes) => format!("{:.0} MiB", bytes / f64::from(1 << 20)),
+                None => cell(&row["times"][name], row["bytes"].as_f64()).unwrap_or_default(),
+            });
             let title = string(&row["title"])?;
             writeln!(
                 out,
@@ -228,6 +240,24 @@ mod tests {
             Under(2000.0),
         ]);
         assert_eq!(missed.matches("missed").count(), 4, "{missed}");
+    }
+
+    #[test]
+    fn memory_is_shown_in_mebibytes() {
+        let mut definition = Row::new("held", "Held", &[Target::Holds(1.1, BARE)], |_| {
+            Ok(Vec::new())
+        });
+        definition.is_memory = true;
+        let held = |contender, mebibytes: u32| Timing {
+            contender,
+            samples: vec![f64::from(mebibytes << 20)],
+        };
+        let figures = row(&definition, &Ok(vec![held(OURS, 1024), held(BARE, 512)]));
+        let table = tables(&json!({ "gpu": "G", "driver": "13.0", "rows": [figures] })).unwrap();
+        assert!(
+            table.contains("| 1024 MiB | 512 MiB |") && table.contains("2.000x **missed**"),
+            "{table}"
+        );
     }
 
     #[test]

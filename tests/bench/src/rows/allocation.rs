@@ -1,16 +1,31 @@
 //! What temporaries cost.
 
 use anyhow::Result;
+use cuda_driver::{Context, Stream};
 
 use super::{Axpy, SHORT};
-use crate::libraries::Library;
-use crate::measure::Target::{Rate, Within};
-use crate::measure::{BARE, CUDARC, Row, Sampler, time, verify};
+use crate::libraries::{Library, Ours, after_step};
+use crate::measure::Target::{Holds, Rate, Within};
+use crate::measure::{BARE, CUDARC, OURS, Row, Sampler, time, verify};
 use crate::rig::Rig;
 
 const WORDS_PER_MIB: usize = (1 << 20) / size_of::<u32>();
 
+const OWN_STREAM: &str = "our own stream";
+
 pub fn rows() -> Vec<Row> {
+    let mut memory = Row::new(
+        "allocate-held",
+        "Memory held on a wrapped stream by 120 temporaries of 512 MiB",
+        &[Holds(1.1, OWN_STREAM)],
+        |rig| {
+            Ok(vec![
+                (OURS, held(rig, true)),
+                (OWN_STREAM, held(rig, false)),
+            ])
+        },
+    );
+    memory.is_memory = true;
     vec![
         Row::new(
             "allocate-step",
@@ -20,16 +35,70 @@ pub fn rows() -> Vec<Row> {
         )
         .set_up_once(),
         Row::new(
+            "allocate-step-wrapped",
+            "Allocate 64 MiB, launch, free, synchronise, on a wrapped stream",
+            &[Rate(10.0, CUDARC)],
+            |rig| {
+                let mut all = each_library!(rig, step())?;
+                all[0] = (OURS, step_on(rig, &rig.ours, wrapped(rig, &rig.context)?)?);
+                Ok(all)
+            },
+        )
+        .set_up_once(),
+        Row::new(
             "allocate-free",
             "Allocate and free 1 MiB",
             &[Within(1.2, BARE)],
             |rig| each_library!(rig, allocate_and_free()),
         ),
+        memory.set_up_once(),
     ]
 }
 
+fn wrapped(rig: &Rig, context: &Context) -> Result<Stream> {
+    let owner = rig.bare.stream()?;
+    // SAFETY: the release closure owns the stream.
+    Ok(unsafe { Stream::wrap(context, owner.0, move |_| drop(owner)) }?)
+}
+
+/// Each sample has a pool of its own, and keeps the GPU behind the host.
+fn held(rig: &Rig, is_wrapped: bool) -> Sampler<'_> {
+    Box::new(move |_| {
+        // SAFETY: the rig's context outlives this wrap, which is closed below.
+        let context = unsafe { Context::borrow_raw(rig.context.as_raw()) }?;
+        let most = {
+            let ours = Ours::new(&context)?;
+            let stream = match is_wrapped {
+                true => wrapped(rig, &context)?,
+                false => ours.stream()?,
+            };
+            let x = ours.upload(&stream, rig.random(SHORT))?;
+            let (mut y, mut most) = (ours.allocate(&stream, SHORT)?, 0);
+            ours.step(&stream, rig.scale(50_000_000, 0) as u32, &x, &mut y)?;
+            for _ in 0..rig.scale(120, 3) {
+                ours.axpy(
+                    &stream,
+                    1,
+                    &x,
+                    &mut ours.allocate(&stream, 512 * WORDS_PER_MIB)?,
+                )?;
+                let usage = context.memory_usage()?;
+                most = most.max(usage.in_use + usage.cached);
+            }
+            verify(&stream.download(&y)?, &after_step(rig.random(SHORT)))?;
+            most
+        };
+        context.close()?;
+        Ok(most as f64)
+    })
+}
+
 fn step<'a, L: Library>(rig: &'a Rig, library: &'a L) -> Result<Sampler<'a>> {
-    let mut state = Axpy::on(rig, library, library.stream()?)?;
+    step_on(rig, library, library.stream()?)
+}
+
+fn step_on<'a, L: Library>(rig: &'a Rig, library: &'a L, stream: L::Stream) -> Result<Sampler<'a>> {
+    let mut state = Axpy::on(rig, library, stream)?;
     let len = rig.scale(64, 1) * WORDS_PER_MIB;
     Ok(Box::new(move |check| {
         let (stream, Axpy { x, .. }) = state.parts();
