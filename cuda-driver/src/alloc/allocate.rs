@@ -108,7 +108,7 @@ type Found = (Block, Option<Use>);
 impl Request<'_> {
     #[inline]
     fn reuse(&self) -> Option<Found> {
-        let mut stock = self.heap.stock();
+        let mut stock = self.heap.unsorted_stock();
         let Parked { block, mut uses } = stock.take_ready(self.origin, self.bytes, self.queue)?;
         stock.add_in_use(self.bytes);
         drop(stock);

@@ -65,8 +65,9 @@ impl Service for Heaps {
 
     fn after_wait(&self) {
         let heap = &self.0[0];
-        let stock = heap.stock();
+        let mut stock = heap.unsorted_stock();
         if stock.has_too_much(heap.pool_origin) || !stock.freed.is_empty() {
+            stock.sort();
             // The wait may have covered work on other streams too, which we can only learn by asking.
             let largest = stock.largest(heap.pool_origin).take(QUESTIONS);
             let unknown: Vec<_> = largest.flat_map(|(_, uses)| uses.to_vec()).collect();
@@ -111,8 +112,15 @@ impl Heap {
     }
 
     /// Nothing that can block is done under this lock, so a drop may wait for it.
-    #[inline]
     pub(super) fn stock(&self) -> MutexGuard<'_, Stock> {
+        let mut stock = self.unsorted_stock();
+        stock.sort();
+        stock
+    }
+
+    /// For parking a block and taking a ready one, which is all that most drops and allocations do.
+    #[inline]
+    pub(super) fn unsorted_stock(&self) -> MutexGuard<'_, Stock> {
         self.stock.lock()
     }
 

@@ -13,7 +13,7 @@ const WORTH_ASKING: usize = 16 << 20;
 impl Backing for Block {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
         let (heap, block) = (Heap::of(context, self.origin), *self);
-        let mut stock = heap.stock();
+        let mut stock = heap.unsorted_stock();
         let overflows =
             block.origin == Origin::DevicePool && stock.pooled + block.bytes > stock.cache;
         let unknown = (overflows && block.bytes >= WORTH_ASKING).then(|| uses.clone());

@@ -53,6 +53,8 @@ pub(super) struct Stock {
     /// How much may stay parked for speed alone.
     pub(super) cache: usize,
     parked: BTreeMap<Key, (CUdeviceptr, Uses)>,
+    /// The block that was parked last, until [`sort`](Self::sort) puts it with the others. A loop takes it straight back.
+    newest: Option<Parked>,
     /// The size of the parked blocks that are from the pool, and of the others.
     pub(super) pooled: usize,
     pub(super) unpooled: usize,
@@ -116,11 +118,21 @@ impl Stock {
         }
     }
 
-    pub(super) fn park(&mut self, Parked { block, uses }: Parked) {
+    #[inline]
+    pub(super) fn park(&mut self, parked: Parked) {
+        self.sort();
         self.drops += 1;
-        *self.total_of(block.origin) += block.bytes;
-        let key = (block.origin, block.bytes, self.drops);
-        self.parked.insert(key, (block.address, uses));
+        *self.total_of(parked.block.origin) += parked.block.bytes;
+        self.newest = Some(parked);
+    }
+
+    /// Must come before any search but [`take_ready`](Self::take_ready).
+    #[inline]
+    pub(super) fn sort(&mut self) {
+        if let Some(Parked { block, uses }) = self.newest.take() {
+            let key = (block.origin, block.bytes, self.drops);
+            self.parked.insert(key, (block.address, uses));
+        }
     }
 
     pub(super) fn remove(&mut self, key: Key) -> Option<Parked> {
@@ -167,6 +179,14 @@ impl Stock {
         bytes: usize,
         queue: Option<&Queue>,
     ) -> Option<Parked> {
+        let is_it = |Parked { block, uses }: &mut Parked| {
+            (block.origin, block.bytes) == (origin, bytes) && is_clear(uses, queue)
+        };
+        if let Some(parked) = self.newest.take_if(is_it) {
+            *self.total_of(origin) -= bytes;
+            return Some(parked);
+        }
+        self.sort();
         let fits = |(_, uses): &(Key, &Uses)| is_clear(uses, queue);
         // The newest is the likeliest to be this stream's, and the oldest to have finished.
         let newest = self.range(of_size(origin, bytes)).rev();

@@ -232,6 +232,7 @@ fn pool_reuses_a_block_once_its_free_is_sure_to_come_first() {
         (download(m.a, recycled), reserved(pool)),
         ([0xdead_beef], 2 * MIB)
     );
+    check!(cuCtxSynchronize());
     check!(cuMemPoolTrimTo(pool, 0));
     assert_eq!(reserved(pool), MIB);
     check!(cuMemPoolDestroy(pool));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cuda_driver::sys::CUresult;
 use cuda_driver::{DeviceBuffer, PinnedBuffer, Result, Stream};
-use cuda_harness::{TestResult, cuda_test};
+use cuda_harness::{TestResult, cuda_test, on_simulator};
 use cuda_sim::Failure;
 
 use super::{
@@ -183,27 +183,38 @@ fn the_cache_is_given_back_when_idle_and_then_nothing_is_polled() -> TestResult 
     Ok(())
 }
 
+/// Each thread keeps within its share, and hands each buffer to another of the host's streams before it drops it.
 fn churn_at_85_percent() -> TestResult {
+    const THREADS: usize = 4;
     let g = gpu()?;
-    let hosts = [(); 3].map(|()| HostStream::new(&g.context).unwrap());
-    let limit = g.context.memory_usage()?.free / 100 * 85;
-    let (mut live, mut random) = (Vec::<DeviceBuffer<u32>>::new(), fastrand::Rng::with_seed(1));
-    paused(|| -> TestResult {
-        for _ in 0..300 {
-            let bytes = random.usize(MIB..limit / 4) / 4 * 4;
-            while live.iter().map(|x| 4 * x.len()).sum::<usize>() + bytes > limit {
+    let hosts = [(); THREADS].map(|()| HostStream::new(&g.context).unwrap());
+    let share = g.context.memory_usage()?.free / 100 * 85 / THREADS;
+    let churn = |thread: usize| -> Result<()> {
+        let (mut live, mut random) = (
+            Vec::<DeviceBuffer<u32>>::new(),
+            fastrand::Rng::with_seed(thread as u64),
+        );
+        for _ in 0..if on_simulator() { 1000 } else { 50 } {
+            let bytes = random.usize(MIB..share) / 4 * 4;
+            while live.iter().map(|x| 4 * x.len()).sum::<usize>() + bytes > share {
                 let mut old = live.swap_remove(random.usize(..live.len()));
                 g.k.add(
-                    &hosts[random.usize(..3)].lend()?,
+                    &hosts[random.usize(..THREADS)].lend()?,
                     1,
                     &mut old.slice_mut(..1),
                 )?;
             }
-            live.push(used(&g, &hosts[random.usize(..3)].lend()?, bytes)?);
+            live.push(used(&g, &hosts[thread].lend()?, bytes)?);
         }
         Ok(())
+    };
+    std::thread::scope(|scope| {
+        let threads: [_; THREADS] =
+            std::array::from_fn(|thread| scope.spawn(move || churn(thread)));
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap())
     })?;
-    drop(live);
     Ok(g.context.trim()?)
 }
 
