@@ -65,9 +65,9 @@
 //!
 //! # What does not go through `submit`
 //!
-//! Three things reach a stream another way, and none of them touches a user's bytes: a free, because a drop must
-//! not block ([`try_after_on_gpu`]); a wait for an event, which may take the stream into a capture
-//! ([`Queue::wait_for_event`], [`Queue::wait_for_point`]); and the mark that a DLPack deleter takes (`OutsideWork`).
+//! Two things reach a stream another way, and neither touches a user's bytes: a wait for an event, which may take the
+//! stream into a capture ([`Queue::wait_for_event`], [`Queue::wait_for_point`]), and the mark that a DLPack deleter
+//! takes (`OutsideWork`).
 //!
 //! # Adding an operation or an argument
 //!
@@ -121,7 +121,7 @@ pub(crate) use self::outside_work::OutsideWork;
 pub(crate) use self::properties::Properties;
 pub(crate) use self::queue::Queue;
 pub(crate) use self::registry::wait_for_all_work;
-pub(crate) use self::release::{after, after_all_work, release_here, try_after_on_gpu};
+pub(crate) use self::release::{after, after_all_work, release_here};
 pub(crate) use self::resource::{Backing, Resource, Sharing};
 pub(crate) use self::span::Mode;
 pub(crate) use self::uninitialized::Upload;

@@ -258,6 +258,13 @@ impl Timeline {
         Ok(())
     }
 
+    /// Learns whether `count` has finished, if it has a mark.
+    pub(super) fn peek(&self, count: u64) {
+        if let Cover::Mark(mark) = self.cover(count) {
+            drop(self.query(&mark));
+        }
+    }
+
     /// Asks the driver whether `count` has finished. It never blocks.
     pub(super) fn poll(&self, count: u64) -> Result<bool> {
         if matches!(self.cover(count), Cover::Unmarked) {

@@ -1,6 +1,7 @@
 //! What the whole process shares, and the rules that every call into the driver follows.
 
 pub(crate) mod background;
+pub(crate) mod blank_module;
 pub(crate) mod current;
 pub(crate) mod driver;
 pub(crate) mod failure;

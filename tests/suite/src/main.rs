@@ -11,6 +11,7 @@ mod foreign_memory;
 mod futures;
 mod graphs;
 mod green_contexts;
+mod held;
 mod launches;
 mod loading;
 mod memory;

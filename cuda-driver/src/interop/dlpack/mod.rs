@@ -22,7 +22,6 @@
 //! `docs/interop.md` shows the Python side.
 
 mod consumer;
-mod context_wait;
 mod element;
 mod export;
 mod fence;

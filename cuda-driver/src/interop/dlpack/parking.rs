@@ -1,6 +1,6 @@
 //! Exports that wait for all work in their context, because no stream of their consumer's can be asked.
 //!
-//! The [wait](super::context_wait) blocks for as long as anyone's kernel runs. So each context gets a thread for it
+//! The [wait](crate::runtime::blank_module) blocks for as long as anyone's kernel runs. So each context gets a thread for it
 //! while it has something parked, and neither other releases nor other contexts queue behind it. One wait serves all
 //! that was parked before it began.
 
@@ -8,17 +8,19 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Once, PoisonError, Weak};
 use std::time::Duration;
 
-use super::context_wait::wait_for_everyone;
 use super::tensor::Tensor;
 use super::winding_down::WindingDown;
 use crate::context::Context;
+use crate::error::Result;
 use crate::order::Hold;
 use crate::runtime::background::{RELEASES, stop_at_exit};
+use crate::runtime::blank_module::wait_by_unloading;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::ended;
 use crate::runtime::locks::{LeafGuard, LeafMutex, assert_unlocked};
 use crate::runtime::per_context::PerContext;
 use crate::runtime::process;
+use crate::runtime::table::call;
 
 /// An export waits while parking alone keeps more than this part of the device's memory.
 const SHARE_OF_DEVICE: usize = 64;
@@ -86,6 +88,19 @@ pub(super) fn wait_for_room(context: &Context) {
     if let Ok(total) = context.device().total_memory() {
         let is_full = |state: &mut State| state.keeps_more_than(total / SHARE_OF_DEVICE);
         drop(parking.wait_while(PATIENCE, is_full));
+    }
+}
+
+/// Blocks until all work that was queued in the context before the call has finished.
+fn wait_for_everyone(context: RawContext) -> Result<()> {
+    if wait_by_unloading(context)?.is_some() {
+        return Ok(());
+    }
+    let (_current, mut pinned) = (context.make_current_relaxed()?, std::ptr::null_mut());
+    // SAFETY: the output is writable, and nobody else has the memory.
+    unsafe {
+        call!(cuMemHostAlloc(&mut pinned, 1, 0))?;
+        call!(cuMemFreeHost(pinned))
     }
 }
 

@@ -1,0 +1,58 @@
+//! Finding a moment for the calls that stall every thread while they wait for running kernels.
+//!
+//! Those are the frees of memory that is not from a pool, and unregistering. The driver cannot be asked whether a
+//! context is idle. But if [waiting for it](crate::runtime::blank_module) is over quickly, no long kernel is running.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::order::{self, Uses};
+use crate::runtime::background::{QUIET, RELEASES};
+use crate::runtime::blank_module::wait_by_unloading;
+use crate::runtime::current::RawContext;
+
+/// After this long the call is made all the same, since memory would pile up in a program that is never quiet.
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A stall that does no harm.
+const BRIEF: Duration = Duration::from_millis(3);
+
+/// Makes `call` at a quiet moment after `uses`, and gives its result to `then` on the thread that releases things.
+pub(crate) fn after(
+    context: &Context,
+    uses: Uses,
+    call: impl FnOnce() -> Result<()> + Send + 'static,
+    then: impl FnOnce(Result<()>) + Send + 'static,
+) {
+    let held = context.clone();
+    order::after(context, uses, move || {
+        let (context, deadline) = (held.clone(), Instant::now() + PATIENCE);
+        order::after_all_work(&context, move || {
+            let (raw, outcome) = (held.raw(), Arc::new(OnceLock::new()));
+            let (given, polled) = (Arc::clone(&outcome), Arc::clone(&outcome));
+            // That thread may block behind anyone's kernel, which must not hold up other releases.
+            QUIET.soon(raw.id, move || {
+                wait(raw, deadline);
+                given.get_or_init(|| raw.release(call));
+            });
+            let is_done = move || Ok(polled.get().is_some());
+            RELEASES.when(raw.id, is_done, move || {
+                then(outcome.wait().clone());
+                drop(held);
+            });
+        });
+    });
+}
+
+/// Blocks until no long kernel is running in the context, and returns true, or until it has tried past `deadline`.
+pub(super) fn wait(context: RawContext, deadline: Instant) -> bool {
+    while Instant::now() < deadline {
+        // With no way to tell, any moment is as good as another.
+        if !matches!(wait_by_unloading(context), Ok(Some(took)) if took > BRIEF) {
+            return true;
+        }
+    }
+    false
+}
