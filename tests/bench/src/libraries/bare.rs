@@ -13,6 +13,10 @@ use cuda_driver::sys::{
 use cuda_driver::{Context, Driver};
 
 use super::{BLOCK, Library, PTX};
+use crate::measure::time;
+
+/// How often the two launch calls race each other.
+const ROUNDS: usize = 51;
 
 static TABLE: std::sync::OnceLock<&sys::Driver> = std::sync::OnceLock::new();
 
@@ -40,6 +44,8 @@ pub struct Bare {
     axpy: CUfunction,
     add_eleven: CUfunction,
     step: CUfunction,
+    /// Whether it launches by `cuLaunchKernelEx` with one buffer of arguments, or by `cuLaunchKernel` with pointers to them.
+    is_flat: bool,
 }
 
 pub struct RawStream(pub CUstream);
@@ -84,61 +90,104 @@ impl Bare {
             threshold,
             (&raw mut all).cast()
         ))?;
-        Ok(Self {
+        let mut bare = Self {
             pool,
             axpy: function(c"axpy")?,
             add_eleven: function(c"add_eleven")?,
             step: function(c"step")?,
-        })
+            is_flat: false,
+        };
+        bare.choose_launch_call().map(|()| bare)
     }
+}
+
+impl Bare {
+    /// Keeps the launch call that is the faster on this driver.
+    fn choose_launch_call(&mut self) -> Result<()> {
+        let stream = self.stream()?;
+        let (x, mut y) = (self.allocate(&stream, 1)?, self.allocate(&stream, 1)?);
+        let mut flat_wins = 0;
+        for round in 0..ROUNDS {
+            let mut times = [0.0; 2];
+            for is_flat in [round % 2 == 0, round % 2 != 0] {
+                self.is_flat = is_flat;
+                times[usize::from(is_flat)] = time(20, || self.axpy(&stream, 0, &x, &mut y))?;
+                self.synchronize(&stream)?;
+            }
+            flat_wins += usize::from(times[1] < times[0]);
+        }
+        self.is_flat = flat_wins > ROUNDS / 2;
+        Ok(())
+    }
+
+    /// `each` points at the arguments, which lie in `flat` as the kernel has them.
+    #[inline(always)]
+    fn launch<T>(
+        &self,
+        stream: &RawStream,
+        kernel: CUfunction,
+        n: u32,
+        flat: &T,
+        each: &mut [*mut c_void],
+    ) -> Result<()> {
+        let (grid, none) = (n.div_ceil(BLOCK), ptr::null_mut());
+        if !self.is_flat {
+            let each = each.as_mut_ptr();
+            return call!(cuLaunchKernel(
+                kernel, grid, 1, 1, BLOCK, 1, 1, 0, stream.0, each, none
+            ));
+        }
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: BLOCK,
+            blockDimY: 1,
+            blockDimZ: 1,
+            hStream: stream.0,
+            ..Default::default()
+        };
+        let size = size_of::<T>();
+        let mut extra = [
+            sys::CU_LAUNCH_PARAM_BUFFER_POINTER,
+            argument(flat),
+            sys::CU_LAUNCH_PARAM_BUFFER_SIZE,
+            argument(&size),
+            sys::CU_LAUNCH_PARAM_END,
+        ];
+        call!(cuLaunchKernelEx(&config, kernel, none, extra.as_mut_ptr()))
+    }
+
+    /// Launches a kernel that takes a length, a number and two buffers.
+    fn launch_pair(
+        &self,
+        stream: &RawStream,
+        kernel: CUfunction,
+        number: u32,
+        x: &Buffer,
+        y: &Buffer,
+    ) -> Result<()> {
+        let flat = Arguments {
+            n: x.len as u32,
+            number,
+            addresses: [x.address, y.address],
+        };
+        let [x, y] = flat.addresses.each_ref().map(argument);
+        let mut each = [argument(&flat.n), argument(&flat.number), x, y];
+        self.launch(stream, kernel, flat.n, &flat, &mut each)
+    }
+}
+
+/// A kernel that takes no number has padding there.
+#[repr(C)]
+struct Arguments<const N: usize> {
+    n: u32,
+    number: u32,
+    addresses: [CUdeviceptr; N],
 }
 
 fn argument<T>(value: &T) -> *mut c_void {
     ptr::from_ref(value).cast_mut().cast()
-}
-
-fn launch(
-    stream: &RawStream,
-    kernel: CUfunction,
-    n: u32,
-    arguments: &mut [*mut c_void],
-) -> Result<()> {
-    let (grid, arguments) = (n.div_ceil(BLOCK), arguments.as_mut_ptr());
-    call!(cuLaunchKernel(
-        kernel,
-        grid,
-        1,
-        1,
-        BLOCK,
-        1,
-        1,
-        0,
-        stream.0,
-        arguments,
-        ptr::null_mut()
-    ))
-}
-
-/// Launches a kernel that takes a length, a number and two buffers.
-fn launch_pair(
-    stream: &RawStream,
-    kernel: CUfunction,
-    number: u32,
-    x: &Buffer,
-    y: &Buffer,
-) -> Result<()> {
-    let n = x.len as u32;
-    launch(
-        stream,
-        kernel,
-        n,
-        &mut [
-            argument(&n),
-            argument(&number),
-            argument(&x.address),
-            argument(&y.address),
-        ],
-    )
 }
 
 fn copy_in(stream: &RawStream, from: *const u32, to: &Buffer) -> Result<()> {
@@ -239,21 +288,24 @@ impl Library for Bare {
     }
 
     fn axpy(&self, stream: &RawStream, a: u32, x: &Buffer, y: &mut Buffer) -> Result<()> {
-        launch_pair(stream, self.axpy, a, x, y)
+        self.launch_pair(stream, self.axpy, a, x, y)
     }
 
     fn add_eleven(&self, stream: &RawStream, x: &[Buffer; 11], y: &mut Buffer) -> Result<()> {
-        let n = y.len as u32;
-        let mut arguments: [_; 13] = std::array::from_fn(|index| match index {
-            0 => argument(&n),
-            12 => argument(&y.address),
-            _ => argument(&x[index - 1].address),
+        let flat = Arguments::<12> {
+            n: y.len as u32,
+            number: 0,
+            addresses: std::array::from_fn(|index| x.get(index).unwrap_or(y).address),
+        };
+        let mut each: [_; 13] = std::array::from_fn(|index| match index {
+            0 => argument(&flat.n),
+            _ => argument(&flat.addresses[index - 1]),
         });
-        launch(stream, self.add_eleven, n, &mut arguments)
+        self.launch(stream, self.add_eleven, flat.n, &flat, &mut each)
     }
 
     fn step(&self, stream: &RawStream, nanoseconds: u32, x: &Buffer, y: &mut Buffer) -> Result<()> {
-        launch_pair(stream, self.step, nanoseconds, x, y)
+        self.launch_pair(stream, self.step, nanoseconds, x, y)
     }
 
     fn capture(&self, stream: &RawStream, body: impl FnOnce() -> Result<()>) -> Result<Graph> {

@@ -1,9 +1,9 @@
 //! What temporaries cost.
 
 use anyhow::Result;
-use cuda_driver::{Context, Stream};
+use cuda_driver::Context;
 
-use super::{Axpy, SHORT};
+use super::{Axpy, SHORT, wrapped};
 use crate::libraries::{Library, Ours, after_step};
 use crate::measure::Target::{Holds, Rate, Within};
 use crate::measure::{BARE, CUDARC, OURS, Row, Sampler, time, verify};
@@ -53,12 +53,6 @@ pub fn rows() -> Vec<Row> {
         ),
         memory.set_up_once(),
     ]
-}
-
-fn wrapped(rig: &Rig, context: &Context) -> Result<Stream> {
-    let owner = rig.bare.stream()?;
-    // SAFETY: the release closure owns the stream.
-    Ok(unsafe { Stream::wrap(context, owner.0, move |_| drop(owner)) }?)
 }
 
 /// Each sample has a pool of its own, and keeps the GPU behind the host.

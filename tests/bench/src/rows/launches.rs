@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow};
 use cuda_driver::Stream;
 use cuda_driver::sys::CUcontext;
 
-use super::{Axpy, On, SHORT};
+use super::{Axpy, On, SHORT, wrapped};
 use crate::libraries::{Fence, Library, Ours, after_axpy, set_current};
-use crate::measure::Target::{Beside, Rate, Under, Within};
+use crate::measure::Target::{Beside, Rate, Within};
 use crate::measure::{BARE, Contenders, OURS, Row, Sampler, time, verify};
 use crate::rig::Rig;
 
@@ -40,7 +40,7 @@ pub fn rows() -> Vec<Row> {
             &[Within(1.1, BARE), Beside(MARKED)],
             |rig| {
                 Ok(vec![
-                    (OURS, four(rig, &rig.ours, wrapped(rig)?)?),
+                    (OURS, four(rig, &rig.ours, wrapped(rig, &rig.context)?)?),
                     (BARE, on_new_stream(rig, &rig.bare, four)?),
                     (MARKED, marked(rig)?),
                 ])
@@ -52,8 +52,19 @@ pub fn rows() -> Vec<Row> {
             &[Within(1.1, BARE)],
             |rig| {
                 Ok(vec![
-                    (OURS, twelve(rig, &rig.ours, wrapped(rig)?)?),
+                    (OURS, twelve(rig, &rig.ours, wrapped(rig, &rig.context)?)?),
                     (BARE, on_new_stream(rig, &rig.bare, twelve)?),
+                ])
+            },
+        ),
+        Row::new(
+            "launch-batch",
+            "Launch on a wrapped stream, in a batch of 32",
+            &[Within(1.03, BARE)],
+            |rig| {
+                Ok(vec![
+                    (OURS, batched(rig)?),
+                    (BARE, on_new_stream(rig, &rig.bare, four)?),
                 ])
             },
         ),
@@ -68,20 +79,24 @@ pub fn rows() -> Vec<Row> {
     for row in &mut rows {
         (row.sets, row.time) = (32, Duration::from_millis(800));
     }
-    let mut threads = Row::new(
-        "launch-threads",
-        "Launch from 8 threads that share a buffer",
-        &[Rate(0.95, BARE)],
-        |rig| each_library!(rig, threads()),
-    );
-    threads.sets = 4;
-    rows.push(threads);
-    rows.push(Row::new(
-        "wrap",
-        "Wrap a host's stream for one call",
-        &[Under(1000.0)],
-        wrap_per_call,
-    ));
+    let threaded = [
+        Row::new(
+            "launch-threads",
+            "Launch from 8 threads that share a buffer",
+            &[Rate(0.95, BARE)],
+            |rig| each_library!(rig, threads(false)),
+        ),
+        Row::new(
+            "launch-threads-graph",
+            "The same, while a graph holds that buffer",
+            &[Rate(0.95, BARE)],
+            |rig| each_library!(rig, threads(true), cudarc if false),
+        ),
+    ];
+    for mut row in threaded {
+        row.sets = 4;
+        rows.push(row);
+    }
     rows.push(Row::new(
         "await",
         "Launch and await a short kernel",
@@ -99,18 +114,25 @@ fn on_new_stream<'a, L: Library>(
     sampler(rig, library, library.stream()?)
 }
 
-fn wrapped(rig: &Rig) -> Result<Stream> {
-    let owner = rig.bare.stream()?;
-    // SAFETY: the release closure owns the stream.
-    Ok(unsafe { Stream::wrap(&rig.context, owner.0, move |_| drop(owner)) }?)
-}
-
 fn four<'a, L: Library>(rig: &'a Rig, library: &'a L, stream: L::Stream) -> Result<Sampler<'a>> {
     let mut state = Axpy::on(rig, library, stream)?;
     Ok(Box::new(move |check| {
         let (stream, axpy) = state.parts();
         let each = time(rig.scale(BATCH, 3), || axpy.launch(library, stream))?;
         axpy.finish(rig, library, stream, check).map(|()| each)
+    }))
+}
+
+fn batched(rig: &Rig) -> Result<Sampler<'_>> {
+    let ours = &rig.ours;
+    let mut state = Axpy::on(rig, ours, wrapped(rig, &rig.context)?)?;
+    Ok(Box::new(move |check| {
+        let ((stream, axpy), launches) = (state.parts(), rig.scale(32, 3));
+        let batch = time(BATCH / 32, || {
+            stream.batch(|stream| (0..launches).try_for_each(|_| axpy.launch(ours, stream)))
+        })?;
+        axpy.finish(rig, ours, stream, check)?;
+        Ok(batch / launches as f64)
     }))
 }
 
@@ -156,7 +178,7 @@ fn twelve<'a, L: Library>(rig: &'a Rig, library: &'a L, stream: L::Stream) -> Re
     }))
 }
 
-/// We make the context current for each call and put the thread back. The others leave it current.
+/// The bare call has the context current.
 fn no_context(rig: &Rig) -> Result<Contenders<'_>> {
     let mut sampler = on_new_stream(rig, &rig.ours, four)?;
     let ours = move |check| {
@@ -170,7 +192,7 @@ fn no_context(rig: &Rig) -> Result<Contenders<'_>> {
 }
 
 /// The time from the first launch until all have finished, for each launch.
-fn threads<'a, L: Library>(rig: &'a Rig, library: &'a L) -> Result<Sampler<'a>> {
+fn threads<'a, L: Library>(rig: &'a Rig, library: &'a L, is_held: bool) -> Result<Sampler<'a>> {
     let lane = || {
         let stream = library.stream()?;
         Ok(On {
@@ -182,9 +204,15 @@ fn threads<'a, L: Library>(rig: &'a Rig, library: &'a L) -> Result<Sampler<'a>> 
         .take(THREADS)
         .collect::<Result<Vec<_>>>()?;
     let mut shared = Axpy::on(rig, library, library.stream()?)?;
+    let (stream, axpy) = shared.parts();
+    let graph = is_held.then(|| library.capture(stream, || axpy.launch(library, stream)));
+    let mut shared = On {
+        held: graph.transpose()?,
+        stream: shared,
+    };
     let (context, batch, mut launches) = (rig.context.as_raw(), rig.scale(1000, 3), 0);
     Ok(Box::new(move |check| {
-        let (x, gate) = (&shared.parts().1.x, std::sync::Barrier::new(THREADS));
+        let (x, gate) = (&shared.parts().0.held.x, std::sync::Barrier::new(THREADS));
         let work = |lane: &mut On<_, _>| {
             let (bound, (stream, y)) = (set_current(context), lane.parts());
             // A thread's first calls set it up in the driver and the allocator.
@@ -220,33 +248,6 @@ fn threads<'a, L: Library>(rig: &'a Rig, library: &'a L) -> Result<Sampler<'a>> 
             .fold(spans[0], |all, span| (all.0.min(span.0), all.1.max(span.1)));
         Ok((end - start).as_secs_f64() * 1e9 / (THREADS * batch) as f64)
     }))
-}
-
-/// Times the wrap and the drop of a plug-in's call, without the launch between them.
-fn wrap_per_call(rig: &Rig) -> Result<Contenders<'_>> {
-    let (owner, ours) = (rig.bare.stream()?, &rig.ours);
-    let mut state = On {
-        held: Axpy::new(rig, ours, &ours.stream()?)?,
-        stream: owner,
-    };
-    let sampler = move |check| {
-        let (host, axpy) = state.parts();
-        // SAFETY: `state` owns the stream, and outlives each wrap.
-        let borrow = || unsafe { Stream::borrow_raw(&rig.context, host.0) };
-        let (batch, mut spent) = (rig.scale(BATCH, 3), Duration::ZERO);
-        for _ in 0..batch {
-            let start = Instant::now();
-            let stream = borrow()?;
-            spent += start.elapsed();
-            axpy.launch(ours, &stream)?;
-            let start = Instant::now();
-            drop(stream);
-            spent += start.elapsed();
-        }
-        axpy.finish(rig, ours, &borrow()?, check)?;
-        Ok(spent.as_secs_f64() * 1e9 / batch as f64)
-    };
-    Ok(vec![(OURS, Box::new(sampler))])
 }
 
 fn awaiting(rig: &Rig) -> Result<Contenders<'_>> {

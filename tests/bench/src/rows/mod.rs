@@ -18,11 +18,13 @@ macro_rules! each_library {
 
 mod allocation;
 mod graphs;
+mod guests;
 mod launches;
 mod pipelines;
 mod transfers;
 
 use anyhow::Result;
+use cuda_driver::{Context, Stream};
 
 use crate::libraries::{Library, after_axpy};
 use crate::measure::{Row, verify};
@@ -34,12 +36,20 @@ const SHORT: usize = 32;
 pub fn all(check: bool) -> Vec<Row> {
     let groups = [
         launches::rows(),
+        guests::rows(),
         allocation::rows(),
         pipelines::rows(),
         graphs::rows(),
         transfers::rows(check),
     ];
     groups.into_iter().flatten().collect()
+}
+
+/// A stream that the bare driver made, as a host would lend it.
+fn wrapped(rig: &Rig, context: &Context) -> Result<Stream> {
+    let owner = rig.bare.stream()?;
+    // SAFETY: the release closure owns the stream.
+    Ok(unsafe { Stream::wrap(context, owner.0, move |_| drop(owner)) }?)
 }
 
 /// A stream, and what was allocated on it, which is dropped first.
