@@ -1,6 +1,6 @@
 //! Getting memory: a parked block, or one from the driver once room has been made for it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::block::{Block, Origin};
 use super::heap::Heap;
@@ -9,7 +9,7 @@ use super::pool::Pool;
 use super::stock::{Freed, Need, Parked, Room, is_clear};
 use super::tidy;
 use crate::context::Context;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::order::{Operation, Properties, Queue, Use, Uses};
 use crate::runtime::failure::log_failure;
 use crate::runtime::process;
@@ -126,7 +126,9 @@ impl Request<'_> {
         let _current = context.make_current_relaxed()?;
         match self.try_obtain(Need::Budget) {
             Err(error) if error.is_out_of_memory() => {
-                retry_after_trim(context, asked, || self.try_obtain(Need::Everything))
+                retry_after_trim(context, self.heap, asked, || {
+                    self.try_obtain(Need::Everything)
+                })
             }
             found => found,
         }
@@ -281,17 +283,25 @@ impl Request<'_> {
     }
 }
 
-/// Calls `allocate`, and if memory has run out, once more after giving back all that we keep.
+/// Calls `allocate`, and if memory has run out, again after giving back all that we keep. That is repeated for a while
+/// if other threads have dropped more meanwhile, or have not finished freeing theirs.
 pub(super) fn retry_after_trim<T>(
     context: &Context,
+    heap: &Heap,
     bytes: usize,
     mut allocate: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    let mut result = allocate();
-    if result.as_ref().is_err_and(|error| error.is_out_of_memory()) {
-        // If this fails, the second try says so or gets by without.
-        drop(context.trim_within(RELEASE_WAIT));
+    let (mut result, mut first_failure) = (allocate(), None);
+    while result.as_ref().is_err_and(Error::is_out_of_memory) {
+        // If this fails, the next try says so or gets by without.
+        let trimmed = context.trim_within(RELEASE_WAIT);
+        let before = heap.stock().drops_if_bare();
         result = allocate();
+        let is_final = before.is_some() && before == heap.stock().drops_if_bare();
+        let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
+        if is_final || trimmed.is_err() || waited > RELEASE_WAIT {
+            break;
+        }
     }
     result.map_err(|error| match error.is_out_of_memory() {
         true => error.explained(ErrorKind::OutOfMemory, |reason| {

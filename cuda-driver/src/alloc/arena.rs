@@ -154,7 +154,9 @@ impl Chunk {
     pub(crate) fn back(&self, bytes: usize) -> Result<()> {
         let context = &self.place.resource.context;
         self.growable().map_or(Ok(()), |growable| {
-            allocate::retry_after_trim(context, bytes, || growable.grow_to(bytes))
+            allocate::retry_after_trim(context, Heap::device(context), bytes, || {
+                growable.grow_to(bytes)
+            })
         })
     }
 }

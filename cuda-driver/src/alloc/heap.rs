@@ -234,13 +234,28 @@ impl Heap {
     /// Waits for the work on all that is parked, and gives it back to the system.
     pub(super) fn empty(&self) -> Result<()> {
         let mut stock = self.stock();
-        let (parked, freed) = (stock.remove_all(), std::mem::take(&mut stock.freed));
+        let freed = std::mem::take(&mut stock.freed);
+        let keys: Vec<_> = stock.before(None).map(|(key, _)| key).collect();
         drop(stock);
         let frees = freed.iter().map(|freed| ended(freed.event.synchronize()));
-        let blocks = parked.into_iter().map(|parked| self.wait_and_free(parked));
+        let blocks = keys.into_iter().map(|key| self.free_if(key, |_| true));
         frees.chain(blocks).fold(Ok(()), Result::and)?;
         let trim = |pool: &Pool| self.context.release(|| pool.trim_to(0));
         self.existing_pool().map_or(Ok(()), trim)
+    }
+
+    /// [Frees](Self::wait_and_free) the block, if it is still parked and `is_due`.
+    pub(super) fn free_if(&self, key: Key, is_due: impl Fn(&Stock) -> bool) -> Result<()> {
+        let mut stock = self.stock();
+        let Some(parked) = is_due(&stock).then(|| stock.remove(key)).flatten() else {
+            return Ok(());
+        };
+        let bytes = parked.block.bytes;
+        stock.leaving += bytes;
+        drop(stock);
+        let freed = self.wait_and_free(parked);
+        self.stock().leaving -= bytes;
+        freed
     }
 
     /// Frees a block, even if that stalls other threads. If its work cannot be waited for, it is parked.

@@ -12,6 +12,7 @@ use crate::order::{self, Uses};
 use crate::runtime::background::{QUIET, RELEASES};
 use crate::runtime::blank_module::wait_by_unloading;
 use crate::runtime::current::RawContext;
+use crate::runtime::failure::log_failure;
 
 /// After this long the call is made all the same, since memory would pile up in a program that is never quiet.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
@@ -50,7 +51,9 @@ pub(crate) fn after(
 pub(super) fn wait(context: RawContext, deadline: Instant) -> bool {
     while Instant::now() < deadline {
         // With no way to tell, any moment is as good as another.
-        if !matches!(wait_by_unloading(context), Ok(Some(took)) if took > BRIEF) {
+        let waited = wait_by_unloading(context);
+        if !matches!(waited, Ok(Some(took)) if took > BRIEF) {
+            log_failure("a module", waited.map(drop));
             return true;
         }
     }

@@ -58,6 +58,8 @@ pub(super) struct Stock {
     /// The size of the parked blocks that are from the pool, and of the others.
     pub(super) pooled: usize,
     pub(super) unpooled: usize,
+    /// The size of the blocks that are no longer parked, and that some thread is about to free.
+    pub(super) leaving: usize,
     pub(super) freed: Vec<Freed>,
     pub(super) drops: u64,
     /// Whether `tidy` is looking after it.
@@ -146,8 +148,9 @@ impl Stock {
         Some(Parked { block, uses })
     }
 
-    pub(super) fn remove_all(&mut self) -> Vec<Parked> {
-        std::iter::from_fn(|| self.remove(*self.parked.keys().next()?)).collect()
+    /// The number of drops so far, if no memory is parked or on its way to the driver.
+    pub(super) fn drops_if_bare(&self) -> Option<u64> {
+        (self.pooled + self.unpooled + self.leaving == 0).then_some(self.drops)
     }
 
     fn range(&self, keys: RangeInclusive<Key>) -> impl DoubleEndedIterator<Item = (Key, &Uses)> {

@@ -129,10 +129,7 @@ impl Tidier {
                 return;
             }
             for key in over {
-                let mut stock = heap.stock();
-                let parked = is_due(&stock, key).then(|| stock.remove(key)).flatten();
-                drop(stock);
-                let freed = parked.map_or(Ok(()), |parked| heap.wait_and_free(parked));
+                let freed = heap.free_if(key, |stock| is_due(stock, key));
                 log_failure("cached memory", freed);
             }
         };

@@ -36,22 +36,29 @@
 //! We can only record a late mark on a stream that is *private*: we made it, and nobody else has its handle. Any other
 //! may have been destroyed by then, or be in someone's capture. So such a stream is *exposed*: it is marked after every
 //! operation, and before each we ask the driver whether it is being captured. The two default streams have further rules, which
-//! [`StreamKind`](stream_kind::StreamKind) holds.
+//! [`StreamKind`](stream_kind::StreamKind) holds. During a [batch] its owner may do neither, so it is as good as private.
+//!
+//! # Nobody waits for a stranger
+//!
+//! A launch blocks in the driver while its stream's queue is full. So the only lock that is held across such a call is
+//! that stream's submit lock, and only its own operations need that. An operation notes its uses *before* it calls the
+//! driver. One that conflicts with it meanwhile finds a use with no mark, lets go of all its locks, and waits for that
+//! mark. Drops and polls never wait for a mark: they ask for one, and look again later.
 //!
 //! # Accesses with no borrow
 //!
 //! A replay of one of our [graphs](crate::Graph) uses buffers that it does not borrow, and so does a kernel that names a module's variable. Nothing
 //! on the host keeps these apart from other calls, so two things take the borrow's place.
 //!
-//! - The **gate** is a lock in each resource. Once a resource is [shared](Resource::share) with a graph or a module,
-//!   each operation on it holds the gate from looking for conflicts until it has noted its own use.
+//! - The **gate** is a reader-writer lock in each resource. While a resource is [shared](Resource::share) with a graph or
+//!   a module, each operation on it holds the gate from looking for conflicts until it has noted its own use.
 //! - A [`Hold`] covers what takes too long for a lock. For a copy with a slice that takes several driver calls or may
 //!   block, a conflicting replay waits on the host. For a [raw call](crate::Stream::with_raw), a
 //!   [host guard](crate::ReadGuard) or an export to Arrow or DLPack, it is refused. A hold also keeps our captures off
-//!   the stream of a call that is under way.
+//!   the stream of a call that is under way, and keeps the place of an operation that has had to wait, so that it cannot starve.
 //!
 //! So suppose that a graph writes `x`, and is launched on `a` while another thread writes `x` on `b`. Whichever takes
-//! the gate first is queued first and is noted in the ledger. The other finds it there, and its stream waits for it.
+//! the gate first is noted in the ledger first. The other finds it there, and its stream waits for it.
 //! Each replay also writes the graph's *turn*, a resource with no memory, which puts the replays themselves in order.
 //!
 //! None of this holds for a graph that someone else captured. We do not launch it, so its owner orders its replays.

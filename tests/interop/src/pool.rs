@@ -29,7 +29,11 @@ pub unsafe extern "C" fn plugin_axpy(
         let x = unsafe { View::<f32>::borrow_raw(&stream, x, len)? };
         // SAFETY: the same for `y`, for writing too.
         let mut y = unsafe { ViewMut::<f32>::borrow_raw(&stream, y, len)? };
-        plugin.kernels.axpy(&stream, a / 2.0, &x, &mut y)?;
+        plugin.kernels.axpy(&stream, a / 4.0, &x, &mut y)?;
+        stream.batch(|stream| {
+            plugin.kernels.axpy(stream, a / 8.0, &x, &mut y)?;
+            plugin.kernels.axpy(stream, a / 8.0, &x, &mut y)
+        })?;
 
         // The other half runs late and on a stream that the host knows nothing of.
         let side = plugin.context.create_stream()?;

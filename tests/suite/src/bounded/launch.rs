@@ -199,7 +199,7 @@ fn a_call_on_a_pool_of_a_thousand_streams_creates_no_event() -> TestResult {
             .take(count)
             .try_for_each(|host| g.k.spin(&host.lend()?, 0))
     };
-    calls(25_000)?;
+    calls(40_000)?;
     cuda_sim::reset_counts();
     calls(3000)?;
     let counts = cuda_sim::counts();
