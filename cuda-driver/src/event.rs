@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
 use crate::order::{CapturePoint, Completion};
-use crate::runtime::background::release_now_or_soon;
+use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::lines::Progress;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::ownership::{Ownership, still_shared};
@@ -297,10 +297,10 @@ impl Event {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if let Some(parts) = self.0.take() {
-            release_now_or_soon(parts.context.id(), "an event", parts, |parts| {
-                parts.raw.destroy()
-            });
+        let Some(parts) = self.0.take() else { return };
+        let may_stay = process::check().is_ok() && !matches!(parts.ownership, Ownership::Owned);
+        if !may_stay || parts.captured.lock().is_some() {
+            RELEASES.soon_on(Lane::Destroy, parts.context.id(), move || drop(parts));
         }
     }
 }

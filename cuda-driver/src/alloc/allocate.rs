@@ -6,7 +6,7 @@ use super::block::{Block, Origin};
 use super::heap::Heap;
 use super::place::Place;
 use super::pool::Pool;
-use super::stock::{Freed, Need, Parked, Room, is_clear};
+use super::stock::{Freed, Need, Parked, Room, WINDOW, is_clear};
 use super::tidy;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -154,7 +154,7 @@ impl Request<'_> {
         let found = match (pool, self.queue) {
             (Some(pool), Some(queue)) => self.allocate_in_order(pool, queue, need)?,
             (Some(pool), None) => {
-                self.heap.settle(&[]);
+                self.heap.settle(&[], WINDOW);
                 (self.block(pool.allocate_now(self.bytes)?), None)
             }
             (None, _) => match self.wait_for_busy(need) {
@@ -252,7 +252,8 @@ impl Request<'_> {
         let earlier = stock.freed_on(queue).map(|at| stock.freed.swap_remove(at));
         drop(stock);
         let mut bytes = earlier.as_ref().map_or(0, |freed| freed.bytes);
-        let event = earlier.map_or_else(|| RawEvent::new(self.heap.context), |it| Ok(it.event));
+        let event = (earlier.map(|freed| freed.event)).or_else(|| self.heap.events.take(false));
+        let event = event.map_or_else(|| RawEvent::new(self.heap.context), Ok);
         let freed = event.and_then(|event| {
             // SAFETY: `submit_now` gives a live stream that is not capturing, and which is behind all work on the blocks.
             let free = |stream| unsafe {

@@ -7,14 +7,17 @@ use smallvec::SmallVec;
 
 use super::block::Origin;
 use super::pool::Pool;
-use super::stock::{Freed, Key, Parked, Stock, WINDOW, is_clear};
+use super::quiet;
+use super::stock::{Freed, Key, Parked, Stock, is_clear};
 use crate::context::{Context, Layer, Service};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::Use;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::{ended, log_failure};
-use crate::runtime::locks::{Mutex, MutexGuard, rank};
+use crate::runtime::locks::{LeafMutex, Mutex, MutexGuard, rank};
+use crate::runtime::per_context::PerContext;
+use crate::runtime::spare_events::SpareEvents;
 use crate::runtime::table::call;
 use crate::sys::CUdevice_attribute;
 
@@ -24,6 +27,9 @@ const PINNED_CACHE: usize = 64 << 20;
 
 /// After a wait, the driver is asked about this many of the largest parked blocks.
 const QUESTIONS: usize = 8;
+
+/// After a wait, this many are looked at. A job may have dropped thousands of buffers before it.
+pub(super) const THOROUGH: usize = 1 << 14;
 
 pub(super) struct Heap {
     pub(super) context: RawContext,
@@ -35,6 +41,9 @@ pub(super) struct Heap {
     total: OnceCell<usize>,
     stock: Mutex<Stock, { rank::STOCK }>,
     pub(super) handle: HeapHandle,
+    pub(super) events: Arc<SpareEvents>,
+    /// The heaps of all wraps of the driver's context, this one included.
+    siblings: Arc<LeafMutex<Vec<HeapHandle>>>,
 }
 
 /// How a background thread reaches a heap. It keeps no handle to the context, which can so be closed at any time.
@@ -72,7 +81,7 @@ impl Service for Heaps {
             let largest = stock.largest(heap.pool_origin).take(QUESTIONS);
             let unknown: Vec<_> = largest.flat_map(|(_, uses)| uses.to_vec()).collect();
             drop(stock);
-            heap.settle(&unknown);
+            heap.settle(&unknown, THOROUGH);
         }
     }
 }
@@ -89,10 +98,11 @@ impl Heap {
 
     #[inline]
     pub(super) fn of(context: &Context, origin: Origin) -> &Self {
+        static SIBLINGS: PerContext<LeafMutex<Vec<HeapHandle>>> = PerContext::new();
         let new = |pool_origin, cache| {
             let mut stock = Stock::default();
             stock.cache = cache;
-            Arc::new_cyclic(|this| Self {
+            let heap = Arc::new_cyclic(|this| Self {
                 context: context.raw(),
                 device: context.device(),
                 pool_origin,
@@ -100,7 +110,11 @@ impl Heap {
                 total: OnceCell::new(),
                 stock: Mutex::new(stock),
                 handle: HeapHandle(Arc::new(RwLock::new(Weak::clone(this)))),
-            })
+                events: SpareEvents::of(context.raw()),
+                siblings: SIBLINGS.get_or_create(context.raw(), LeafMutex::default),
+            });
+            heap.siblings.lock().push(heap.handle.clone());
+            heap
         };
         let both = || {
             Heaps([
@@ -174,15 +188,15 @@ impl Heap {
         Ok(())
     }
 
-    /// Frees the largest finished blocks that the cache has no room for. It asks the driver about `unknown` first.
+    /// Of the `reach` largest blocks, frees the finished ones that the cache has no room for. It asks the driver about `unknown` first.
     /// It never blocks, and leaves to `tidy` what it cannot do here.
-    pub(super) fn settle(&self, unknown: &[Use]) {
+    pub(super) fn settle(&self, unknown: &[Use], reach: usize) {
         let Ok(_current) = self.context.make_current_relaxed() else {
             return;
         };
         unknown.iter().for_each(Use::peek);
         let stock = self.stock();
-        let largest = stock.largest(self.pool_origin).take(WINDOW);
+        let largest = stock.largest(self.pool_origin).take(reach);
         let finished = largest.filter(|(_, uses)| is_clear(uses, None));
         let keys: SmallVec<[_; 4]> = finished.map(|(key, _)| key).collect();
         drop(stock);
@@ -226,13 +240,23 @@ impl Heap {
                 Err(error) if error.kind() == ErrorKind::NotPermitted => {
                     self.stock().freed.push(freed);
                 }
-                published => log_failure("pool memory", published),
+                published => {
+                    log_failure("pool memory", published);
+                    self.events.give_back([freed.event]);
+                }
             }
         }
     }
 
+    /// [Empties](Self::empty) both heaps of every wrap of the context.
+    pub(super) fn empty_all(context: &Context) -> Result<()> {
+        let all = Self::device(context).siblings.lock().clone();
+        let emptied = all.iter().filter_map(|handle| handle.with(Self::empty));
+        emptied.fold(Ok(()), Result::and)
+    }
+
     /// Waits for the work on all that is parked, and gives it back to the system.
-    pub(super) fn empty(&self) -> Result<()> {
+    fn empty(&self) -> Result<()> {
         let mut stock = self.stock();
         let freed = std::mem::take(&mut stock.freed);
         let keys: Vec<_> = stock.before(None).map(|(key, _)| key).collect();
@@ -271,6 +295,11 @@ impl Heap {
 
 impl Drop for Heap {
     fn drop(&mut self) {
+        let is_other = |other: &HeapHandle| !Arc::ptr_eq(&other.0, &self.handle.0);
+        self.siblings.lock().retain(is_other);
+        if self.stock().unpooled > 0 {
+            quiet::wait_patiently(self.context);
+        }
         log_failure("cached memory", self.empty());
     }
 }

@@ -1,7 +1,7 @@
 //! Finding a moment for the calls that stall every thread while they wait for running kernels.
 //!
 //! Those are the frees of memory that is not from a pool, and unregistering. The driver cannot be asked whether a
-//! context is idle. But if [waiting for it](crate::runtime::blank_module) is over quickly, no long kernel is running.
+//! context is idle. But if [waiting for it](crate::runtime::context_wait) is over quickly, no long kernel is running.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::order::{self, Uses};
 use crate::runtime::background::{QUIET, RELEASES};
-use crate::runtime::blank_module::wait_by_unloading;
+use crate::runtime::context_wait::wait_harmlessly;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::log_failure;
 
@@ -18,7 +18,7 @@ use crate::runtime::failure::log_failure;
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A stall that does no harm.
-const BRIEF: Duration = Duration::from_millis(3);
+const BRIEF: Duration = Duration::from_millis(5);
 
 /// Makes `call` at a quiet moment after `uses`, and gives its result to `then` on the thread that releases things.
 pub(crate) fn after(
@@ -29,8 +29,8 @@ pub(crate) fn after(
 ) {
     let held = context.clone();
     order::after(context, uses, move || {
-        let (context, deadline) = (held.clone(), Instant::now() + PATIENCE);
-        order::after_all_work(&context, move || {
+        order::after_all_work(&held.clone(), move || {
+            let deadline = Instant::now() + PATIENCE;
             let (raw, outcome) = (held.raw(), Arc::new(OnceLock::new()));
             let (given, polled) = (Arc::clone(&outcome), Arc::clone(&outcome));
             // That thread may block behind anyone's kernel, which must not hold up other releases.
@@ -49,13 +49,20 @@ pub(crate) fn after(
 
 /// Blocks until no long kernel is running in the context, and returns true, or until it has tried past `deadline`.
 pub(super) fn wait(context: RawContext, deadline: Instant) -> bool {
-    while Instant::now() < deadline {
+    loop {
         // With no way to tell, any moment is as good as another.
-        let waited = wait_by_unloading(context);
+        let waited = wait_harmlessly(context);
         if !matches!(waited, Ok(Some(took)) if took > BRIEF) {
-            log_failure("a module", waited.map(drop));
+            log_failure("a green context", waited.map(drop));
             return true;
         }
+        if Instant::now() >= deadline {
+            return false;
+        }
     }
-    false
+}
+
+/// Blocks until a quiet moment, or until it has been patient for long enough.
+pub(crate) fn wait_patiently(context: RawContext) {
+    wait(context, Instant::now() + PATIENCE);
 }

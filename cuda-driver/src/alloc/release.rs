@@ -2,7 +2,7 @@
 
 use super::block::{Block, Origin};
 use super::heap::Heap;
-use super::stock::Parked;
+use super::stock::{Parked, WINDOW};
 use super::tidy;
 use crate::context::Context;
 use crate::order::{Backing, Uses};
@@ -22,7 +22,7 @@ impl Backing for Block {
         tidy::watch(heap, stock);
         // A job ends by dropping everything, and its host may allocate at once. So that is not left to the background.
         if overflows {
-            heap.settle(unknown.as_deref().unwrap_or_default());
+            heap.settle(unknown.as_deref().unwrap_or_default(), WINDOW);
         }
     }
 

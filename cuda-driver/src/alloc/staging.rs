@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::block::{Block, Origin};
 use super::heap::Heap;
+use super::quiet;
 use super::staging_options::StagingOptions;
 use crate::context::{Context, Layer, Service};
 use crate::error::Result;
@@ -171,6 +172,9 @@ impl Slabs {
 
 impl Drop for Slabs {
     fn drop(&mut self) {
+        if self.pinned_bytes() > 0 {
+            quiet::wait_patiently(self.context);
+        }
         log_failure("staging memory", self.trim());
     }
 }

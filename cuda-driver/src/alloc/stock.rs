@@ -243,16 +243,23 @@ impl Stock {
                 (is_short || need == Need::Everything).then(|| bytes.saturating_sub(found))
             };
             let fits = |uses: &Uses| may_wait || is_clear(uses, Some(queue));
-            while let Some(lacking) = lacking(taken, out_of_reach)
-                && let Some(key) = self.best_fit(origin, lacking, fits)
-            {
-                taken += key.1;
-                room.blocks.extend(self.remove(key));
-            }
-            for freed in self.freed.iter().filter(is_theirs) {
-                if may_wait && lacking(taken, out_of_reach).is_some() {
-                    out_of_reach -= freed.bytes;
-                    room.frees.add(&freed.after);
+            let frees = self.freed.iter().filter(is_theirs).filter(|_| may_wait);
+            let mut frees: Vec<_> = frees.map(|it| (it.bytes, it.after.clone())).collect();
+            frees.sort_unstable_by_key(|(bytes, _)| *bytes);
+            // Whichever helps more is waited for first: a parked block, or another stream's free.
+            while let Some(lacking) = lacking(taken, out_of_reach) {
+                let block = self.best_fit(origin, lacking, fits);
+                let helps_more = |(bytes, _): &mut (usize, Use)| {
+                    block.is_none_or(|key| key.1 < lacking.min(*bytes))
+                };
+                if let Some((bytes, after)) = frees.pop_if(helps_more) {
+                    out_of_reach -= bytes;
+                    room.frees.add(&after);
+                } else if let Some(key) = block {
+                    taken += key.1;
+                    room.blocks.extend(self.remove(key));
+                } else {
+                    break;
                 }
             }
         }

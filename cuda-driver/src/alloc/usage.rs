@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::growable;
-use super::heap::Heap;
+use super::heap::{Heap, THOROUGH};
 use super::pool::Pool;
 use super::staging::Slabs;
 use super::staging_options::StagingOptions;
@@ -90,7 +90,7 @@ impl Context {
             };
             pool.set_threshold(bytes)?;
             heap.limit_cache(bytes)?;
-            heap.settle(&[]);
+            heap.settle(&[], THOROUGH);
             Ok(())
         };
         set().doing("set the pool's threshold")
@@ -137,8 +137,7 @@ impl Context {
             drop(RELEASES.flush_within(Some(self.id()), patience));
             order::wait_for_all_work(self)?;
             Slabs::of(self).trim()?;
-            Heap::pinned(self).empty()?;
-            Heap::device(self).empty()
+            Heap::empty_all(self)
         };
         trim().doing("trim a context")
     }

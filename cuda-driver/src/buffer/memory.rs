@@ -7,7 +7,7 @@ use crate::alloc::temporaries::{self, Temporary};
 use crate::alloc::{allocate, kinds};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::order::{self, Resource, Uses};
+use crate::order::{Resource, Uses};
 use crate::runtime::background::RELEASES;
 use crate::runtime::ownership::ReleaseClosure;
 use crate::stream::Stream;
@@ -92,9 +92,7 @@ impl Memory {
         {
             self.place = moved;
         }
-        let finished = self.sole_resource()?.uses().wait();
-        order::release_here(self);
-        finished
+        self.sole_resource()?.close()
     }
 }
 

@@ -299,25 +299,41 @@ struct PinnedElsewhere {
     then: Option<ReleaseClosure>,
 }
 
-impl Backing for PinnedElsewhere {
-    fn release(self: Box<Self>, context: &Context, uses: Uses) {
+impl PinnedElsewhere {
+    /// The call that unpins it, once no work on it is left.
+    fn unpin(&self) -> impl FnOnce() -> Result<()> + use<> {
         let (address, is_registered) = (self.address as usize, self.then.is_some());
-        if address == 0 {
-            return;
-        }
         // SAFETY: the memory was pinned in this way, and no work on it is left.
-        let unpin = move || unsafe {
+        move || unsafe {
             let pointer = std::ptr::with_exposed_provenance_mut(address);
             match is_registered {
                 true => call!(cuMemHostUnregister(pointer)),
                 false => call!(cuMemFreeHost(pointer)),
             }
-        };
-        quiet::after(context, uses, unpin, |unpinned| match ended(unpinned) {
-            Ok(()) => drop(self),
-            // Its owner would free it while it is still pinned.
-            Err(error) => leak(self, error),
+        }
+    }
+}
+
+impl Backing for PinnedElsewhere {
+    fn release(self: Box<Self>, context: &Context, uses: Uses) {
+        if self.address == 0 {
+            return;
+        }
+        quiet::after(context, uses, self.unpin(), |unpinned| {
+            match ended(unpinned) {
+                Ok(()) => drop(self),
+                // Its owner would free it while it is still pinned.
+                Err(error) => leak(self, error),
+            }
         });
+    }
+
+    fn close(self: Box<Self>, context: &Context) -> Result<()> {
+        if self.address == 0 {
+            return Ok(());
+        }
+        quiet::wait_patiently(context.raw());
+        ended(context.raw().release(self.unpin())).inspect_err(|error| leak(self, error.clone()))
     }
 
     fn is_plain_allocation(&self) -> bool {

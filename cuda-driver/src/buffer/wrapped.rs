@@ -157,26 +157,50 @@ impl Backing for Returned {
         let held = context.clone();
         order::after(context, uses, move || drop((self.0, held)));
     }
+
+    fn close(self: Box<Self>, _: &Context) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Device memory that someone else allocated and we free.
 struct TakenOver(CUdeviceptr);
 
+impl TakenOver {
+    fn free(&self) -> Result<()> {
+        // SAFETY: the memory is ours, no work on it is left, and this frees memory of either origin.
+        unsafe { call!(cuMemFree_v2(self.0)) }
+    }
+
+    /// Whether freeing it would stall other threads behind running kernels.
+    fn stalls(&self, context: &Context) -> bool {
+        !is_from_pool(context, self.0).unwrap_or(false)
+    }
+}
+
 impl Backing for TakenOver {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
-        let (address, held) = (self.0, context.clone());
-        if address == 0 {
+        let held = context.clone();
+        if self.0 == 0 {
             return;
         }
         order::after(context, uses, move || {
-            // SAFETY: the memory is ours, no work on it is left, and this frees memory of either origin.
-            let free = move || unsafe { call!(cuMemFree_v2(address)) };
             let report = |freed| log_failure("device memory", freed);
-            match is_from_pool(&held, address) {
-                Ok(true) => report(held.raw().release(free)),
-                _ => quiet::after(&held, Uses::default(), free, report),
+            match self.stalls(&held) {
+                true => quiet::after(&held, Uses::default(), move || self.free(), report),
+                false => report(held.raw().release(|| self.free())),
             }
         });
+    }
+
+    fn close(self: Box<Self>, context: &Context) -> Result<()> {
+        if self.0 == 0 {
+            return Ok(());
+        }
+        if self.stalls(context) {
+            quiet::wait_patiently(context.raw());
+        }
+        context.raw().release(|| self.free())
     }
 
     fn is_plain_allocation(&self) -> bool {

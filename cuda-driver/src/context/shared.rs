@@ -4,8 +4,8 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock, Weak};
 
 use crate::device::Device;
-use crate::error::Result;
-use crate::runtime::background::RELEASES;
+use crate::error::{Error, Result};
+use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::LeafMutex;
@@ -70,11 +70,14 @@ impl Shared {
         let polled = Arc::clone(&services);
         let poll = move || {
             let mut services = polled.iter().filter_map(OnceLock::get);
-            services.try_fold(!RELEASES.has_closures(raw.id), |all, service| {
-                Ok(all && service.wind_down()?)
-            })
+            // Asked on both sides, since a service may queue such a job as it winds down.
+            let is_idle = || !RELEASES.has_side_jobs(raw.id);
+            let all = services.try_fold(is_idle(), |all, service| {
+                Ok::<_, Error>(all && service.wind_down()?)
+            });
+            Ok(all? && is_idle())
         };
-        RELEASES.when(raw.id, poll, move || {
+        let destroy = move || {
             drop(services);
             let result = match ownership {
                 Ownership::Owned if primary => {
@@ -87,6 +90,9 @@ impl Shared {
             };
             drop(ownership);
             done(result);
+        };
+        RELEASES.when(raw.id, poll, move || {
+            RELEASES.soon_on(Lane::Destroy, raw.id, destroy)
         });
     }
 }

@@ -15,6 +15,7 @@ use crate::alloc::temporaries::Temporaries;
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::order::{self, Mode, Operand, Operands, Operation, RawGraph, Resource, Sharing};
+use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::table::call;
 use crate::runtime::{process, sanitizer};
 use crate::stream::Stream;
@@ -247,17 +248,15 @@ impl Drop for Graph {
         }
         // SAFETY: the field is not used again.
         let recording = unsafe { ManuallyDrop::take(&mut self.recording) };
-        let kept = (
-            self.source.take(),
-            std::mem::take(&mut self.rejected),
-            recording,
-        );
-        let (exec, context) = (self.exec, self.context().clone());
+        let kept = (std::mem::take(&mut self.rejected), recording);
+        let (exec, source, context) = (self.exec, self.source.take(), self.context().clone());
         order::after(self.context(), self.turn.uses(), move || {
-            // SAFETY: the executable graph is ours, and its last replay has finished.
-            context
-                .raw()
-                .release_or_log("a graph", || unsafe { call!(cuGraphExecDestroy(exec)) });
+            RELEASES.soon_on(Lane::Destroy, context.id(), move || {
+                // SAFETY: the executable graph is ours, and its last replay has finished.
+                let destroy = || unsafe { call!(cuGraphExecDestroy(exec)) };
+                context.raw().release_or_log("a graph", destroy);
+                drop(source);
+            });
             drop(kept);
         });
     }

@@ -13,6 +13,7 @@ use crate::alloc::kinds;
 use crate::buffer::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::after_all_work;
+use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::sanitizer;
 use crate::runtime::table::call;
 use crate::sys::{self, CUjit_option, CUresult};
@@ -153,8 +154,10 @@ impl Drop for Handle {
         // Unloading waits for running kernels and would break a capture, so it is not done here.
         after_all_work(&self.context, move || {
             // SAFETY: nothing refers to the module any more, and its launches have finished.
-            let unload = || unsafe { call!(cuModuleUnload(raw)) };
-            context.raw().release_or_log("a module", unload);
+            let unload = move || unsafe { call!(cuModuleUnload(raw)) };
+            RELEASES.soon_on(Lane::Destroy, context.id(), move || {
+                context.raw().release_or_log("a module", unload)
+            });
         });
     }
 }

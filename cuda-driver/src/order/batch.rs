@@ -28,8 +28,9 @@ impl Queue {
     pub(crate) fn begin_batch(&self) -> Result<Batch<'_>> {
         let _current = self.context.raw().make_current()?;
         // A private stream counts its batches too, in case it is exposed in one. Each operation on the per-thread stream
-        // waits for the mark of the one before it.
-        if !self.kind.is_one_stream() {
+        // waits for the mark of the one before it. The legacy stream cannot be marked late, since a blocking stream's
+        // capture may begin at any time.
+        if !self.kind.is_one_stream() || self.kind.waits_for_blocking_streams() {
             return Ok(Batch {
                 queue: None,
                 _hold: None,

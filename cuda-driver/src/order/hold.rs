@@ -109,7 +109,15 @@ impl Hold {
 
 /// Whether `access` has to wait for a hold on its resource, whose state this is. `place` is its operation's own.
 pub(super) fn is_in_the_way(state: &State, access: &Access<'_>, place: Option<&Hold>) -> bool {
-    let ours = place.map_or(u64::MAX, |place| place.record.number);
+    is_behind_a_hold(
+        state,
+        access,
+        place.map_or(u64::MAX, |place| place.record.number),
+    )
+}
+
+/// The same, for an operation that has been waiting since the number `ours`.
+fn is_behind_a_hold(state: &State, access: &Access<'_>, ours: u64) -> bool {
     let mut conflicting = state
         .holds
         .iter()
@@ -126,7 +134,8 @@ pub(super) fn is_in_the_way(state: &State, access: &Access<'_>, place: Option<&H
 pub(super) fn wait_until_clear(access: &Access<'_>, place: Option<&Hold>) {
     locks::assert_unlocked("waiting for a hold");
     let mut state = access.resource.state.lock();
-    while is_in_the_way(&state, access, place) {
+    let ours = place.map_or_else(next_number, |place| place.record.number);
+    while is_behind_a_hold(&state, access, ours) {
         state = state.wait_with(|state| access.resource.hold_ended.wait(state));
     }
 }

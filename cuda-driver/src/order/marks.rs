@@ -5,6 +5,12 @@ use std::sync::Arc;
 
 use crate::runtime::raw_event::RawEvent;
 
+/// How many marks a timeline keeps. A consumer that is further behind than this waits a little longer than it needs to.
+pub(super) const MARKS: usize = 256;
+
+/// The oldest and the newest, which are the least that will do.
+pub(super) const FEWEST_MARKS: usize = 2;
+
 /// An event that finishes when the first `count` operations have.
 pub(super) struct Mark {
     pub(super) event: RawEvent,
@@ -12,24 +18,15 @@ pub(super) struct Mark {
 }
 
 /// No driver call is made under the lock of this, so anyone can take it.
+#[derive(Default)]
 pub(super) struct Marks {
     /// Oldest first.
     pub(super) ring: VecDeque<Arc<Mark>>,
     /// Those that have left the ring. One that somebody is still waiting for stays here until they let go.
     spare: Vec<Arc<Mark>>,
-    /// How many the ring holds. A consumer that is further behind than this waits a little longer than it needs to.
-    capacity: usize,
 }
 
 impl Marks {
-    pub(super) fn new(capacity: usize) -> Self {
-        Self {
-            ring: VecDeque::new(),
-            spare: Vec::new(),
-            capacity,
-        }
-    }
-
     /// The oldest that covers `count`.
     pub(super) fn covering(&self, count: u64) -> Option<&Arc<Mark>> {
         self.ring
@@ -37,15 +34,32 @@ impl Marks {
     }
 
     /// Adds the newest, and returns one that nobody else has, to be recorded again.
-    pub(super) fn push(&mut self, mark: Arc<Mark>, finished: u64) -> Option<Arc<Mark>> {
+    pub(super) fn push(
+        &mut self,
+        mark: Arc<Mark>,
+        finished: u64,
+        capacity: usize,
+    ) -> Option<Arc<Mark>> {
         self.ring.push_back(mark);
         // The oldest only leaves once it has finished. On a stream that stays far behind its host, no other stays put
         // long enough to show any progress.
         if self.ring[0].count <= finished {
             self.spare.extend(self.ring.pop_front());
-        } else if self.ring.len() > self.capacity {
+        } else if self.ring.len() > capacity {
+            return self.thin();
+        }
+        self.unused()
+    }
+
+    /// Takes an old mark out of the ring, so that the one after it stands for its work too. Returns as `push` does.
+    pub(super) fn thin(&mut self) -> Option<Arc<Mark>> {
+        if self.ring.len() > FEWEST_MARKS {
             self.spare.extend(self.ring.remove(1));
         }
+        self.unused()
+    }
+
+    fn unused(&mut self) -> Option<Arc<Mark>> {
         let unused = self
             .spare
             .iter()
@@ -54,12 +68,13 @@ impl Marks {
     }
 
     /// Takes all out, unless somebody is waiting for one.
-    pub(super) fn take_all(&mut self) -> Option<Self> {
+    pub(super) fn take_all(&mut self) -> Option<Vec<Arc<Mark>>> {
         let is_unused = self
             .ring
             .iter()
             .chain(&self.spare)
             .all(|mark| Arc::strong_count(mark) == 1);
-        is_unused.then(|| std::mem::replace(self, Self::new(self.capacity)))
+        let taken = is_unused.then(|| std::mem::take(self))?;
+        Some(taken.ring.into_iter().chain(taken.spare).collect())
     }
 }

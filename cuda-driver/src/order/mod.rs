@@ -128,7 +128,7 @@ pub(crate) use self::outside_work::OutsideWork;
 pub(crate) use self::properties::Properties;
 pub(crate) use self::queue::Queue;
 pub(crate) use self::registry::wait_for_all_work;
-pub(crate) use self::release::{after, after_all_work, release_here};
+pub(crate) use self::release::{after, after_all_work};
 pub(crate) use self::resource::{Backing, Resource, Sharing};
 pub(crate) use self::span::Mode;
 pub(crate) use self::uninitialized::Upload;

@@ -23,7 +23,7 @@ impl OutsideWork {
         Self(timeline_for(context, Identity::Unknown))
     }
 
-    /// A use that finishes after all that any thread has put on `queue`, or `None` if a capture is in the way.
+    /// A use that finishes after all that any thread has put on `queue`, or `None` if a capture or a full queue is in the way.
     pub(crate) fn mark(self, queue: &Queue) -> Result<Option<Use>> {
         let _current = queue.context.raw().make_current()?;
         let stream = queue.kind.handle_for_any_thread(queue.handle());
@@ -32,7 +32,7 @@ impl OutsideWork {
             Err(error) if error.is_implicit_capture() => Ok(true),
             asked => asked,
         };
-        if is_in_capture()? {
+        if is_in_capture()? || queue.timeline.is_likely_full() {
             return Ok(None);
         }
         let mut state = self.0.submit.lock();

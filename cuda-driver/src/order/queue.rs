@@ -11,7 +11,7 @@ use super::timeline::{Cover, Timeline};
 use super::uses::Use;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::background::RELEASES;
+use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::{MutexGuard, thread};
 use crate::runtime::ownership::Ownership;
@@ -204,11 +204,12 @@ impl Drop for Queue {
         if self.released {
             return;
         }
-        if process::check().is_ok() && self.try_expose() {
-            match self.let_go() {
-                Err(error) if error.kind() == ErrorKind::NotPermitted => {}
-                result => return log_failure("a stream", result),
-            }
+        // One that we own is marked now, so that its work is known to be over as soon as it is. It is destroyed later.
+        if process::check().is_ok()
+            && self.try_expose()
+            && !matches!(self.ownership, Ownership::Owned)
+        {
+            return log_failure("a stream", self.let_go());
         }
         let mut moved = Self {
             context: self.context.clone(),
@@ -225,11 +226,15 @@ impl Drop for Queue {
         );
         let has_room = move || {
             Ok(!is_owned
+                || !matches!(timeline.cover(timeline.count()), Cover::Unmarked)
                 || !timeline.may_be_full()
                 || timeline.poll(timeline.count()).unwrap_or(true))
         };
-        RELEASES.when(self.context.id(), has_room, move || {
+        let (context, release) = (self.context.id(), move || {
             log_failure("a stream", moved.release())
+        });
+        RELEASES.when(context, has_room, move || {
+            RELEASES.soon_on(Lane::Destroy, context, release)
         });
     }
 }

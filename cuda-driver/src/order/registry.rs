@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::hold_record::HoldRecord;
+use super::submit_state::SubmitState;
 use super::timeline::Timeline;
 use super::uses::{Use, Uses};
 use crate::context::{Context, Layer, Service};
@@ -12,6 +13,7 @@ use crate::error::Result;
 use crate::runtime::locks::{LeafMutex, Mutex, rank};
 use crate::runtime::per_context::PerContext;
 use crate::runtime::sanitizer::Witness;
+use crate::runtime::spare_events::SpareEvents;
 use crate::runtime::{failure, process};
 use crate::sys::CUstream;
 
@@ -19,9 +21,7 @@ use crate::sys::CUstream;
 /// It grows for a larger pool.
 const KEPT: usize = 256;
 
-/// How many marks a timeline keeps, and how many if it is one of a large pool.
-const MARKS: usize = 256;
-const FEW_MARKS: usize = 16;
+/// With this many streams, rotating through all their marks would keep missing the CPU's caches.
 const LARGE_POOL: usize = 64;
 
 /// What is known of a stream when its timeline is chosen.
@@ -44,6 +44,7 @@ enum Key {
 pub(super) struct Registry {
     timelines: Arc<Mutex<Timelines, { rank::LIST }>>,
     pub(super) shared: Arc<SharedRegistry>,
+    events: Arc<SpareEvents>,
     pub(super) witness: Witness,
 }
 
@@ -77,6 +78,7 @@ impl Registry {
             Self {
                 timelines,
                 shared,
+                events: SpareEvents::of(context.raw()),
                 witness,
             }
         })
@@ -104,12 +106,14 @@ impl Timelines {
         if self.all.len() >= self.sweep_at.max(KEPT + 2 * self.returns) {
             self.sweep();
         }
-        let new = |private, marks| Timeline::new(context.raw(), private, marks);
-        let timeline = match identity {
-            Identity::Private(stream) => new(Some(stream), MARKS),
-            Identity::Known(_) if is_pooled || self.all.len() >= LARGE_POOL => new(None, FEW_MARKS),
-            _ => new(None, MARKS),
+        let private = match identity {
+            Identity::Private(stream) => Some(stream),
+            _ => None,
         };
+        let mut state = SubmitState::new(private, &Registry::of(context).events);
+        state.is_one_of_many =
+            matches!(identity, Identity::Known(_)) && (is_pooled || self.all.len() >= LARGE_POOL);
+        let timeline = Timeline::new(context.raw(), state);
         let key = match identity {
             Identity::Known(id) => Key::Stream(id),
             _ => Key::Timeline(timeline.id),

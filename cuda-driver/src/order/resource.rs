@@ -16,6 +16,7 @@ use super::uninitialized::{Awaited, Uninitialized};
 use super::uses::{Use, Uses};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::runtime::failure::ended;
 use crate::runtime::locks::{AtomicU32, Condvar, Gate, Mutex, MutexGuard, rank};
 use crate::runtime::process;
 use crate::sys::CUdeviceptr;
@@ -24,6 +25,13 @@ use crate::sys::CUdeviceptr;
 pub(crate) trait Backing: Send + Sync {
     /// Releases it after `uses`, without blocking. Called from a drop, on any thread.
     fn release(self: Box<Self>, context: &Context, uses: Uses);
+
+    /// Releases it now that its work is over. It may block, and leaves nothing that the user could wait for to the
+    /// background, where other people's releases may be stuck.
+    fn close(self: Box<Self>, context: &Context) -> Result<()> {
+        self.release(context, Uses::default());
+        Ok(())
+    }
 
     /// Whether it is an allocation that the caller could free with the driver's own functions.
     fn is_plain_allocation(&self) -> bool {
@@ -243,6 +251,13 @@ impl Resource {
         self.backing
             .as_ref()
             .is_some_and(|backing| backing.is_open_to_peers())
+    }
+
+    /// Waits for its work, and releases it on this thread.
+    pub(crate) fn close(&mut self) -> Result<()> {
+        let finished = self.uses().wait();
+        let backing = self.backing.take_if(|_| ended(finished.clone()).is_ok());
+        finished.and(backing.map_or(Ok(()), |backing| backing.close(&self.context)))
     }
 
     /// Leaves the memory to the caller.

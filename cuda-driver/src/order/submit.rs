@@ -87,8 +87,10 @@ impl Queue {
                 None => None,
             });
         }
-        let is_ready =
-            self.kind.is_one_stream() && state.capture.is_none() && !self.timeline.mark_is_wanted();
+        let is_ready = self.kind.is_one_stream()
+            && state.capture.is_none()
+            && state.due_waits.is_empty()
+            && !self.timeline.mark_is_wanted();
         // SAFETY: each has been written.
         is_ready.then(|| unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), room.len()) })
     }
@@ -200,13 +202,15 @@ impl Queue {
         let end = self.submit_now(Operation::new(&[]).marked(), "make the call again", |_| {
             Ok(())
         })?;
-        let mut earlier = Uses::from_iter([end]);
+        let (mut earlier, mut gates) = (Uses::from_iter([end]), Gates::new());
+        gates::lock(operation, &mut gates);
         for access in operation.accesses() {
             let state = access.resource.lock_and_flush(access.mode);
             state
                 .ledger
                 .conflicts(access.span(), |one| earlier.add(one));
         }
+        drop(gates);
         earlier.wait()
     }
 

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::marks::Mark;
 use super::read_shortcuts::ReadShortcuts;
 use crate::error::Error;
+use crate::runtime::spare_events::SpareEvents;
 use crate::sys::CUstream;
 
 /// How many other timelines a stream remembers having waited for.
@@ -41,6 +42,12 @@ pub(super) struct SubmitState {
     pub(super) due_waits: SmallVec<[Arc<Mark>; 2]>,
     /// The event for the next mark.
     pub(super) spare_mark: Option<Arc<Mark>>,
+    /// Where more come from. A timeline outlives its context, so it lets go of this when it is retired.
+    pub(super) events: Option<Arc<SpareEvents>>,
+    /// Whether it is one of a large pool, and so keeps few marks until another stream has had to wait for it.
+    pub(super) is_one_of_many: bool,
+    /// Whether a background thread is about to take the mark that someone wants.
+    pub(super) mark_is_coming: bool,
     pub(super) batches: u32,
     pub(super) interruptions: u32,
     pub(super) read_shortcuts: ReadShortcuts,
@@ -49,11 +56,12 @@ pub(super) struct SubmitState {
 }
 
 impl SubmitState {
-    pub(super) fn new(private: Option<CUstream>) -> Self {
+    pub(super) fn new(private: Option<CUstream>, events: &Arc<SpareEvents>) -> Self {
         let privacy = private.map_or(Privacy::Exposed, |_| Privacy::Private);
         Self {
             privacy,
             stream_for_late_marks: private,
+            events: Some(Arc::clone(events)),
             ..Self::default()
         }
     }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use super::marks::{Mark, Marks};
+use super::marks::{FEWEST_MARKS, MARKS, Mark, Marks};
 use super::stream_kind::{StreamKind, is_capturing};
 use super::submit_state::{Privacy, SubmitState};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::current::RawContext;
 use crate::runtime::locks::{self, AtomicBool, AtomicU64, AtomicUsize, Mutex, rank, thread};
 use crate::runtime::raw_event::RawEvent;
@@ -53,14 +54,10 @@ pub(super) enum Cover {
 }
 
 impl Timeline {
-    /// `private` is the stream if nobody else has its handle. It keeps up to `marks` marks.
-    pub(super) fn new(context: RawContext, private: Option<CUstream>, marks: usize) -> Arc<Self> {
+    pub(super) fn new(context: RawContext, state: SubmitState) -> Arc<Self> {
         static IDS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
         let (count, marks_all, mark_is_wanted, has_failed, finished, queues) = Default::default();
-        let (submit, marks) = (
-            Mutex::new(SubmitState::new(private)),
-            Mutex::new(Marks::new(marks)),
-        );
+        let (submit, marks) = (Mutex::new(state), Mutex::default());
         let id = IDS.fetch_add(1, Relaxed);
         Arc::new(Self {
             id,
@@ -113,6 +110,13 @@ impl Timeline {
     /// Whether a mark could block, as far as is known with no driver call.
     pub(super) fn may_be_full(&self) -> bool {
         !self.is_known_finished(self.count().saturating_sub(SURELY_ROOM))
+    }
+
+    /// The same, after asking the driver how far the stream has come.
+    #[cfg(feature = "dlpack")]
+    pub(super) fn is_likely_full(&self) -> bool {
+        self.peek(self.count().saturating_sub(SURELY_ROOM));
+        self.may_be_full()
     }
 
     /// It makes no driver call.
@@ -195,20 +199,37 @@ impl Timeline {
             unsafe { make_due_waits(state, stream) }?;
             let mut mark = match state.spare_mark.take() {
                 Some(mark) => mark,
-                None => Arc::new(Mark {
-                    event: RawEvent::new(self.context)?,
-                    count,
-                }),
+                None => self.another_mark(state)?,
             };
             Arc::get_mut(&mut mark)
                 .expect("nobody else has a spare")
                 .count = count;
             // SAFETY: as above.
             unsafe { mark.event.record(stream) }?;
-            state.spare_mark = self.marks.lock().push(mark, self.finished.load(Acquire));
+            let capacity = match state.is_one_of_many && !self.marks_all() {
+                true => FEWEST_MARKS,
+                false => MARKS,
+            };
+            state.spare_mark = self
+                .marks
+                .lock()
+                .push(mark, self.finished.load(Acquire), capacity);
+            state.failure = None;
             Ok(())
         };
         record().inspect_err(|error: &Error| self.fail(state, stream, error))
+    }
+
+    /// Rather than wait for the driver to make an event, it gives up one of its older marks.
+    #[cold]
+    fn another_mark(&self, state: &SubmitState) -> Result<Arc<Mark>> {
+        let can_thin = self.marks.lock().ring.len() > FEWEST_MARKS;
+        let spare = (state.events.as_ref()).and_then(|events| events.take(can_thin));
+        if let Some(old) = spare.is_none().then(|| self.marks.lock().thin()).flatten() {
+            return Ok(old);
+        }
+        let event = spare.map_or_else(|| RawEvent::new(self.context), Ok)?;
+        Ok(Arc::new(Mark { event, count: 0 }))
     }
 
     /// Notes that `error` keeps work on `stream` from being marked. Whoever needs that mark will try to take it.
@@ -216,7 +237,6 @@ impl Timeline {
         state.failure = Some(error.clone());
         state.stream_for_late_marks = Some(StreamKind::of(stream).handle_for_any_thread(stream));
         self.has_failed.store(true, Release);
-        // This also keeps the next operation off the fast path, which makes no waits that are due.
         self.mark_is_wanted.store(true, Relaxed);
     }
 
@@ -258,15 +278,17 @@ impl Timeline {
         Ok(())
     }
 
-    /// Learns whether `count` has finished, if it has a mark.
+    /// Learns whether `count` has finished, if it has a mark. If not, the stream's next operation takes one first.
     pub(super) fn peek(&self, count: u64) {
-        if let Cover::Mark(mark) = self.cover(count) {
-            drop(self.query(&mark));
+        match self.cover(count) {
+            Cover::Finished => {}
+            Cover::Mark(mark) => drop(self.query(&mark)),
+            Cover::Unmarked => self.mark_is_wanted.store(true, Relaxed),
         }
     }
 
     /// Asks the driver whether `count` has finished. It never blocks.
-    pub(super) fn poll(&self, count: u64) -> Result<bool> {
+    pub(super) fn poll(self: &Arc<Self>, count: u64) -> Result<bool> {
         if matches!(self.cover(count), Cover::Unmarked) {
             self.ask_for_mark()?;
         }
@@ -287,11 +309,24 @@ impl Timeline {
     }
 
     /// Takes a mark if that cannot block. If it could, the stream's next operation will, or the stream is seen to be idle.
-    fn ask_for_mark(&self) -> Result<()> {
+    fn ask_for_mark(self: &Arc<Self>) -> Result<()> {
         self.mark_is_wanted.store(true, Relaxed);
         let Some(mut state) = self.submit.try_lock() else {
             return Ok(());
         };
+        // The owner of a batched stream may have filled its queue, which we cannot know.
+        if state.privacy == Privacy::Batched {
+            if !std::mem::replace(&mut state.mark_is_coming, true) {
+                let timeline = Arc::clone(self);
+                RELEASES.soon_on(Lane::Events, self.context.id, move || {
+                    let mut state = timeline.submit.lock();
+                    state.mark_is_coming = false;
+                    // If this fails, so does the end of the batch, or it takes the mark.
+                    drop(timeline.mark_late(&mut state));
+                });
+            }
+            return Ok(());
+        }
         if !self.may_be_full()
             || state.failure.is_some()
             || !matches!(self.cover(self.count()), Cover::Unmarked)
@@ -310,7 +345,7 @@ impl Timeline {
     }
 
     /// Learns how far the stream has come, and makes sure that a later call can learn of all work so far.
-    pub(super) fn advance(&self) -> Result<()> {
+    pub(super) fn advance(self: &Arc<Self>) -> Result<()> {
         if self.poll(self.count())? {
             return Ok(());
         }
@@ -330,8 +365,8 @@ impl Timeline {
         Ok(finished)
     }
 
-    /// Destroys the marks of a timeline that has no queue left, if its work has finished and nobody holds one.
-    pub(super) fn retire(&self) -> Result<bool> {
+    /// Gives up the marks of a timeline that has no queue left, if its work has finished and nobody holds one.
+    pub(super) fn retire(self: &Arc<Self>) -> Result<bool> {
         // After a fault the work is over but not done, and whoever asks later must hear of it.
         let failure = match self.poll(self.count()) {
             Ok(false) => return Ok(false),
@@ -345,9 +380,12 @@ impl Timeline {
         let Some(marks) = self.marks.lock().take_all() else {
             return Ok(false);
         };
-        *state = SubmitState::new(None);
+        let old = std::mem::take(&mut *state);
         state.failure = failure;
-        drop(marks);
+        if let Some(events) = old.events {
+            let marks = marks.into_iter().chain(old.spare_mark);
+            events.give_back(marks.filter_map(Arc::into_inner).map(|mark| mark.event));
+        }
         Ok(true)
     }
 }

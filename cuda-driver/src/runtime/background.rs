@@ -1,7 +1,6 @@
 //! The background threads, which poll for work to finish and then act.
 //!
-//! One releases resources and may block in the driver. It leaves users' release closures to a second, since those may
-//! block for as long as they like. The third only wakes futures. Each starts on demand and sleeps while it has no job.
+//! Each starts on demand and sleeps while it has no job. Jobs that can block in different ways have different threads.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -9,7 +8,7 @@ use std::mem::ManuallyDrop;
 use std::sync::{Condvar, LockResult, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::failure::{leak, log_failure};
+use super::failure::leak;
 use super::lines::{Lines, Progress};
 use super::locks::{LeafGuard, LeafMutex, assert_unlocked, per_thread};
 use super::process;
@@ -53,10 +52,17 @@ struct Key {
 
 /// Each lane of a worker has a thread of its own.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Lane {
+pub(crate) enum Lane {
     Ours,
+    /// Destroying streams, events, graphs and modules. The driver blocks that while any launch queue is full.
+    Destroy,
+    /// Making events, which it blocks likewise. A module's unload must not hold that up.
+    Events,
+    /// Users' release closures, which may block for as long as they like.
     Closures,
 }
+
+const LANES: usize = 4;
 
 pub(crate) struct Worker {
     name: &'static str,
@@ -64,12 +70,12 @@ pub(crate) struct Worker {
     spin: Duration,
     longest_nap: Duration,
     state: LeafMutex<State>,
-    arrived: [Condvar; 2],
+    arrived: [Condvar; LANES],
     progressed: Condvar,
 }
 
 struct State {
-    lanes: [LaneState; 2],
+    lanes: [LaneState; LANES],
     unfinished: BTreeMap<Key, usize>,
     tickets: u64,
 }
@@ -88,13 +94,13 @@ impl Worker {
                 started: false,
                 busy: false,
             }
-        }; 2];
+        }; LANES];
         let state = LeafMutex::new(State {
             lanes,
             unfinished: BTreeMap::new(),
             tickets: 0,
         });
-        let (arrived, progressed) = ([const { Condvar::new() }; 2], Condvar::new());
+        let (arrived, progressed) = ([const { Condvar::new() }; LANES], Condvar::new());
         Self {
             name,
             spin,
@@ -143,6 +149,21 @@ impl Worker {
         self.when(context, || Ok(true), run);
     }
 
+    /// The same, on the thread of `lane`.
+    pub(crate) fn soon_on(
+        &'static self,
+        lane: Lane,
+        context: u64,
+        run: impl FnOnce() + Send + 'static,
+    ) {
+        self.queue(
+            lane,
+            context,
+            Box::new(|| Ok(Progress::Done)),
+            Box::new(run),
+        );
+    }
+
     fn queue(
         &'static self,
         lane: Lane,
@@ -173,13 +194,13 @@ impl Worker {
         }
     }
 
-    /// Whether a closure of this context is still to be called, or is running.
-    pub(crate) fn has_closures(&self, context: u64) -> bool {
+    /// Whether a job of this context is due or running on another lane than our own.
+    pub(crate) fn has_side_jobs(&self, context: u64) -> bool {
         let state = self.state.lock();
         state
             .unfinished
             .keys()
-            .any(|key| key.context == context && key.lane == Lane::Closures)
+            .any(|key| key.context == context && key.lane != Lane::Ours)
     }
 
     /// Fails if the thread is not running and cannot be started.
@@ -189,11 +210,7 @@ impl Worker {
 
     fn start(&'static self, lane: Lane, state: &mut State) -> Result<()> {
         if !state.lanes[lane as usize].started && !cfg!(shuttle) {
-            let name = if lane == Lane::Ours {
-                self.name
-            } else {
-                "cuda-closures"
-            };
+            let name = [self.name, "cuda-destroy", "cuda-events", "cuda-closures"][lane as usize];
             let started = std::thread::Builder::new()
                 .name(name.into())
                 .spawn(move || self.work(lane));
@@ -215,7 +232,7 @@ impl Worker {
         self.wait_for(|key| context.is_none_or(|id| id == key.context), limit)
     }
 
-    /// Like [`flush`](Self::flush), but does not wait for users' closures.
+    /// Like [`flush`](Self::flush), but only waits for our own lane, on which nothing blocks for long.
     pub(crate) fn flush_ours(&'static self, context: u64) -> Result<()> {
         self.wait_for(
             |key| key.context == context && key.lane == Lane::Ours,
@@ -354,40 +371,19 @@ fn guard_of<G, T>(woken: LockResult<(G, T)>) -> LockResult<G> {
     Ok(woken.unwrap_or_else(PoisonError::into_inner).0)
 }
 
-/// Runs a user's closure that releases something: here, unless this is the thread that all our releases need.
+/// Runs a user's closure that releases something: here, unless this is a thread that our own releases need.
 /// A context is not torn down before its closures have run.
 pub(crate) fn call_user(what: &'static str, closure: impl FnOnce() + Send + 'static) {
     assert_unlocked(what);
     let call = move || process::contain(what, closure);
-    match RELEASES.running().filter(|key| key.lane == Lane::Ours) {
-        Some(key) => RELEASES.queue(
-            Lane::Closures,
-            key.context,
-            Box::new(|| Ok(Progress::Done)),
-            Box::new(call),
-        ),
+    match RELEASES.running().filter(|key| key.lane != Lane::Closures) {
+        Some(key) => RELEASES.soon_on(Lane::Closures, key.context, call),
         None => call(),
     }
 }
 
-/// Calls `release` on `held` now, or on the background thread if the driver cannot be called from here.
-/// That includes other people's callbacks, of which we only learn from the driver's refusal.
-pub(crate) fn release_now_or_soon<T: Send + 'static>(
-    context: u64,
-    what: &'static str,
-    mut held: T,
-    release: fn(&mut T) -> Result<()>,
-) {
-    match process::check().and_then(|()| release(&mut held)) {
-        Err(error) if error.kind() == ErrorKind::NotPermitted => {
-            RELEASES.soon(context, move || log_failure(what, release(&mut held)));
-        }
-        result => log_failure(what, result),
-    }
-}
-
 /// Keeps the background threads out of the driver while it shuts down.
-pub(crate) extern "C" fn stop_at_exit() {
+pub(super) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.
     if process::begin_exit() && !cfg!(windows) {
         for worker in [&RELEASES, &WAKES, &TIDYING, &QUIET] {

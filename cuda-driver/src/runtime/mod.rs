@@ -1,7 +1,7 @@
 //! What the whole process shares, and the rules that every call into the driver follows.
 
 pub(crate) mod background;
-pub(crate) mod blank_module;
+pub(crate) mod context_wait;
 pub(crate) mod current;
 pub(crate) mod driver;
 pub(crate) mod failure;
@@ -12,5 +12,6 @@ pub(crate) mod per_context;
 pub(crate) mod process;
 pub(crate) mod raw_event;
 pub(crate) mod sanitizer;
+pub(crate) mod spare_events;
 pub(crate) mod table;
 mod unloading;

@@ -22,7 +22,8 @@ fn is_watching() -> bool {
     *WATCHING
 }
 
-/// Under the sanitizer, unloading a module breaks any open capture. So modules stay until their context ends.
+/// Under the sanitizer, unloading a module breaks any open capture. So modules stay until their context ends,
+/// and no green context is made and destroyed either.
 pub(crate) fn forbids_unloading() -> bool {
     is_watching()
 }

@@ -242,7 +242,7 @@ impl Stream {
     /// A batch is one call, so the stream's owner must not begin or end a capture during it; see [`wrap`](Self::wrap).
     /// Our own captures, [`with_raw`](Self::with_raw), and a capture that is open already are all fine. Only a
     /// capture through a second wrap of the stream is refused, if that was made in a capture or with another `Context`.
-    /// After [`as_raw`](Self::as_raw), and on the per-thread stream, the calls cost what they do outside a batch.
+    /// After [`as_raw`](Self::as_raw), and on the two default streams, the calls cost what they do outside a batch.
     ///
     /// ```
     /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;

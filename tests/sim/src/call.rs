@@ -93,7 +93,9 @@ impl Call {
     pub fn run(name: &'static str, body: impl FnOnce(&mut Self) -> Status) -> CUresult {
         let mut call = Self::enter(name);
         let first_op = call.queue.next_id();
-        let outcome = call.admit().and_then(|()| body(&mut call));
+        let outcome = (call.admit())
+            .and_then(|()| call.wait_for_blocked_threads(name))
+            .and_then(|()| body(&mut call));
         let code = match outcome {
             Ok(()) => CUresult::CUDA_SUCCESS,
             Err(Refusal::Code(code)) => code,

@@ -64,7 +64,7 @@ pub struct Counts {
     pub default_stream: u64,
     /// Calls that found unfinished work and waited for it.
     pub blocking: u64,
-    /// Frees and unregisters that found unfinished work on the device, behind which the driver stalls every thread.
+    /// Frees, unregisters and module loads that found unfinished work on the device, behind which the driver stalls every thread.
     pub stalls: u64,
 }
 

@@ -1,7 +1,8 @@
 //! The bounded launch queue of each stream.
 //!
 //! A call that adds work to a full stream blocks until the oldest operation has finished. Meanwhile the driver also
-//! blocks other threads that query that stream, record an event on it or make it wait for one.
+//! blocks other threads that query that stream, record an event on it or make it wait for one, and those that make or
+//! destroy things in its context.
 
 use std::collections::VecDeque;
 
@@ -10,6 +11,21 @@ use cuda_sys::CUstream;
 use crate::call::Call;
 use crate::past::OpId;
 use crate::table::Status;
+
+/// The calls that wait for every thread that is blocked in the current context, by the start of their names.
+const EXCLUSIVE: [&str; 11] = [
+    "cuEventCreate",
+    "cuEventDestroy",
+    "cuStreamCreate",
+    "cuStreamDestroy",
+    "cuStreamBeginCapture",
+    "cuMemHostAlloc",
+    "cuMemAlloc_v2",
+    "cuGraphInstantiate",
+    "cuGraphExecDestroy",
+    "cuLaunchHostFunc",
+    "cuModuleGetFunction",
+];
 
 #[derive(Default)]
 pub(crate) struct Room {
@@ -26,6 +42,19 @@ impl Room {
 }
 
 impl Call {
+    /// Blocks as the driver does before it begins the call `name`.
+    pub fn wait_for_blocked_threads(&mut self, name: &str) -> Status {
+        let is_exclusive = EXCLUSIVE.iter().any(|start| name.starts_with(start));
+        let Some((context, _)) = is_exclusive.then(|| self.current().ok()).flatten() else {
+            return Ok(());
+        };
+        let streams = self.streams.values().filter(|it| it.context == context);
+        let awaited: Vec<_> = streams.filter_map(|it| it.room.awaited).collect();
+        awaited
+            .into_iter()
+            .try_for_each(|op| self.wait_for_room(op))
+    }
+
     /// The stream that a call's argument means, once no other thread is blocked on it.
     pub fn unblocked_stream(&mut self, handle: CUstream) -> Status<CUstream> {
         let stream = self.stream(handle)?;

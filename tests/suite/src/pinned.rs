@@ -133,3 +133,20 @@ fn pinned_memory_is_given_up_wrapped_and_taken_over() -> TestResult {
     assert_eq!(calls.count(), 3);
     Ok(())
 }
+
+#[cuda_test]
+fn registered_memory_is_unpinned_and_handed_back_when_close_returns() -> TestResult {
+    let (g, calls, mut elements) = (gpu()?, Calls::default(), vec![0u32; 1024]);
+    let mut x = g.a.zeros::<u32>(1024)?;
+    for round in 1..=2 {
+        // SAFETY: the vector is left alone until `close` has returned.
+        let mut host = unsafe {
+            PinnedBuffer::register_raw(&g.context, elements.as_mut_ptr(), 1024, calls.closure())
+        }?;
+        g.k.slow_fill(&g.a, SLOW, round, &mut x.slice_mut(..1))?;
+        g.b.copy(&x, &mut host)?;
+        host.close()?;
+        assert_eq!((calls.count() as u32, elements[0]), (round, round));
+    }
+    Ok(())
+}

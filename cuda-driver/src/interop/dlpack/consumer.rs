@@ -17,7 +17,8 @@ pub fn stream_argument(stream: &Stream) -> isize {
 ///
 /// The export makes that stream wait for our work on the tensor. When the deleter is called, the memory is kept
 /// until the work that is on that stream by then has finished, and a replay that uses it comes after that work.
-/// The deleter never waits, and works on any thread, in a driver callback, in a capture, and at exit.
+/// The deleter waits for no work, and may be called on any thread, in a driver callback, in a capture, and at exit. It records
+/// an event on a stream that is kept, so it blocks like the consumer's own calls while they have filled that stream's queue.
 ///
 /// | The export | Its memory is kept for | A replay waits |
 /// |---|---|---|

@@ -1,11 +1,11 @@
 //! Exports that wait for all work in their context, because no stream of their consumer's can be asked.
 //!
-//! The [wait](crate::runtime::blank_module) blocks for as long as anyone's kernel runs. So each context gets a thread for it
+//! The [wait](crate::runtime::context_wait) blocks for as long as anyone's kernel runs. So each context gets a thread for it
 //! while it has something parked, and neither other releases nor other contexts queue behind it. One wait serves all
 //! that was parked before it began.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Once, PoisonError, Weak};
+use std::sync::{Arc, Condvar, PoisonError, Weak};
 use std::time::Duration;
 
 use super::tensor::Tensor;
@@ -13,8 +13,8 @@ use super::winding_down::WindingDown;
 use crate::context::Context;
 use crate::error::Result;
 use crate::order::Hold;
-use crate::runtime::background::{RELEASES, stop_at_exit};
-use crate::runtime::blank_module::wait_by_unloading;
+use crate::runtime::background::RELEASES;
+use crate::runtime::context_wait::wait_harmlessly;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::ended;
 use crate::runtime::locks::{LeafGuard, LeafMutex, assert_unlocked};
@@ -93,7 +93,7 @@ pub(super) fn wait_for_room(context: &Context) {
 
 /// Blocks until all work that was queued in the context before the call has finished.
 fn wait_for_everyone(context: RawContext) -> Result<()> {
-    if wait_by_unloading(context)?.is_some() {
+    if wait_harmlessly(context)?.is_some() {
         return Ok(());
     }
     let (_current, mut pinned) = (context.make_current_relaxed()?, std::ptr::null_mut());
@@ -119,9 +119,6 @@ impl Parking {
             let Some(outcome) = process::holding_up_exit(wait) else {
                 return;
             };
-            // The first wait may have loaded the PTX compiler, whose exit handlers must run after ours.
-            static HANDLER: Once = Once::new();
-            HANDLER.call_once(|| process::at_exit(stop_at_exit));
             let mut state = self.state.lock();
             let over: Vec<_> = state.parked.drain(..count).collect();
             state.bytes -= over.iter().map(|parked| parked.bytes).sum::<usize>();

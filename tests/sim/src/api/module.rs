@@ -108,6 +108,8 @@ unsafe fn load(call: &mut Call, image: *const c_char, log: &mut String) -> Statu
         *log = text;
         code
     })?;
+    let is_busy = !call.contexts[context].all_work.is_within(&call.queue.done);
+    call.counts.stalls += u64::from(is_busy);
     call.stall_behind(context)?;
     install(call, context, program)
 }
@@ -195,16 +197,7 @@ calls!(
             let span = given(call.memory.region(start))?.span();
             call.release_from_host(span);
         }
-        // The driver waits for the whole context. If every unload ordered work, one in the background could hide any
-        // race. So only that of a blank module does, which can reach no memory and so is only there for the wait.
-        let kernels = code.program.kernels();
-        if code.variables.is_empty() && kernels.iter().all(|it| it.params.is_empty()) {
-            let all = call.contexts[context].all_work.clone();
-            call.stall(&all)?;
-            call.queue.learn(&all);
-        } else {
-            call.stall_behind(context)?;
-        }
+        call.stall_behind(context)?;
         starts().for_each(|start| call.discard(start));
         Ok(())
     }

@@ -324,3 +324,29 @@ fn without_pools_streams_share_a_temporary_and_others_get_it_with_no_stall() -> 
     assert_eq!(cuda_sim::counts().stalls, 0);
     Ok(())
 }
+
+#[cuda_test(simulator)]
+fn one_wrap_of_a_context_gets_the_memory_that_another_has_dropped() -> TestResult {
+    let g = gpu()?;
+    let most = g.context.memory_usage()?.free / 4 * 3;
+    afresh(|other| {
+        for _ in 0..20 {
+            drop(used(&g, &g.a, most)?);
+            assert_eq!(used(other, &other.a, most)?.len(), most / 4);
+        }
+        Ok(())
+    })
+}
+
+#[cuda_test(simulator)]
+fn a_wait_gives_back_thousands_of_dropped_buffers_before_it_returns() -> TestResult {
+    let g = gpu()?;
+    let each = g.context.memory_usage()?.free / 1100 / MIB * MIB;
+    paused(|| -> TestResult {
+        let all: Result<Vec<_>> = (0..1000).map(|_| used(&g, &g.a, each)).collect();
+        drop(all?);
+        g.a.synchronize()?;
+        assert!(others_get(&g.context, 1000 * each)?);
+        Ok(())
+    })
+}

@@ -22,7 +22,11 @@ impl Dam {
         let ((gate, opened), has_burst) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let burst = Arc::clone(&has_burst);
         let hold_up = move || {
-            let waited = opened.recv_timeout(Duration::from_secs(20));
+            let waited = opened.recv_timeout(Duration::from_secs(if cuda_harness::on_gpu() {
+                2
+            } else {
+                20
+            }));
             burst.store(waited == Err(RecvTimeoutError::Timeout), SeqCst);
         };
         (Self { gate, has_burst }, hold_up)
@@ -48,6 +52,8 @@ pub fn with_full_queue(
     beside: impl FnOnce() -> TestResult,
 ) -> TestResult {
     let calls = AtomicUsize::new(0);
+    // So that a download finds its pinned memory idle. The driver cannot pin more beside a full queue.
+    stream.context().synchronize()?;
     std::thread::scope(|scope| {
         let dam = Dam::across(stream)?;
         let flood = scope.spawn(|| {

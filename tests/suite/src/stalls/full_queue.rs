@@ -2,16 +2,31 @@
 
 use std::task::{Context as Task, Waker};
 
-use cuda_driver::{DeviceBuffer, PinnedBuffer, Stream};
+use cuda_driver::{Context, DeviceBuffer, PinnedBuffer, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
 use super::dam::{Dam, FLOOD, with_full_queue};
-use crate::common::{Calls, Gpu, HostMemory, HostStream, gpu};
+use crate::common::{Calls, Gpu, HostMemory, HostStream, gpu, gpu_in};
+
+/// The driver cannot load a kernel or pin memory beside a full queue, so each is done once before.
+fn warm_up(g: &Gpu) -> TestResult {
+    let (weights, mut x) = (g.a.upload(&[1])?, g.a.zeros(1)?);
+    g.k.spin(&g.a, 0)?;
+    g.k.add(&g.a, 1, &mut x)?;
+    g.k.sum(&g.a, &weights, &weights, &mut x)?;
+    g.k.slow_fill(&g.a, 0, 1, &mut x)?;
+    assert_eq!(
+        pollster::block_on(g.a.download_async(&x))?,
+        g.a.download(&x)?
+    );
+    Ok(())
+}
 
 /// Runs `test` with a stream of ours, one of the host's, and one of the host's in a batch.
 fn on_each_kind(test: impl Fn(&Gpu, &Stream) -> TestResult) -> TestResult {
     let g = gpu()?;
     let host = HostStream::new(&g.context)?;
+    warm_up(&g)?;
     test(&g, &g.context.create_stream()?)?;
     test(&g, &host.lend()?)?;
     host.lend()?.batch(|stream| test(&g, stream))?;
@@ -60,6 +75,61 @@ fn a_stream_is_dropped_at_once_though_its_queue_has_no_room_for_a_mark() -> Test
     pollster::block_on(g.b.synchronize_async())?;
     dam.open();
     assert_eq!(g.b.download(&x)?, [1015]);
+    Ok(())
+}
+
+#[cuda_test(not_sanitized)]
+fn a_new_wrap_runs_far_ahead_though_the_driver_makes_no_events() -> TestResult {
+    on_each_kind(|g, full| {
+        let (host, mut x, mut y) = (HostStream::new(&g.context)?, full.zeros(1)?, g.b.zeros(1)?);
+        with_full_queue(
+            full,
+            || g.k.add(full, 1, &mut x),
+            || {
+                let idle = host.lend()?;
+                (0..300).try_for_each(|_| g.k.add(&idle, 1, &mut y))?;
+                assert_eq!(g.c.download(&y)?, [300]);
+                Ok(())
+            },
+        )
+    })
+}
+
+#[cuda_test(not_sanitized)]
+fn a_poll_does_not_block_on_a_batched_stream_that_its_owner_has_filled() -> TestResult {
+    let g = gpu()?;
+    warm_up(&g)?;
+    let (host, memory) = (
+        HostStream::new(&g.context)?,
+        HostMemory::new(&g.context, 8)?,
+    );
+    // SAFETY: the other wrap is closed before the stream is destroyed.
+    let owners = gpu_in(unsafe { Context::borrow_raw(g.context.as_raw()) }?)?;
+    // SAFETY: as above.
+    let filled = unsafe { Stream::borrow_raw(&owners.context, host.0) }?;
+    let (lent, released) = (host.lend()?, Calls::default());
+    owners.k.spin(&filled, 0)?;
+    // SAFETY: the memory outlives the flush, and the two do not overlap.
+    let [mut behind, unrelated] = [0, 4].map(|at| unsafe {
+        DeviceBuffer::wrap(&g.b, memory.0 + at, 1, released.closure()).unwrap()
+    });
+    lent.batch(|lent| {
+        g.k.add(lent, 1, &mut behind)?;
+        with_full_queue(
+            &filled,
+            || owners.k.spin(&filled, 0),
+            || {
+                drop((behind, unrelated));
+                while released.count() == 0 {
+                    std::thread::yield_now();
+                }
+                Ok(())
+            },
+        )
+    })?;
+    drop((filled, owners));
+    g.context.flush()?;
+    assert_eq!(released.count(), 2);
     Ok(())
 }
 

@@ -168,7 +168,7 @@ fn if_no_module_can_be_loaded_a_free_does_the_waiting() -> TestResult {
 fn if_the_wait_fails_the_memory_is_leaked_and_replays_are_refused() -> TestResult {
     let gpu = Gpu::new()?;
     let (tensor, managed, replay) = exported_output(&gpu)?;
-    cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuModuleUnload"]));
+    cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuGreenCtxDestroy"]));
     drop(managed);
     assert_refused(replay(), "let go of that first");
     gpu.context.flush()?;
