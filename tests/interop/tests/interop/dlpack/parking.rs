@@ -139,11 +139,11 @@ fn exported_output(gpu: &Gpu) -> Result<(Arc<Tensor>, ManagedTensor, impl Fn() -
 }
 
 #[cuda_test(simulator)]
-fn if_no_module_can_be_loaded_a_free_does_the_waiting() -> TestResult {
+fn if_no_green_context_can_be_made_a_free_does_the_waiting() -> TestResult {
     let gpu = Gpu::new()?;
     for (call, code) in [
         (
-            "cuModuleLoadData",
+            "cuGreenCtxCreate",
             CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
         ),
         ("cuModuleGetFunction", CUresult::CUDA_ERROR_OUT_OF_MEMORY),
