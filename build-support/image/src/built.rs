@@ -55,12 +55,7 @@ impl Built {
         let stem = folder.join(file_stem(&source_name(root, file.as_ref())));
         let record = stem.with_extension(RECORD_EXTENSION);
         if !record.exists() {
-            let others = sources_in(&folder).join("`, `");
-            let others = if others.is_empty() {
-                others
-            } else {
-                format!(" (only `{others}`)")
-            };
+            let others = only(&folder, |path| Ok(Record::read(path)?.source));
             bail!(
                 "`build.rs` does not build `{file}`{others}; call `{}` there",
                 call_for(file)
@@ -86,21 +81,19 @@ fn call_for(file: &str) -> String {
     format!("cuda_driver_build::Kernels::new().file({file:?}).build()")
 }
 
-/// In the order of their names.
-fn sources_in(folder: &Path) -> Vec<String> {
-    let mut sources = Vec::new();
-    let Ok(entries) = fs::read_dir(folder) else {
-        return sources;
-    };
-    for entry in entries {
-        if let Ok(path) = entry.map(|entry| entry.path())
-            && path.extension().is_some_and(|it| it == RECORD_EXTENSION)
-            && let Ok(Record { source, .. }) = Record::read(&path)
-        {
-            sources.insert(sources.partition_point(|it| *it < source), source);
-        }
+/// For an error: the sources that `folder` does have records of, in the order of their names.
+pub(crate) fn only(folder: &Path, source_of: impl Fn(&Path) -> Result<String>) -> String {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut sources: Vec<_> = entries
+        .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|it| it == RECORD_EXTENSION))
+        .filter_map(|path| source_of(&path).ok())
+        .collect();
+    sources.sort();
+    if sources.is_empty() {
+        return String::new();
     }
-    sources
+    format!(" (only `{}`)", sources.join("`, `"))
 }
 
 /// One spelling for a path on every machine: relative to `root` if inside it, with `/` and no `.`.

@@ -6,6 +6,7 @@ mod behaviour;
 pub mod built;
 mod error;
 mod index_limits;
+mod interface;
 mod loadable;
 mod near;
 mod parts;
@@ -19,11 +20,12 @@ pub use behaviour::{Answer, Behaviour, PointerUse, Reach, RequiredShape};
 pub use built::Built;
 pub use error::{Error, Result};
 pub use index_limits::{Extents, IndexLimits};
+pub use interface::Interface;
 pub use loadable::Image;
 pub use near::near_matches;
 pub use parts::{Part, Shape, name_keys};
 pub use ptx::{Ptx, Symbols};
 pub use record::{Format, Record};
 pub use signatures::{
-    Class, Kernel, Kind, Member, Param, Signatures, Space, Struct, Type, Variable,
+    Class, Function, Kernel, Kind, Member, Param, Signatures, Space, Struct, Type, Variable,
 };

@@ -1,17 +1,19 @@
-//! The kernels and variables of an image, as its PTX and the C++ compiler describe them.
+//! Kernels, variables and C functions, as PTX and the C++ compiler describe them.
 
 use std::fmt;
 
 use crate::behaviour::Behaviour;
 use crate::spelling::comparable;
 
-/// Everything that an image exports.
+/// Everything that an image exports, or the C functions of a source or a header.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signatures {
     /// The kernels, in the order of the PTX.
     pub kernels: Vec<Kernel>,
     /// The `__device__` and `__constant__` variables, in the order of the PTX.
     pub variables: Vec<Variable>,
+    /// The host functions with C linkage, by name. An image has none.
+    pub functions: Vec<Function>,
     /// The structs that their types hold or point at. Signature files of format 1 have none.
     pub structs: Vec<Struct>,
 }
@@ -112,7 +114,26 @@ impl fmt::Display for Kernel {
     }
 }
 
-/// One parameter of a kernel. It prints as its C++ type, or else as what the PTX tells.
+/// One host function with C linkage. It prints as its signature, `int attend(int, const float*)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// Its symbol.
+    pub name: String,
+    /// The parameters, in order, each with its C++ type.
+    pub params: Vec<Param>,
+    /// What it returns, which is of [`Kind::Void`] if nothing.
+    pub result: Type,
+}
+
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let params: Vec<_> = self.params.iter().map(Param::to_string).collect();
+        let result = &self.result.spelling;
+        write!(f, "{result} {}({})", self.name, params.join(", "))
+    }
+}
+
+/// One parameter of a kernel or a function. It prints as its C++ type, or else as what the PTX tells.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Param {
     /// Its size in bytes.
@@ -123,6 +144,24 @@ pub struct Param {
     pub class: Class,
     /// Its C++ type, unless only PTX was read.
     pub ty: Option<Type>,
+}
+
+impl From<Type> for Param {
+    /// A parameter that only C++ describes.
+    fn from(ty: Type) -> Self {
+        let class = match ty.kind {
+            Kind::Float => Class::Float,
+            Kind::Pointer(_) => Class::Pointer,
+            Kind::Bool | Kind::Char | Kind::Signed | Kind::Unsigned | Kind::Enum => Class::Integer,
+            _ => Class::Bytes,
+        };
+        Self {
+            size: ty.size,
+            align: ty.align,
+            class,
+            ty: Some(ty),
+        }
+    }
 }
 
 impl fmt::Display for Param {

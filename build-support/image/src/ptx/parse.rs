@@ -118,7 +118,7 @@ impl<'a> Module<'a> {
         Signatures {
             kernels: kernels.collect(),
             variables: variables.collect(),
-            structs: Vec::new(),
+            ..Signatures::default()
         }
     }
 

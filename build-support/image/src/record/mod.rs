@@ -32,14 +32,28 @@
 //! ```
 //!
 //! Version 2 added `code` and the lines under it, `escapes` and `struct`. A fact whose answer is no has no line.
+//!
+//! The C functions of a source or a header are written alike, under a heading of one line. Those files are never
+//! committed, so they have no version.
+//!
+//! ```text
+//! cuda-driver-functions kernels/launchers.cu
+//! function reset
+//!     type void 0 0 mut void
+//!   takes
+//!     type signed 4 4 mut int
+//! end
+//! ```
 
 mod read;
 mod write;
 
+pub(crate) use self::{read::read_functions, write::write_signatures};
 use crate::behaviour::{Answer, Reach};
 use crate::signatures::{Class, Kind, Signatures, Space};
 
 const MAGIC: &str = "cuda-driver-signatures";
+pub(crate) const FUNCTIONS_MAGIC: &str = "cuda-driver-functions";
 
 /// The kind of image that is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

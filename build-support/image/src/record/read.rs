@@ -3,12 +3,15 @@
 use std::{iter::Peekable, path::Path, str::FromStr};
 
 use super::{
-    ANSWERS, AXES, CLASSES, CONSTNESS, FORMATS, MAGIC, PLAIN_KINDS, REACHES, Record, SPACES, Words,
+    ANSWERS, AXES, CLASSES, CONSTNESS, FORMATS, FUNCTIONS_MAGIC, MAGIC, PLAIN_KINDS, REACHES,
+    Record, SPACES, Words,
 };
 use crate::behaviour::{Behaviour, PointerUse};
 use crate::error::{Error, Result, bail};
 use crate::index_limits::Extents;
-use crate::signatures::{Kernel, Kind, Member, Param, Signatures, Struct, Type, Variable};
+use crate::signatures::{
+    Function, Kernel, Kind, Member, Param, Signatures, Struct, Type, Variable,
+};
 use crate::text;
 
 /// How many levels of pointer and array one type may have.
@@ -31,13 +34,7 @@ impl Record {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let text = text::normalize(bytes);
         let text = String::from_utf8_lossy(&text);
-        let numbered = text
-            .lines()
-            .zip(1..)
-            .map(|(rest, number)| Line { rest, number });
-        let lines = &mut numbered
-            .filter(|line| !line.rest.trim().is_empty())
-            .peekable();
+        let lines = &mut lines_of(&text);
         let version: u32 = line_starting(lines, MAGIC)?.number()?;
         if !(1..=Self::VERSION).contains(&version) {
             bail!(
@@ -55,76 +52,112 @@ impl Record {
             inputs: Vec::new(),
             signatures: Signatures::default(),
         };
-        let Signatures {
-            kernels,
-            variables,
-            structs,
-        } = &mut record.signatures;
-        while let Some(mut line) = lines.next() {
-            match (line.word(), kernels.last_mut()) {
-                ("input", _) => record.inputs.push((line.word().to_owned(), line.rest())),
-                ("kernel", _) => {
-                    let symbol = line.word().to_owned();
-                    kernels.push(Kernel {
-                        symbol,
-                        name: line.rest(),
-                        ..Kernel::default()
-                    });
-                }
-                ("alias", Some(kernel)) => kernel.aliases.push(line.rest()),
-                ("max-threads", Some(kernel)) => kernel.max_threads = line.shape()?,
-                ("required-threads", Some(kernel)) => kernel.required_threads = line.shape()?,
-                ("required-cluster", Some(kernel)) => kernel.required_cluster = line.shape()?,
-                ("param", Some(kernel)) => kernel.params.push(Param {
-                    size: line.number()?,
-                    align: line.number()?,
-                    class: line.one_of(CLASSES)?,
-                    ty: read_type(lines, 0)?,
-                }),
-                ("variable", _) => variables.push(Variable {
-                    symbol: line.word().to_owned(),
-                    space: line.one_of(SPACES)?,
-                    size: line.number()?,
-                    align: line.number()?,
-                    class: line.one_of(CLASSES)?,
+        record.signatures = read_signatures(lines, &mut record.inputs)?;
+        Ok(record)
+    }
+}
+
+/// Reads a file of functions: the name of their source, and their signatures.
+pub(crate) fn read_functions(text: &str) -> Result<(String, Signatures)> {
+    let lines = &mut lines_of(text);
+    let source = line_starting(lines, FUNCTIONS_MAGIC)?.rest();
+    Ok((source, read_signatures(lines, &mut Vec::new())?))
+}
+
+fn lines_of(text: &str) -> Peekable<impl Iterator<Item = Line<'_>>> {
+    let numbered = text
+        .lines()
+        .zip(1..)
+        .map(|(rest, number)| Line { rest, number });
+    numbered
+        .filter(|line| !line.rest.trim().is_empty())
+        .peekable()
+}
+
+/// All that follows a file's heading.
+fn read_signatures<'a>(
+    lines: &mut Peekable<impl Iterator<Item = Line<'a>>>,
+    inputs: &mut Vec<(String, String)>,
+) -> Result<Signatures> {
+    let mut signatures = Signatures::default();
+    let Signatures {
+        kernels,
+        variables,
+        functions,
+        structs,
+    } = &mut signatures;
+    while let Some(mut line) = lines.next() {
+        match (line.word(), kernels.last_mut()) {
+            ("input", _) => inputs.push((line.word().to_owned(), line.rest())),
+            ("kernel", _) => {
+                let symbol = line.word().to_owned();
+                kernels.push(Kernel {
+                    symbol,
                     name: line.rest(),
-                    ty: read_type(lines, 0)?,
-                    escapes: false,
-                }),
-                ("escapes", _) => {
-                    variables.last_mut().ok_or_else(|| line.damaged())?.escapes = true
-                }
-                ("code", Some(kernel)) => kernel.behaviours.push(Behaviour {
-                    architecture: line.number()?,
-                    ..Behaviour::default()
-                }),
-                ("struct", _) => structs.push(Struct {
+                    ..Kernel::default()
+                });
+            }
+            ("alias", Some(kernel)) => kernel.aliases.push(line.rest()),
+            ("max-threads", Some(kernel)) => kernel.max_threads = line.shape()?,
+            ("required-threads", Some(kernel)) => kernel.required_threads = line.shape()?,
+            ("required-cluster", Some(kernel)) => kernel.required_cluster = line.shape()?,
+            ("param", Some(kernel)) => kernel.params.push(Param {
+                size: line.number()?,
+                align: line.number()?,
+                class: line.one_of(CLASSES)?,
+                ty: read_type(lines, 0)?,
+            }),
+            ("variable", _) => variables.push(Variable {
+                symbol: line.word().to_owned(),
+                space: line.one_of(SPACES)?,
+                size: line.number()?,
+                align: line.number()?,
+                class: line.one_of(CLASSES)?,
+                name: line.rest(),
+                ty: read_type(lines, 0)?,
+                escapes: false,
+            }),
+            ("escapes", _) => variables.last_mut().ok_or_else(|| line.damaged())?.escapes = true,
+            ("code", Some(kernel)) => kernel.behaviours.push(Behaviour {
+                architecture: line.number()?,
+                ..Behaviour::default()
+            }),
+            ("function", _) => functions.push(Function {
+                name: line.rest(),
+                params: Vec::new(),
+                result: read_type(lines, 0)?.ok_or_else(|| line.damaged())?,
+            }),
+            ("takes", _) => {
+                let ty = read_type(lines, 0)?.ok_or_else(|| line.damaged())?;
+                let function = functions.last_mut().ok_or_else(|| line.damaged())?;
+                function.params.push(ty.into());
+            }
+            ("struct", _) => structs.push(Struct {
+                name: line.rest(),
+                ..Struct::default()
+            }),
+            ("hidden", _) => {
+                structs.last_mut().ok_or_else(|| line.damaged())?.hidden = Some(line.rest())
+            }
+            ("member", _) => structs
+                .last_mut()
+                .ok_or_else(|| line.damaged())?
+                .members
+                .push(Member {
+                    offset: line.number()?,
                     name: line.rest(),
-                    ..Struct::default()
+                    ty: read_type(lines, 0)?.ok_or_else(|| line.damaged())?,
                 }),
-                ("hidden", _) => {
-                    structs.last_mut().ok_or_else(|| line.damaged())?.hidden = Some(line.rest())
-                }
-                ("member", _) => structs
-                    .last_mut()
-                    .ok_or_else(|| line.damaged())?
-                    .members
-                    .push(Member {
-                        offset: line.number()?,
-                        name: line.rest(),
-                        ty: read_type(lines, 0)?.ok_or_else(|| line.damaged())?,
-                    }),
-                ("end", _) => return Ok(record),
-                ("param" | "type" | "<<<<<<<", _) => return Err(line.damaged()),
-                (word, kernel) => {
-                    if let Some(behaviour) = kernel.and_then(|it| it.behaviours.last_mut()) {
-                        read_fact(behaviour, word, line)?;
-                    }
+            ("end", _) => return Ok(signatures),
+            ("param" | "type" | "<<<<<<<", _) => return Err(line.damaged()),
+            (word, kernel) => {
+                if let Some(behaviour) = kernel.and_then(|it| it.behaviours.last_mut()) {
+                    read_fact(behaviour, word, line)?;
                 }
             }
         }
-        bail!("it is cut short; build it again")
     }
+    bail!("it is cut short; build it again")
 }
 
 /// One of the lines under `code`.

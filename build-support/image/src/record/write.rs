@@ -6,7 +6,7 @@ use super::{
     ANSWERS, AXES, CLASSES, CONSTNESS, MAGIC, PLAIN_KINDS, REACHES, Record, SPACES, word_for,
 };
 use crate::behaviour::{Answer, Behaviour, Reach};
-use crate::signatures::{Kernel, Kind, Type};
+use crate::signatures::{Kernel, Kind, Signatures, Type};
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -18,33 +18,46 @@ impl fmt::Display for Record {
         for (hash, path) in &self.inputs {
             writeln!(f, "input {hash} {path}")?;
         }
-        for kernel in &self.signatures.kernels {
-            write_kernel(f, kernel)?;
-        }
-        for it in &self.signatures.variables {
-            let (space, class) = (word_for(SPACES, &it.space), word_for(CLASSES, &it.class));
-            writeln!(
-                f,
-                "variable {} {space} {} {} {class} {}",
-                it.symbol, it.size, it.align, it.name
-            )?;
-            write_type(f, it.ty.as_ref())?;
-            if it.escapes {
-                writeln!(f, "  escapes")?;
-            }
-        }
-        for it in &self.signatures.structs {
-            writeln!(f, "struct {}", it.name)?;
-            if let Some(reason) = &it.hidden {
-                writeln!(f, "  hidden {reason}")?;
-            }
-            for member in &it.members {
-                writeln!(f, "  member {} {}", member.offset, member.name)?;
-                write_type(f, Some(&member.ty))?;
-            }
-        }
-        writeln!(f, "end")
+        write_signatures(f, &self.signatures)
     }
+}
+
+/// All that follows a file's heading.
+pub(crate) fn write_signatures(f: &mut fmt::Formatter<'_>, signatures: &Signatures) -> fmt::Result {
+    for kernel in &signatures.kernels {
+        write_kernel(f, kernel)?;
+    }
+    for it in &signatures.variables {
+        let (space, class) = (word_for(SPACES, &it.space), word_for(CLASSES, &it.class));
+        writeln!(
+            f,
+            "variable {} {space} {} {} {class} {}",
+            it.symbol, it.size, it.align, it.name
+        )?;
+        write_type(f, it.ty.as_ref())?;
+        if it.escapes {
+            writeln!(f, "  escapes")?;
+        }
+    }
+    for it in &signatures.functions {
+        writeln!(f, "function {}", it.name)?;
+        write_type(f, Some(&it.result))?;
+        for param in &it.params {
+            writeln!(f, "  takes")?;
+            write_type(f, param.ty.as_ref())?;
+        }
+    }
+    for it in &signatures.structs {
+        writeln!(f, "struct {}", it.name)?;
+        if let Some(reason) = &it.hidden {
+            writeln!(f, "  hidden {reason}")?;
+        }
+        for member in &it.members {
+            writeln!(f, "  member {} {}", member.offset, member.name)?;
+            write_type(f, Some(&member.ty))?;
+        }
+    }
+    writeln!(f, "end")
 }
 
 fn write_kernel(f: &mut fmt::Formatter<'_>, kernel: &Kernel) -> fmt::Result {
