@@ -12,7 +12,7 @@ use super::{
     prebuilt::{self, Mode},
     search, unit,
 };
-use crate::{Format, Result};
+use crate::{Format, Result, error::bail, image::built::FOLDER};
 
 /// Compiles CUDA sources, each to an image of its own that `#[cuda_driver::kernels]` embeds.
 ///
@@ -111,18 +111,8 @@ impl Kernels {
     ///
     /// The compiler runs in a scratch folder, so a path in a flag must be absolute.
     pub fn flag(&mut self, flag: impl Into<String>) -> &mut Self {
-        let flag = flag.into();
-        match flag.split_at_checked(2) {
-            Some(("-I", folder)) if !folder.is_empty() => self.include(folder),
-            Some(("-D", define)) if !define.is_empty() => {
-                let (name, value) = define.split_once('=').unwrap_or((define, "1"));
-                self.define(name, value)
-            }
-            _ => {
-                self.settings.flags.push(flag);
-                self
-            }
-        }
+        self.settings.add_flag(flag.into());
+        self
     }
 
     /// Passes one argument, such as `--use_fast_math`, only if the compiler is nvcc.
@@ -186,7 +176,10 @@ impl Kernels {
             cargo::folder("CARGO_MANIFEST_DIR")?,
             cargo::folder("OUT_DIR")?,
         )?;
-        let published = output::claim(&plan)?;
+        if plan.sources.is_empty() {
+            bail!("cannot build kernels: no source was given; add one with `file` or `source`");
+        }
+        let published = output::claim(&plan, FOLDER)?;
         let prebuilt = self.prebuilt.as_ref().map(|folder| plan.root.join(folder));
         let mode = Mode::from_env()?;
         let compiler = cargo::var("CUDA_DRIVER_COMPILER").map(PathBuf::from);

@@ -18,7 +18,7 @@ fn tell(key: &str, value: &str) {
 pub(super) fn folder(name: &str) -> Result<PathBuf> {
     env::var_os(name).map(PathBuf::from).ok_or_else(|| {
         Error::new(format!(
-            "cannot build kernels: `{name}` is not set; call this from `build.rs`"
+            "cannot build: `{name}` is not set; call this from `build.rs`"
         ))
     })
 }
@@ -36,6 +36,12 @@ pub(super) fn watch(path: &Path) {
     if let Some(path) = paths.find(|path| !path.contains(['\n', '\r']) && path.trim() == *path) {
         tell("rerun-if-changed", path);
     }
+}
+
+/// Has the crate linked with a library, which is looked for in `folder` too.
+pub(super) fn link(library: &str, folder: &Path) {
+    tell("rustc-link-search", &format!("native={}", folder.display()));
+    tell("rustc-link-lib", library);
 }
 
 /// Shows text to whoever is building.

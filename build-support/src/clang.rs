@@ -34,7 +34,7 @@ pub(super) fn prepare(command: &mut Command, site: Site, step: Step) -> Result<(
         Step::Preprocess(architecture) => (architecture, &["-E"]),
         Step::Ptx(architecture) => (architecture, &["-S"]),
         Step::Probe(architecture) => (architecture, &["-S", "-w", "-ferror-limit=0"]),
-        Step::Fatbin(_) => unreachable!("`Compiler::target` gives clang no fatbin to build"),
+        _ => unreachable!("clang is given no fatbin and no host code to build"),
     };
     command
         .args([

@@ -11,20 +11,15 @@ use super::{
     cargo, clang, hash,
     nvcc::Nvcc,
     plan::Plan,
-    step::{Printed, Site, Step, run},
+    step::{Site, Step, Target, run},
 };
 use crate::{
     Format,
     error::{Error, Result, bail},
 };
 
-/// The file in the scratch folder that a compiler reads.
-pub(super) const INPUT: &str = "cuda-driver-unit.cu";
-/// The file in the scratch folder that a compiler writes.
-pub(super) const OUTPUT: &str = "cuda-driver-unit.out";
-
 /// Variables that compilers read by themselves.
-const IMPLICIT_INPUTS: [&str; 6] = [
+pub(super) const IMPLICIT_INPUTS: [&str; 6] = [
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
     "NVCC_CCBIN",
@@ -34,7 +29,7 @@ const IMPLICIT_INPUTS: [&str; 6] = [
 ];
 
 pub(super) struct Compiler {
-    program: PathBuf,
+    pub(super) program: PathBuf,
     family: Family,
     /// Changes whenever the same source might come out differently.
     pub(super) identity: String,
@@ -43,13 +38,6 @@ pub(super) struct Compiler {
 enum Family {
     Nvcc(Nvcc),
     Clang,
-}
-
-/// What a builder's sources are compiled to.
-pub(super) struct Target {
-    pub(super) format: Format,
-    /// Oldest first. There is exactly one for PTX.
-    pub(super) architectures: Vec<Architecture>,
 }
 
 impl Compiler {
@@ -145,7 +133,7 @@ impl Compiler {
         })
     }
 
-    /// Turns [`INPUT`] into [`OUTPUT`], and returns the warnings.
+    /// Carries out a step, and returns the warnings.
     pub(super) fn run(&self, site: Site, step: Step) -> Result<String> {
         let mut command = Command::new(&self.program);
         command.current_dir(site.scratch);
@@ -153,12 +141,10 @@ impl Compiler {
             Family::Nvcc(nvcc) => nvcc.prepare(&mut command, site, step)?,
             Family::Clang => clang::prepare(&mut command, site, step)?,
         }
-        let Printed { stdout, stderr } =
-            run(command.args([INPUT, "-o", OUTPUT])).map_err(|error| match self.family {
+        step.finish(&mut command)
+            .map_err(|error| match self.family {
                 Family::Nvcc(_) => error,
                 Family::Clang => clang::explain(error),
-            })?;
-        // Microsoft's compiler echoes the name of its input.
-        Ok(stdout.replace(INPUT, "") + &stderr)
+            })
     }
 }

@@ -11,6 +11,9 @@
 //! It uses nvcc if there is one and clang otherwise, and needs no GPU. With
 //! [`Kernels::prebuilt`] your users need no compiler either.
 //!
+//! [`Functions`] does the same for `#[cuda_driver::functions]`: it compiles and links host launchers, and reads
+//! the headers of libraries.
+//!
 //! # Environment
 //!
 //! | Variable | Meaning |
@@ -22,14 +25,17 @@
 
 // `builder` collects the settings and `plan` checks them. For each source, `unit` preprocesses it to learn what it
 // depends on, compiles it unless the result is cached, and has `probe` ask the compiler for the true signatures.
-// `prebuilt` stands in for all that where output is committed.
+// `prebuilt` stands in for all that where output is committed. `functions` is the second builder, for host code.
 mod architecture;
 mod builder;
 mod cargo;
 mod clang;
 mod compiler;
+mod declarations;
 mod error;
+mod functions;
 mod hash;
+mod input;
 mod jobs;
 mod nvcc;
 mod output;
@@ -39,6 +45,7 @@ mod preprocessed;
 mod probe;
 mod scratch;
 mod search;
+mod stamp;
 mod step;
 mod union;
 mod unit;
@@ -48,3 +55,4 @@ pub use builder::Kernels;
 pub use cuda_driver_image as image;
 pub use cuda_driver_image::Format;
 pub use error::{Error, Result};
+pub use functions::Functions;

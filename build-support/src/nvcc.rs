@@ -16,9 +16,12 @@ use super::{
     architecture::Architecture,
     cargo,
     output::write_if_changed,
-    step::{Site, Step, run},
+    step::{Site, Step, Target, run},
 };
-use crate::error::{Result, bail};
+use crate::{
+    Format,
+    error::{Result, bail},
+};
 
 const RESPONSE_FILE: &str = "cuda-driver-unit.rsp";
 
@@ -121,19 +124,44 @@ impl Nvcc {
         if !is_given(["-std", "--std"]) {
             command.arg("-std=c++17");
         }
-        command.args(settings.debug.then_some("-G")).args(flags);
+        command.args(settings.debug.then_some("-G")).args(&flags);
+        let optimisation = if settings.debug { "-g" } else { "-O3" };
+        let optimisation =
+            (settings.debug || !is_given(["-O", "--optimize"])).then_some(optimisation);
+        // nvcc would preprocess the text again, and so repeat an `-include`.
+        let preprocessed = ["-x", "c++", "-c", "-Xcompiler", "-xc++-cpp-output,-fPIC"];
         let only = |architecture| format!("-arch=compute_{architecture}");
         match step {
             Step::Preprocess(architecture) => command.args(["-E", &only(architecture)]),
             Step::Ptx(architecture) => command.args(["--ptx", &only(architecture)]),
             Step::Probe(architecture) => command.args(["--ptx", "-w", &only(architecture)]),
-            Step::Fatbin(architectures) => command.args(["--fatbin", "--keep"]).args(
-                architectures
-                    .iter()
-                    .map(|it| format!("-gencode=arch=compute_{it},code=[sm_{it},compute_{it}]")),
-            ),
+            Step::Fatbin(architectures) => command
+                .args(["--fatbin", "--keep"])
+                .args(architectures.iter().map(|&it| code_for(it, Format::Fatbin))),
+            // Without `-U` this would be the text that the GPU's code sees.
+            Step::PreprocessHost => command.args(["-E", "-Xcompiler", "-U__CUDA_ARCH__"]),
+            Step::HostSource(target) => command
+                .args(["--cuda", "-Xcompiler", "-fPIC"])
+                .args(optimisation)
+                .args(codes_for(target)),
+            Step::Object => command.args(preprocessed).args(optimisation),
+            Step::HostProbe => command.args(preprocessed).arg("-w"),
+            Step::DeviceLink(target) => command
+                .args(["--device-link", "-L.", "-Xcompiler", "-fPIC"])
+                .args(codes_for(target)),
         };
         Ok(())
+    }
+}
+
+fn codes_for(target: &Target) -> impl Iterator<Item = String> {
+    (target.architectures.iter()).map(|&it| code_for(it, target.format))
+}
+
+fn code_for(it: Architecture, format: Format) -> String {
+    match format {
+        Format::Ptx => format!("-gencode=arch=compute_{it},code=compute_{it}"),
+        _ => format!("-gencode=arch=compute_{it},code=[sm_{it},compute_{it}]"),
     }
 }
 

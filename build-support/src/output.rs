@@ -12,7 +12,7 @@ use crate::{
     Format,
     error::{Error, Result, bail},
     image::{
-        Ptx, Record, Signatures,
+        Interface, Ptx, Record, Signatures,
         built::{FOLDER, RECORD_EXTENSION, file_stem},
         text,
     },
@@ -90,34 +90,41 @@ pub(super) fn write_if_changed(path: &Path, contents: &[u8]) -> Result<()> {
         .map_err(Error::io("write", path))
 }
 
-/// Returns the folder that the macro reads, with this plan's names reserved in it.
+/// Returns one of the folders under `OUT_DIR` that the macros read, with this plan's names reserved in it.
 ///
-/// The script's first builder empties it, so that a source which is no longer built, or no longer
+/// The script's first builder empties them, so that a source which is no longer built, or no longer
 /// builds, cannot be found there.
-pub(super) fn claim(plan: &Plan) -> Result<PathBuf> {
-    /// The source and the settings that each file name stands for in this run of the script.
-    static CLAIMS: Mutex<BTreeMap<String, (String, String)>> = Mutex::new(BTreeMap::new());
+pub(super) fn claim(plan: &Plan, name: &str) -> Result<PathBuf> {
+    /// The source and the settings that each file stands for in this run of the script.
+    static CLAIMS: Mutex<BTreeMap<PathBuf, (String, String)>> = Mutex::new(BTreeMap::new());
 
-    let folder = plan.out_dir.join(FOLDER);
     let mut claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
     if claims.is_empty() {
-        match fs::remove_dir_all(&folder) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(Error::io("empty", &folder)(error));
+        for folder in [FOLDER, Interface::FOLDER].map(|it| plan.out_dir.join(it)) {
+            match fs::remove_dir_all(&folder) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(Error::io("empty", &folder)(error));
+                }
+                _ => {}
             }
-            _ => {}
         }
     }
+    let folder = plan.out_dir.join(name);
+    let variant = if name == FOLDER {
+        "`Kernels::source`"
+    } else {
+        "a file"
+    };
     for source in &plan.sources {
         let claim = (source.name.clone(), plan.options_hash(source));
         if *claims
-            .entry(file_stem(&source.name))
+            .entry(folder.join(file_stem(&source.name)))
             .or_insert_with(|| claim.clone())
             != claim
         {
             bail!(
                 "cannot build `{}` twice with different settings; give each variant a name of its \
-                 own with `Kernels::source` and an `#include`",
+                 own with {variant} and an `#include`",
                 source.name
             );
         }

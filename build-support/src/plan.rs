@@ -16,6 +16,7 @@ const OUT_DIR: &str = "$OUT_DIR";
 #[derive(Clone, Debug, Default)]
 pub(super) struct Settings {
     pub(super) sources: Vec<(PathBuf, Option<String>)>,
+    pub(super) headers: Vec<PathBuf>,
     pub(super) instances: Vec<(PathBuf, String)>,
     pub(super) includes: Vec<PathBuf>,
     pub(super) defines: Vec<(String, String)>,
@@ -25,6 +26,20 @@ pub(super) struct Settings {
     pub(super) architectures: Vec<String>,
     pub(super) format: Option<Format>,
     pub(super) debug: bool,
+}
+
+impl Settings {
+    /// `-I` and `-D` become includes and defines, which reach every compiler as text.
+    pub(super) fn add_flag(&mut self, flag: String) {
+        match flag.split_at_checked(2) {
+            Some(("-I", folder)) if !folder.is_empty() => self.includes.push(folder.into()),
+            Some(("-D", define)) if !define.is_empty() => {
+                let (name, value) = define.split_once('=').unwrap_or((define, "1"));
+                self.defines.push((name.into(), value.into()));
+            }
+            _ => self.flags.push(flag),
+        }
+    }
 }
 
 pub(super) struct Plan<'a> {
@@ -39,6 +54,7 @@ pub(super) struct Plan<'a> {
     pub(super) sources: Vec<Source<'a>>,
 }
 
+#[derive(PartialEq)]
 pub(super) struct Source<'a> {
     /// What the macro calls it.
     pub(super) name: String,
@@ -47,6 +63,8 @@ pub(super) struct Source<'a> {
     pub(super) generated: Option<&'a str>,
     /// The templates to instantiate.
     pub(super) instances: Vec<String>,
+    /// Whether it is only read for what it declares. If it is not at `path`, the compiler looks for it.
+    pub(super) is_header: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -71,8 +89,8 @@ impl<'a> Plan<'a> {
         for (path, generated) in &settings.sources {
             plan.add_source(path, generated.as_deref())?;
         }
-        if plan.sources.is_empty() {
-            bail!("cannot build kernels: no source was given; add one with `file` or `source`");
+        for name in &settings.headers {
+            plan.add_header(name)?;
         }
         for (file, instance) in &settings.instances {
             let name = plan.name_of(file);
@@ -99,15 +117,40 @@ impl<'a> Plan<'a> {
                 );
             }
         }
-        match self.sources.iter().find(|source| source.name == name) {
-            None => self.sources.push(Source {
-                name,
-                path,
-                generated,
-                instances: Vec::new(),
-            }),
-            Some(same) if same.path == path && same.generated == generated => {}
-            Some(_) => bail!("cannot build `{name}`: two different sources have that name"),
+        self.add(Source {
+            name,
+            path,
+            generated,
+            instances: Vec::new(),
+            is_header: false,
+        })
+    }
+
+    fn add_header(&mut self, path: &Path) -> Result<()> {
+        let (name, full) = (self.name_of(path), self.root.join(path));
+        let is_includable = |it: &str| !it.contains(|c: char| c == '>' || c.is_control());
+        if !full.is_file() && (name.is_empty() || !path.to_str().is_some_and(is_includable)) {
+            bail!(
+                "cannot read the header {path:?}: there is no such file, and `#include <...>` cannot spell that name"
+            );
+        }
+        self.add(Source {
+            name,
+            path: full,
+            generated: None,
+            instances: Vec::new(),
+            is_header: true,
+        })
+    }
+
+    fn add(&mut self, new: Source<'a>) -> Result<()> {
+        match self.sources.iter().find(|source| source.name == new.name) {
+            None => self.sources.push(new),
+            Some(same) if *same == new => {}
+            Some(_) => bail!(
+                "cannot build `{}`: two different sources have that name",
+                new.name
+            ),
         }
         Ok(())
     }
@@ -141,6 +184,7 @@ impl<'a> Plan<'a> {
                 "generated",
                 source.generated.map(|text| hash::of_text(text.as_bytes())),
             )
+            .add("header", source.is_header.then_some(true))
             .add("instance", &source.instances)
             .add("include", includes)
             .add("define", &self.defines)

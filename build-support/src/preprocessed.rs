@@ -1,9 +1,6 @@
-//! Reads a preprocessor's output: which files it came from, and which namespaces hold a name.
+//! Reads a preprocessor's output: which files it came from, and its tokens.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    path::PathBuf,
-};
+use std::{collections::BTreeSet, path::PathBuf};
 
 /// The files that the line markers name. Those of a project are absolute, as they were given.
 pub(super) fn files(text: &[u8]) -> BTreeSet<PathBuf> {
@@ -59,59 +56,61 @@ fn path_from(bytes: Vec<u8>) -> PathBuf {
     name.into()
 }
 
-/// How deep the namespaces that are searched may nest.
-const MAX_NESTING: usize = 64;
+/// A place where the text moves into a header, or back out of one.
+pub(super) enum Crossing {
+    Enter {
+        path: PathBuf,
+        /// The file that holds the `#include`.
+        from: PathBuf,
+        /// Whether it was found in one of the system's folders.
+        is_system: bool,
+    },
+    Leave,
+}
 
-/// For each of `names`, the scopes (`""`, `"a::b::"`) that mention it in a declaration with C linkage.
-///
-/// Such a symbol does not tell its namespace. These are only guesses, which the compiler then
-/// confirms, so the search can afford to know very little C++.
-pub(super) fn c_scopes<'a>(
-    text: &str,
-    names: impl Iterator<Item = &'a str>,
-) -> HashMap<&'a str, BTreeSet<String>> {
-    let mut found: HashMap<_, _> = names.map(|name| (name, BTreeSet::new())).collect();
-    // The namespaces and `extern` blocks that are open: the scope in each, and whether it is C's.
-    let mut open = Vec::<(String, bool)>::new();
-    // The scope that the next `{` opens, if it is a namespace.
-    let mut opening = None::<String>;
-    let (mut bodies, mut says_c, mut previous) = (0_usize, false, "");
-    for token in tokens(text) {
-        let (scope, in_c) = open
-            .last()
-            .map_or(("", false), |(scope, in_c)| (scope, *in_c));
-        match token {
-            "{" => {
-                let block = || {
-                    previous
-                        .starts_with('"')
-                        .then(|| (scope.to_owned(), says_c))
-                };
-                match opening.take().map(|scope| (scope, in_c)).or_else(block) {
-                    Some(entered) if bodies == 0 && open.len() < MAX_NESTING => open.push(entered),
-                    _ => bodies += 1,
-                }
-                says_c = false;
-            }
-            "}" if bodies > 0 => bodies -= 1,
-            "}" => _ = open.pop(),
-            _ if bodies > 0 => {}
-            "namespace" => opening = Some(scope.to_owned()),
-            "\"C\"" if previous == "extern" => says_c = true,
-            ";" => (opening, says_c) = (None, false),
-            _ => match &mut opening {
-                Some(inner) if matches!(previous, "namespace" | ":") && token != ":" => {
-                    inner.extend([token, "::"])
-                }
-                None if in_c || says_c => {
-                    _ = found.get_mut(token).map(|it| it.insert(scope.to_owned()))
-                }
-                _ => {}
-            },
-        }
-        previous = token;
+/// The crossings that GCC and clang mark, each with its offset.
+pub(super) fn crossings(text: &str) -> Vec<(usize, Crossing)> {
+    let (mut crossings, mut current) = (Vec::new(), &[][..]);
+    for line in text.lines() {
+        let Some(name) = marker(line.as_bytes()) else {
+            continue;
+        };
+        let mut flags = line
+            .rsplit('"')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace();
+        let crossing = match flags.next() {
+            Some("1") => Some(Crossing::Enter {
+                path: unescape(name),
+                from: unescape(current),
+                is_system: flags.next() == Some("3"),
+            }),
+            Some("2") => Some(Crossing::Leave),
+            _ => None,
+        };
+        crossings.extend(crossing.map(|it| (offset(text, line), it)));
+        current = name;
     }
-    found
+    crossings
+}
+
+/// Where `part`, which is a slice of `text`, starts.
+pub(super) fn offset(text: &str, part: &str) -> usize {
+    part.as_ptr().addr() - text.as_ptr().addr()
+}
+
+/// Tokens of one text as text again, with a space only where there was a gap. `respell` is given each one's index.
+pub(super) fn spell(tokens: &[&str], mut respell: impl FnMut(usize) -> Option<String>) -> String {
+    let (mut text, mut end) = (String::new(), None);
+    for (at, token) in tokens.iter().enumerate() {
+        let range = token.as_bytes().as_ptr_range();
+        if end.replace(range.end) != Some(range.start) {
+            text.push(' ');
+        }
+        text += respell(at).as_deref().unwrap_or(token);
+    }
+    text
 }
 
 /// The words, literals and single characters of C++ text, less its directives and `//` comments.
@@ -172,28 +171,13 @@ mod tests {
         assert_eq!(marker(br#"#pragma message "/etc""#), None);
     }
 
-    #[test]
-    fn a_name_is_found_only_where_it_has_c_linkage() {
-        let text = r#"
-            namespace other { void f() { char c = '}'; int n = 1'000; fill("{"); } }
-            using namespace other;
-            extern "C" void g() { asm(R"x(
-                { )" )x" : "r"(0)); }
-            void fill(float*);
-            namespace a::b { namespace { extern "C" { void fill(int*) {} } } }"#;
-        assert_eq!(
-            c_scopes(text, ["fill"].into_iter())["fill"],
-            BTreeSet::from(["a::b::".into()])
-        );
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
         fn any_text_is_read_without_panic(text in r#"(namespace|extern "C"|R"|[()]|k|# 1 "|\\[0-7]{3}|[ {};:"'\\é\n1]){0,60}"#) {
             prop_assert!(files(text.as_bytes()).is_empty());
-            prop_assert_eq!(c_scopes(&text, ["k"].into_iter()).len(), 1);
+            prop_assert!(crossings(&text).len() + tokens(&text).count() <= text.len());
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{cargo, compiler::Compiler};
-use crate::{Error, Result};
+use crate::error::{Error, Result, bail};
 
 /// The choice that forbids compiling.
 pub(super) const NONE: &str = "none";
@@ -38,6 +38,43 @@ pub(super) fn find(choice: Option<&PathBuf>, root: &Path) -> Result<Compiler> {
     })
 }
 
+/// The nvcc that compiles launchers. `choice` is the builder's, which `CUDA_DRIVER_COMPILER` overrides.
+pub(super) fn find_nvcc(choice: Option<&PathBuf>, root: &Path) -> Result<Compiler> {
+    let program = |choice: &Path| match choice.to_str() {
+        Some(NONE | "nvcc" | "clang") => Ok(None),
+        _ => named(choice, root).map(Some),
+    };
+    let missing = |tried: &str| {
+        Error::missing_compiler(format!(
+            "launchers need nvcc, and there is none ({tried}); install the CUDA toolkit, or NVIDIA's Python wheels \
+             (`pip install \"cuda-toolkit[nvcc,cccl]\"`), and set `NVCC` to the program"
+        ))
+    };
+    // A clang in the variable is meant for the script's kernels.
+    let variable = cargo::var("CUDA_DRIVER_COMPILER").map(PathBuf::from);
+    let choices = [(variable.as_ref(), true), (choice, false)];
+    for (choice, may_be_clang) in choices {
+        let Some(choice) = choice else { continue };
+        match (choice.to_str(), program(choice)?) {
+            (Some(NONE), _) => return Err(missing("the choice of compiler is `none`")),
+            (Some("nvcc"), _) => break,
+            (_, Some(compiler)) if compiler.is_nvcc() => return Ok(compiler),
+            _ if may_be_clang => {}
+            _ => bail!(
+                "cannot use `{}`: launchers need nvcc; `CC` and `CXX` choose the host's compilers",
+                choice.display()
+            ),
+        }
+    }
+    nvcc(root)?.ok_or_else(|| missing(&format!("looked for {NVCC_PLACES}")))
+}
+
+/// The folders that the environment says hold a toolkit.
+pub(super) fn named_toolkits(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let variables = TOOLKIT_VARIABLES.into_iter();
+    variables.filter_map(cargo::var).map(|it| root.join(it))
+}
+
 /// A program that someone asked for, so that any failure is an error and not a reason to go on.
 fn named(program: &Path, root: &Path) -> Result<Compiler> {
     let is_bare = program.components().count() == 1;
@@ -54,11 +91,7 @@ fn nvcc(root: &Path) -> Result<Option<Compiler>> {
             .map(Some)
             .map_err(|error| error.context("cannot use `NVCC`"));
     }
-    let bin = |toolkit: PathBuf| root.join(toolkit).join("bin");
-    let named_toolkits = TOOLKIT_VARIABLES
-        .into_iter()
-        .filter_map(cargo::var)
-        .map(PathBuf::from);
+    let bin = |toolkit: PathBuf| toolkit.join("bin");
     let usual_toolkits = || {
         let versioned = newest_first([PathBuf::from("/usr/local")], "cuda-");
         ["/usr/local/cuda", "/opt/cuda"]
@@ -66,7 +99,7 @@ fn nvcc(root: &Path) -> Result<Option<Compiler>> {
             .into_iter()
             .chain(versioned)
     };
-    first_in(named_toolkits.map(bin), "nvcc")
+    first_in(named_toolkits(root).map(bin), "nvcc")
         .or_else(|| first_in(path_folders(), "nvcc"))
         .or_else(|| first_in(usual_toolkits().map(bin), "nvcc"))
         .map(Compiler::identify)

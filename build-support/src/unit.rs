@@ -1,21 +1,18 @@
-//! Builds one source.
+//! Builds the kernels of one source.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use super::{
     architecture::Architecture,
-    cargo, clang,
-    compiler::{Compiler, INPUT, OUTPUT, Target},
+    clang,
+    compiler::Compiler,
     hash,
-    output::{Output, path_in, write_if_changed},
+    input::Input,
+    output::Output,
     plan::{Plan, Source},
-    preprocessed, probe,
-    scratch::Scratch,
-    step::{Site, Step},
+    probe,
+    stamp::Stamp,
+    step::{Step, Target},
     union::merge,
 };
 use crate::{
@@ -44,24 +41,18 @@ pub(super) fn build(
         .collect::<Result<Vec<_>>>()?;
     let inputs = unit.inputs(&texts)?;
     let options_hash = plan.options_hash(source);
-    let key = hash::Fields::default()
-        .add("builder", [env!("CARGO_PKG_VERSION")])
+    let key = Stamp::key(&options_hash, &texts)
         .add("format", [Record::VERSION])
         .add("compiler", [&compiler.identity])
-        .add("options", [&options_hash])
-        .add("text", texts.iter().map(|text| hash::of_bytes(text)))
         .finish();
 
-    // The stamp holds the key and then the warnings. It is absent while the output is in doubt.
     let cache = plan.out_dir.join(CACHE);
-    let stamp = path_in(&cache, &source.name, "stamp");
-    let warnings = fs::read_to_string(&stamp)
-        .ok()
-        .and_then(|it| Some(it.strip_prefix(&key)?.to_owned()));
-    let (image, signatures, warnings) = match (warnings, Output::read(&cache, &source.name)) {
+    let stamp = Stamp::new(&cache, source, key);
+    let (image, signatures, warnings) = match (stamp.warnings(), Output::read(&cache, &source.name))
+    {
         (Some(warnings), Ok(cached)) => (cached.image, cached.record.signatures, warnings),
         _ => {
-            _ = fs::remove_file(&stamp);
+            stamp.remove();
             unit.compile(target, &texts)?
         }
     };
@@ -76,8 +67,7 @@ pub(super) fn build(
     };
     let output = Output { record, image };
     output.write(&cache)?;
-    write_if_changed(&stamp, (key + &warnings).as_bytes())?;
-    cargo::warn(&warnings);
+    stamp.write(&warnings)?;
     Ok(output)
 }
 
@@ -99,79 +89,26 @@ struct Unit<'a> {
     plan: &'a Plan<'a>,
     compiler: &'a Compiler,
     source: &'a Source<'a>,
-    scratch: Scratch,
-    /// What the compiler is given: the source, then the instantiations.
-    text: Vec<u8>,
-    is_pasted: bool,
+    input: Input<'a>,
 }
 
 impl<'a> Unit<'a> {
     fn new(plan: &'a Plan, compiler: &'a Compiler, source: &'a Source) -> Result<Self> {
-        let contents = match source.generated {
-            Some(text) => text.as_bytes().to_owned(),
-            None => text::read(&source.path)?,
-        };
-        // Including the file lets it find its neighbours exactly as it would by itself. What cannot
-        // be included is pasted: generated text, UTF-16, and a path that `#include` cannot spell.
-        let path = source.path.to_string_lossy();
-        let is_transcoded = !contents.ends_with(&text::decode(&contents));
-        let is_pasted = source.generated.is_some()
-            || is_transcoded
-            || source
-                .path
-                .to_str()
-                .is_none_or(|it| it.contains(|c: char| c == '"' || c.is_control()));
-        let mut text = if is_pasted {
-            let escaped = path
-                .replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace(['\n', '\r'], "?");
-            [
-                format!("#line 1 \"{escaped}\"\n").as_bytes(),
-                &text::normalize(&contents),
-            ]
-            .concat()
-        } else {
-            format!("#include \"{path}\"").into_bytes()
-        };
-        text.extend(b"\n\n");
-        for (index, name) in source.instances.iter().enumerate() {
-            let taken = format!(
-                "#line 1 \"Kernels::instantiate\"\nauto* cuda_driver_instance_{index} = &{name};\n"
-            );
-            text.extend(taken.as_bytes());
-        }
-        let folder = path_in(&plan.out_dir.join(CACHE), &source.name, "scratch");
-        let scratch = Scratch::new(folder, compiler.is_nvcc())?;
+        let input = Input::new(plan, source, &plan.out_dir.join(CACHE), compiler.is_nvcc())?;
         Ok(Self {
             plan,
             compiler,
             source,
-            scratch,
-            text,
-            is_pasted,
+            input,
         })
     }
 
     /// Runs one step on the source followed by `appendix`, and returns its output and warnings.
     fn run(&self, step: Step, appendix: &str) -> Result<(Vec<u8>, String)> {
-        let scratch = self.scratch.path();
-        write_if_changed(
-            &scratch.join(INPUT),
-            &[&self.text, appendix.as_bytes()].concat(),
-        )?;
-        _ = fs::remove_file(scratch.join(OUTPUT));
-        let source_folder = self.source.path.parent().filter(|_| self.is_pasted);
-        let warnings = self.compiler.run(
-            Site {
-                plan: self.plan,
-                scratch,
-                source_folder,
-            },
-            step,
-        )?;
-        let output = text::read(&scratch.join(OUTPUT))
-            .map_err(|error| error.context("the compiler reported success but wrote nothing"))?;
+        let text = [&self.input.text, appendix.as_bytes()].concat();
+        let (output, warnings) = self
+            .input
+            .run(step, &text, |site| self.compiler.run(site, step))?;
         if matches!(step, Step::Ptx(_)) && !self.compiler.is_nvcc() {
             clang::check_linked(&output)?;
         }
@@ -180,22 +117,8 @@ impl<'a> Unit<'a> {
 
     /// Has Cargo watch every file that was read, and hashes those that are the project's.
     fn inputs(&self, texts: &[Vec<u8>]) -> Result<Vec<(String, String)>> {
-        let mut files: BTreeSet<PathBuf> = texts
-            .iter()
-            .flat_map(|text| preprocessed::files(text))
-            .collect();
-        files.extend(
-            self.source
-                .generated
-                .is_none()
-                .then(|| self.source.path.clone()),
-        );
         let mut inputs = Vec::new();
-        for path in files
-            .iter()
-            .filter(|path| !path.starts_with(self.scratch.path()))
-        {
-            self.plan.watch(path);
+        for path in &self.input.watch(texts) {
             let portable = self
                 .plan
                 .portable(path)
@@ -231,7 +154,7 @@ impl<'a> Unit<'a> {
                 let (fatbin, warnings) = self.run(Step::Fatbin(&target.architectures), "")?;
                 (
                     fatbin,
-                    kept_ptx(self.scratch.path(), &target.architectures)?,
+                    kept_ptx(self.input.scratch.path(), &target.architectures)?,
                     warnings,
                 )
             }

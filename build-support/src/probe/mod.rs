@@ -7,22 +7,25 @@
 //!
 //! The probe has to name each item, knowing only its symbol (names.rs), and a guess may not compile.
 //! Each item therefore stands under a file name of its own. Those that the errors mention move on to
-//! their next guess, and one that runs out of guesses keeps only what the PTX tells.
+//! their next guess, and one that runs out of guesses keeps only what the PTX tells (questions.rs).
+//!
+//! Host functions are described in the same way by the host's compiler (functions.rs).
 
+mod c;
 mod facts;
+pub(super) mod functions;
 mod members;
 mod names;
+mod questions;
 mod structs;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use self::facts::Fact;
-use self::structs::{NAME_FILE, Structs};
+use self::questions::{ITEM_FILE, Item, Questions};
+use self::structs::Structs;
 use crate::image::{Kernel, Signatures, Symbols, Type};
-use crate::{Result, preprocessed};
+use crate::{Result, declarations, preprocessed};
 
-/// The start of the file name that each item's lines are given.
-const ITEM_FILE: &str = "cuda-driver-item-";
 /// The start of the name of a variable that holds the address of an instance.
 const ADDRESS: &str = "cuda_driver_address_";
 
@@ -35,20 +38,16 @@ pub(super) fn describe(
 ) -> Result<Signatures> {
     let text = String::from_utf8_lossy(preprocessed);
     let mut probe = Probe::new(signatures, instances, &text);
-    let mut is_done = probe.items.iter().all(|item| item.guesses.is_empty());
-    while !is_done {
+    while !probe.questions.is_done {
         match compile(&probe.text()) {
-            Ok(symbols) => is_done = probe.learn(&symbols),
-            Err(error) if probe.drop_guesses_named_in(&error.to_string()) => {}
-            Err(error) => {
-                return Err(error.context("it compiles, but reading its signatures failed"));
-            }
+            Ok(symbols) => probe.learn(&symbols),
+            Err(error) => probe.questions.recover_from(error)?,
         }
     }
     let kernels = probe.signatures.kernels.iter_mut();
     let local_types = kernels.flat_map(names::restore_local_types).collect();
     Ok(Signatures {
-        structs: probe.structs.finish(local_types),
+        structs: probe.questions.structs.finish(local_types),
         ..probe.signatures
     })
 }
@@ -57,15 +56,7 @@ struct Probe<'a> {
     signatures: Signatures,
     instances: &'a [String],
     /// The kernels, then the variables, then the instances.
-    items: Vec<Item>,
-    structs: Structs<'a>,
-}
-
-struct Item {
-    /// The expressions for it that are still to be tried.
-    guesses: VecDeque<String>,
-    /// Whether the first of those has been found right.
-    is_settled: bool,
+    questions: Questions<'a>,
 }
 
 impl<'a> Probe<'a> {
@@ -78,7 +69,7 @@ impl<'a> Probe<'a> {
             .map(|it| &it.symbol)
             .chain(variables.iter().map(|it| &it.symbol));
         let symbols: Vec<String> = symbols.cloned().collect();
-        let scopes = preprocessed::c_scopes(preprocessed, symbols.iter().map(String::as_str));
+        let scopes = declarations::c_scopes(preprocessed, symbols.iter().map(String::as_str));
         // A variable at the top level is not mangled either.
         let unmangled = |prefix: &str, symbol: &str| -> VecDeque<_> {
             let top_level = (scopes[symbol].is_empty() && !symbol.starts_with("__")).then_some("");
@@ -121,15 +112,10 @@ impl<'a> Probe<'a> {
             });
         }
         guesses.extend(instances.iter().map(|name| [format!("&{name}")].into()));
-        let items = guesses.into_iter().map(|guesses| Item {
-            guesses,
-            is_settled: false,
-        });
         Self {
             signatures,
             instances,
-            items: items.collect(),
-            structs,
+            questions: Questions::new(guesses, structs),
         }
     }
 
@@ -139,11 +125,12 @@ impl<'a> Probe<'a> {
         // An instance's name may hold the user's macros, so it comes before they are taken back.
         let mut spelt_by_user = String::new();
         let mut ours = format!(
-            "#line 1 \"cuda-driver-probe.h\"\n{}{}",
+            "#line 1 \"cuda-driver-probe.h\"\n{}{}{}",
             include_str!("probe.h"),
-            self.structs.text()
+            include_str!("kernels.h"),
+            self.questions.structs.text()
         );
-        for (item, Item { guesses, .. }) in self.items.iter().enumerate() {
+        for (item, Item { guesses, .. }) in self.questions.items.iter().enumerate() {
             let Some(guess) = guesses.front() else {
                 continue;
             };
@@ -167,67 +154,22 @@ impl<'a> Probe<'a> {
         spelt_by_user + &undefine_words(&ours) + &ours
     }
 
-    /// Moves on from each guess that the compiler's messages blame. False if they blame none.
-    fn drop_guesses_named_in(&mut self, messages: &str) -> bool {
-        // An error also mentions the lines that led to it, which are only blamed if it is on none of ours.
-        let errors =
-            Vec::from_iter(messages.lines().filter(|line| line.contains("error"))).join("\n");
-        [&errors, messages].into_iter().any(|messages| {
-            let blamed = |file| -> BTreeSet<usize> {
-                let numbers = messages.split(file).skip(1);
-                numbers
-                    .filter_map(|rest| {
-                        rest.split(|c: char| !c.is_ascii_digit())
-                            .next()?
-                            .parse()
-                            .ok()
-                    })
-                    .collect()
-            };
-            blamed(NAME_FILE)
-                .into_iter()
-                .filter(|&name| self.structs.drop_name(name))
-                .count()
-                > 0
-                || (blamed(ITEM_FILE).into_iter())
-                    .filter_map(|item| self.items.get_mut(item)?.guesses.pop_front())
-                    .count()
-                    > 0
-        })
-    }
-
-    /// Settles each item whose answer agrees with the PTX, and moves the others on. True if nothing is left to ask.
-    fn learn(&mut self, symbols: &Symbols) -> bool {
-        let mut about_structs = Vec::new();
-        let mut answers = Vec::new();
-        for fact in symbols
-            .functions
-            .iter()
-            .filter_map(|symbol| facts::read(symbol))
-        {
-            match fact {
-                Fact::Item(item, types) => answers.push((item, types)),
-                other => about_structs.push(other),
-            }
-        }
+    /// Settles each item whose answer agrees with the PTX.
+    fn learn(&mut self, symbols: &Symbols) {
         let instances = self.instances_in(symbols);
         // Instances come last, since the user's own spelling is the surest.
-        answers.sort_by_key(|(item, _)| *item);
-        for (item, types) in answers {
-            if self
-                .accept(item, types, instances.get(&item).copied())
-                .is_some()
-            {
-                self.items[item].is_settled = true;
-            }
-        }
-        let mut is_done = true;
-        for item in self.items.iter_mut().filter(|item| !item.is_settled) {
-            item.guesses.pop_front();
-            is_done &= item.guesses.is_empty();
-        }
-        self.structs.learn(about_structs);
-        !self.structs.guess_more() && is_done
+        self.questions.learn(
+            symbols.functions.iter().map(String::as_str),
+            |item, guess, types| {
+                accept(
+                    &mut self.signatures,
+                    item,
+                    guess,
+                    types,
+                    instances.get(&item).copied(),
+                )
+            },
+        );
     }
 
     /// The kernel that each instance's item turned out to be.
@@ -252,37 +194,37 @@ impl<'a> Probe<'a> {
         };
         symbols.addresses.iter().filter_map(instance).collect()
     }
+}
 
-    fn accept(
-        &mut self,
-        item: usize,
-        mut types: Vec<Type>,
-        instance_of: Option<usize>,
-    ) -> Option<()> {
-        let Signatures {
-            kernels, variables, ..
-        } = &mut self.signatures;
-        let guess = self.items.get(item)?.guesses.front()?;
-        let (kernel, alias) = match item.checked_sub(kernels.len()) {
-            None => (&mut kernels[item], guess.strip_prefix("&::")),
-            Some(index) if index < variables.len() => {
-                let variable = &mut variables[index];
-                variable.ty = Some(types.pop().filter(|ty| ty.size == variable.size)?);
-                return Some(());
-            }
-            Some(_) => (&mut kernels[instance_of?], guess.strip_prefix('&')),
-        };
-        let sizes = kernel.params.iter().map(|param| param.size);
-        sizes.eq(types.iter().map(|ty| ty.size)).then_some(())?;
-        for (param, ty) in kernel.params.iter_mut().zip(types) {
-            param.ty = Some(ty);
+fn accept(
+    signatures: &mut Signatures,
+    item: usize,
+    guess: &str,
+    mut types: Vec<Type>,
+    instance_of: Option<usize>,
+) -> Option<()> {
+    let Signatures {
+        kernels, variables, ..
+    } = signatures;
+    let (kernel, alias) = match item.checked_sub(kernels.len()) {
+        None => (&mut kernels[item], guess.strip_prefix("&::")),
+        Some(index) if index < variables.len() => {
+            let variable = &mut variables[index];
+            variable.ty = Some(types.pop().filter(|ty| ty.size == variable.size)?);
+            return Some(());
         }
-        let is_new =
-            |alias: &&str| kernel.name != *alias && !kernel.aliases.iter().any(|it| it == alias);
-        let alias = alias.filter(is_new).map(str::to_owned);
-        kernel.aliases.extend(alias);
-        Some(())
+        Some(_) => (&mut kernels[instance_of?], guess.strip_prefix('&')),
+    };
+    let sizes = kernel.params.iter().map(|param| param.size);
+    sizes.eq(types.iter().map(|ty| ty.size)).then_some(())?;
+    for (param, ty) in kernel.params.iter_mut().zip(types) {
+        param.ty = Some(ty);
     }
+    let is_new =
+        |alias: &&str| kernel.name != *alias && !kernel.aliases.iter().any(|it| it == alias);
+    let alias = alias.filter(is_new).map(str::to_owned);
+    kernel.aliases.extend(alias);
+    Some(())
 }
 
 /// Takes back any macro of the user's, such as `N`, that would change the meaning of `text`.

@@ -1,5 +1,6 @@
 // Makes the compiler spell out types. Each `fact` that is called becomes an empty function,
 // whose mangled name holds one `node` for each level of each type.
+// It has no directives, because for host functions it is added to text that is already preprocessed.
 
 // Stands in for a type that only the function around it can name, such as a lambda's.
 template <int Size, int Align> class alignas(Align) cuda_driver_local_type { char bytes[Size]; };
@@ -45,6 +46,7 @@ template <class T, int Const> struct bare {
 template <class T, int Const> struct bare<T*, Const> : around<POINTER, void*, Const, T> {};
 template <class T, int Const> struct bare<T* __restrict__, Const> : around<POINTER, void*, Const, T> {};
 template <class T, int Const> struct bare<T&, Const> : around<REFERENCE, void*, Const, T> {};
+template <class T, int Const> struct bare<T&&, Const> : bare<T&, Const> {};
 template <class T, size N, int Const> struct bare<T[N], Const> : around<ARRAY, T[N], Const, T> {};
 
 // Reports the members of `T` if it is a struct or an array of them. With `Follow`, one pointer is followed too.
@@ -57,6 +59,7 @@ template <class T, bool Follow> struct unqualified<const volatile T, Follow> : s
 template <class T> struct strip<T*, true> : unqualified<T, false> {};
 template <class T> struct strip<T* __restrict__, true> : strip<T*, true> {};
 template <class T> struct strip<T&, true> : strip<T*, true> {};
+template <class T> struct strip<T&&, true> : strip<T*, true> {};
 template <class T, size N, bool Follow> struct strip<T[N], Follow> : strip<T, Follow> {};
 
 // Asks for each name that a member may have. It is written after this file.
@@ -89,7 +92,8 @@ template <class Pointer> struct if_member {};
 template <class M, class C> struct if_member<M C::*> { typedef void type; };
 template <class Pointer> struct if_static {};
 template <class M> struct if_static<M*> { typedef void type; };
-template <class M, M> struct if_constant { typedef void type; };
+template <class M> struct if_constant { typedef void type; };
+template <class M> struct if_constant<M&> {};
 template <class M> struct if_value { typedef void type; };
 
 template <size Item, class... T> __device__ void item() {
@@ -97,15 +101,5 @@ template <size Item, class... T> __device__ void item() {
   int each[] = {0, (unqualified<T, true>::run(), 0)...};
   (void)each;
 }
-
-template <size Item, class Function> struct kernel;
-template <size Item, class... A> struct kernel<Item, void (*)(A...)> { static __device__ void run() { item<Item, A...>(); } };
-#ifdef __cpp_noexcept_function_type
-template <size Item, class... A> struct kernel<Item, void (*)(A...) noexcept> : kernel<Item, void (*)(A...)> {};
-#endif
-
-// nvcc gives the type of a __managed__ variable only as a reference.
-template <size Item, class Reference> struct variable;
-template <size Item, class T> struct variable<Item, T&> { static __device__ void run() { item<Item, T>(); } };
 
 }

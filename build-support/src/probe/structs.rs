@@ -81,7 +81,7 @@ impl<'a> Structs<'a> {
                  {head} typename if_member<{address}>::type {function}(addressable, decltype({value})* = 0) {{\
                    member<cuda_driver_t, cuda_driver_follow, {number}, __builtin_offsetof(cuda_driver_t, {name}), decltype({value})>(); }}\n\
                  {head} typename if_static<{address}>::type {function}(addressable) {{}}\n\
-                 {head} typename if_constant<decltype({value}), cuda_driver_t::{name}>::type {function}(constant) {{}}\n\
+                 {head} typename if_constant<decltype(({value}))>::type {function}(constant) {{}}\n\
                  {head} typename if_value<decltype({value})>::type {function}(value) {{\
                    fact<BIT_FIELD, 0, 0, list<typename describe<cuda_driver_t>::type> >(); }}\n\
                  {head} void {function}(any) {{}}\n"

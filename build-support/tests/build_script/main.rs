@@ -1,10 +1,12 @@
-//! Runs `Kernels` as a build script would, in a process of its own.
+//! Runs `Kernels` and `Functions` as a build script would, in a process of its own.
 //!
 //! A test that needs a compiler is ignored where that compiler is missing, unless `CI` is set,
 //! which makes it fail. The others use a stand-in for nvcc.
 
 mod behaviour;
 mod compiling;
+mod functions;
+mod headers;
 mod prebuilt;
 mod project;
 mod rebuilding;
@@ -44,13 +46,22 @@ fn main() -> ExitCode {
     let modules = [
         behaviour::TESTS,
         compiling::TESTS,
+        functions::TESTS,
+        headers::TESTS,
         prebuilt::TESTS,
         rebuilding::TESTS,
         settings::TESTS,
         signatures::TESTS,
     ];
     let mut trials = Vec::new();
-    for kind in ["fake", "clang", "recent_clang", "nvcc"] {
+    for kind in [
+        "fake",
+        "host",
+        "host_clang",
+        "clang",
+        "recent_clang",
+        "nvcc",
+    ] {
         let compiler = Compiler::find(kind);
         for test in modules
             .into_iter()

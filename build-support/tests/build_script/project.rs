@@ -7,20 +7,33 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Command, Output},
+    sync::LazyLock,
 };
 
-use cuda_driver_build::image::Built;
+use cuda_driver_build::image::{Built, Interface, Signatures};
 use tempfile::TempDir;
 
 use crate::roles::NO_COMPILER;
 
 pub const KERNEL: &str = "extern \"C\" __global__ void k(int* out) { *out = 1; }\n";
 
+/// The target that Cargo would name to a build script.
+static HOST: LazyLock<String> = LazyLock::new(|| {
+    let output = Command::new("rustc")
+        .args(["--print", "host-tuple"])
+        .output();
+    String::from_utf8_lossy(&output.unwrap().stdout)
+        .trim()
+        .to_owned()
+});
+
 /// A real compiler, or with no program the stand-in.
 #[derive(Clone)]
 pub struct Compiler {
     pub program: Option<PathBuf>,
     pub is_nvcc: bool,
+    /// `CC` and `CXX`, where the usual ones are not wanted.
+    host: Option<[PathBuf; 2]>,
 }
 
 impl Compiler {
@@ -35,7 +48,27 @@ impl Compiler {
             };
             return Self::find("clang").filter(has_halves);
         }
+        // These have nothing for the GPU. Host functions cannot be read with MSVC.
+        if kind.starts_with("host") {
+            let host = match kind {
+                "host" => None,
+                _ => {
+                    let clang = Self::find("clang")?.program?;
+                    let name = clang.file_name()?.to_str()?.replace("++", "");
+                    Some(
+                        [&name, &name.replace("clang", "clang++")]
+                            .map(|it| clang.with_file_name(it)),
+                    )
+                }
+            };
+            return cfg!(unix).then(|| Self {
+                program: Some("none".into()),
+                is_nvcc: false,
+                host,
+            });
+        }
         let mut compiler = Self {
+            host: None,
             program: None,
             is_nvcc: kind != "clang",
         };
@@ -98,6 +131,9 @@ impl Project {
         project
             .unset("CUDA_DRIVER_PREBUILT")
             .unset("CUDA_DRIVER_ARCHITECTURES");
+        if let Some([c, cpp]) = &compiler.host {
+            project.env("CC", c).env("CXX", cpp);
+        }
         project
     }
 
@@ -153,6 +189,9 @@ impl Project {
         command
             .env("CARGO_MANIFEST_DIR", &self.root)
             .env("OUT_DIR", &self.out_dir);
+        if script.contains(&"functions") {
+            command.env("TARGET", &*HOST).env("HOST", &*HOST);
+        }
         command.arg("build-script").args(script);
         command
     }
@@ -186,30 +225,29 @@ impl Project {
     /// the crate under test again.
     #[track_caller]
     pub fn cargo_build(&self, script: &[&str], jobs: usize) {
+        self.cargo(script, ("src/lib.rs", ""), &["check", &format!("-j{jobs}")]);
+    }
+
+    /// Runs a Cargo command that must succeed on a crate of one file, and returns what it printed.
+    #[track_caller]
+    pub fn cargo(&self, script: &[&str], file: (&str, &str), command: &[&str]) -> String {
         let this = env::current_exe().unwrap();
         let build_rs = format!(
             "fn main() {{ assert!(std::process::Command::new({this:?}).arg(\"build-script\")\
              .args({script:?}).status().unwrap().success()) }}"
         );
         let manifest = "[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n";
-        for (path, text) in [
-            ("Cargo.toml", manifest),
-            ("src/lib.rs", ""),
-            ("build.rs", &build_rs),
-        ] {
+        for (path, text) in [("Cargo.toml", manifest), file, ("build.rs", &build_rs)] {
             if fs::read_to_string(self.root.join(path)).ok().as_deref() != Some(text) {
                 self.write(path, text);
             }
         }
         let mut cargo = self.command(env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.env_remove("CARGO_MAKEFLAGS").env_remove("MAKEFLAGS");
-        cargo.args([
-            "check",
-            "--offline",
-            "--target-dir=target",
-            &format!("-j{jobs}"),
-        ]);
-        succeeded(cargo.output().unwrap());
+        cargo
+            .args(command)
+            .args(["--offline", "--target-dir=target"]);
+        String::from_utf8(succeeded(cargo.output().unwrap()).stdout).unwrap()
     }
 
     /// The stand-in's calls since the last look: how many were under way, and the command line.
@@ -225,6 +263,17 @@ impl Project {
     /// What the macro would find.
     pub fn find(&self, file: &str) -> cuda_driver_build::image::Result<Built> {
         Built::find_in(&self.out_dir, &self.root, file)
+    }
+
+    pub fn interface(&self, file: &str) -> cuda_driver_build::image::Result<Signatures> {
+        Ok(Interface::find_in(&self.out_dir, &self.root, file)?.signatures)
+    }
+
+    /// The signatures that were recorded, in the order of their names.
+    #[track_caller]
+    pub fn functions(&self, file: &str) -> Vec<String> {
+        let functions = self.interface(file).unwrap().functions;
+        functions.iter().map(ToString::to_string).collect()
     }
 
     pub fn ptx(&self, file: &str) -> String {

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use cuda_driver_build::{Format, Kernels};
+use cuda_driver_build::{Format, Functions, Kernels};
 
 /// The exit code of a build script that found no compiler.
 pub const NO_COMPILER: u8 = 3;
@@ -34,8 +34,38 @@ pub fn play() -> Option<ExitCode> {
     })
 }
 
-/// Calls the builder's methods as the words say: each method's name, then its arguments.
+/// Calls the builder's methods as the words say: each method's name, then its arguments. `then` starts another
+/// builder, which is a `Kernels` unless its first word is `functions`.
 fn build_script(words: &[String]) -> cuda_driver_build::Result<()> {
+    let mut builders = words.split(|word| word == "then");
+    builders.try_for_each(|words| match words {
+        [first, rest @ ..] if first == "functions" => build_functions(rest),
+        _ => build_kernels(words),
+    })
+}
+
+fn build_functions(words: &[String]) -> cuda_driver_build::Result<()> {
+    let mut functions = Functions::new();
+    let mut words = words.iter();
+    while let Some(method) = words.next() {
+        let mut next = || words.next().unwrap();
+        match method.as_str() {
+            "file" => functions.file(next()),
+            "header" => functions.header(next()),
+            "include" => functions.include(next()),
+            "define" => functions.define(next(), next()),
+            "flag" => functions.flag(next()),
+            "nvcc_flag" => functions.nvcc_flag(next()),
+            "architectures" => functions.architectures(next().split(',')),
+            "debug" => functions.debug(true),
+            "compiler" => functions.compiler(next()),
+            _ => panic!("unknown method `{method}`"),
+        };
+    }
+    functions.build()
+}
+
+fn build_kernels(words: &[String]) -> cuda_driver_build::Result<()> {
     let mut kernels = Kernels::new();
     let mut words = words.iter();
     while let Some(method) = words.next() {
@@ -54,10 +84,6 @@ fn build_script(words: &[String]) -> cuda_driver_build::Result<()> {
             "fatbin" => kernels.format(Format::Fatbin),
             "debug" => kernels.debug(true),
             "prebuilt" => kernels.prebuilt(next()),
-            "then" => {
-                std::mem::take(&mut kernels).build()?;
-                continue;
-            }
             _ => panic!("unknown method `{method}`"),
         };
     }
