@@ -16,12 +16,20 @@ const STANDARD: &str = "aio alloca assert complex ctype dirent dlfcn endian errn
 /// The folders that hold more of them.
 const STANDARD_FOLDERS: [&str; 4] = ["sys", "arpa", "net", "netinet"];
 
+/// The toolkit's headers that declare the runtime's and the driver's functions, which are no other library's.
+const CUDA: [&str; 4] = [
+    "cuda.h",
+    "cuda_runtime.h",
+    "cuda_runtime_api.h",
+    "cuda_device_runtime_api.h",
+];
+
 /// The offsets where the text moves to another file, each with whether that file is the library's.
 pub(super) struct OwnParts(Vec<(usize, bool)>);
 
 impl OwnParts {
-    /// The library's files are those under the header's folder or an `include` folder, less the standard headers and
-    /// all that they include.
+    /// The library's files are those under the header's folder or an `include` folder, less the standard headers,
+    /// CUDA's, and all that they include.
     pub(super) fn find(plan: &Plan, header: &Source, text: &str) -> Self {
         let mut folders = plan.includes.clone();
         folders.extend(
@@ -31,6 +39,8 @@ impl OwnParts {
                 .filter(|_| header.path.is_file())
                 .map(Path::to_owned),
         );
+        let is_cuda = |path: &Path| CUDA.iter().any(|it| path.ends_with(it));
+        let wants_cuda = is_cuda(&header.path);
         // For each file that is open, whether it is the library's, and whether a standard header led to it.
         let mut open = Vec::<(bool, bool)>::new();
         let mut parts = vec![(0, true)];
@@ -45,8 +55,9 @@ impl OwnParts {
                 Crossing::Enter {
                     path, is_system, ..
                 } => {
-                    let in_standard =
-                        open.last().is_some_and(|it| it.1) || is_system && is_standard(&path);
+                    let in_standard = open.last().is_some_and(|it| it.1)
+                        || is_system && is_standard(&path)
+                        || !wants_cuda && is_cuda(&path);
                     let is_own = !in_standard && folders.iter().any(|it| path.starts_with(it));
                     open.push((is_own, in_standard));
                 }

@@ -43,12 +43,17 @@ pub(crate) fn describe(
         Subject::C(text, declarations) => (c::types(text, declarations), true),
     };
     let all_types = types.join("\n");
-    let structs = Structs::new(match subject {
+    let mut structs = Structs::new(match subject {
         Subject::Cpp(text) => text,
         Subject::C(..) => &all_types,
     });
     let guesses = (wanted.values().enumerate()).map(|(item, it)| guesses(item, it, is_c));
-    let mut questions = Questions::new(guesses.collect(), structs);
+    let guesses: Vec<_> = guesses.collect();
+    // Guessing from the types in the declarations often saves a second run of the compiler.
+    structs.guess(&String::from_iter(
+        guesses.iter().flat_map(VecDeque::front).cloned(),
+    ));
+    let mut questions = Questions::new(guesses, structs);
     let symbols: Vec<_> = wanted.keys().collect();
     let mut functions = BTreeMap::new();
     while !questions.is_done {
@@ -113,7 +118,12 @@ fn text(types: &[String], questions: &Questions) -> String {
     for (number, ty) in types.iter().enumerate() {
         text += &format!("# 1 \"{TYPE_FILE}{number}\"\n{ty}\n");
     }
-    let common = [include_str!("probe.h"), FUNCTION, &questions.structs.text()].concat();
+    let common = [
+        include_str!("probe.h"),
+        FUNCTION,
+        &questions.structs.text(true),
+    ]
+    .concat();
     text += "# 1 \"cuda-driver-probe.h\"\n";
     text += &common
         .replace("#line ", "# ")

@@ -128,7 +128,7 @@ impl<'a> Probe<'a> {
             "#line 1 \"cuda-driver-probe.h\"\n{}{}{}",
             include_str!("probe.h"),
             include_str!("kernels.h"),
-            self.questions.structs.text()
+            self.questions.structs.text(false)
         );
         for (item, Item { guesses, .. }) in self.questions.items.iter().enumerate() {
             let Some(guess) = guesses.front() else {

@@ -82,18 +82,21 @@ template <class T, bool Follow, size Name, size Offset, class M> __device__ void
   unqualified<M, Follow>::run();
 }
 
-// These pick among the overloads for one name: a member, a static one, an enumerator, a bit-field or reference,
-// and anything else.
-struct any {};
-struct value : any {};
+// Most structs lack most names, and a call with a pointer to this finds that out without instantiating anything.
+template <class T, bool Follow> struct subject;
+
+// These pick among the overloads for a name that it has: a member, a static one, an enumerator, and a bit-field or
+// reference.
+struct value {};
 struct constant : value {};
 struct addressable : constant {};
 template <class Pointer> struct if_member {};
 template <class M, class C> struct if_member<M C::*> { typedef void type; };
 template <class Pointer> struct if_static {};
 template <class M> struct if_static<M*> { typedef void type; };
-template <class M> struct if_constant { typedef void type; };
-template <class M> struct if_constant<M&> {};
+template <class M, M> struct if_constant { typedef void type; };
+template <class M> struct if_temporary { typedef void type; };
+template <class M> struct if_temporary<M&> {};
 template <class M> struct if_value { typedef void type; };
 
 template <size Item, class... T> __device__ void item() {

@@ -66,7 +66,7 @@ impl<'a> Structs<'a> {
     }
 
     /// The part of the probe that tries each name on a struct.
-    pub(super) fn text(&self) -> String {
+    pub(super) fn text(&self, is_for_host: bool) -> String {
         let (mut overloads, mut calls) = (String::new(), String::new());
         for (number, name) in self.names.iter().enumerate() {
             let Some(name) = name else { continue };
@@ -76,17 +76,25 @@ impl<'a> Structs<'a> {
                 format!("((cuda_driver_t*)0)->{name}"),
             );
             let address = format!("decltype(&cuda_driver_t::{name})");
+            // GCC fails outright on the second test if the name is a member's, and nvcc passes a bit-field in the first.
+            let if_enumerator = if is_for_host {
+                format!("if_temporary<decltype(({value}))>")
+            } else {
+                format!("if_constant<decltype({value}), cuda_driver_t::{name}>")
+            };
             overloads += &format!(
                 "#line 1 \"{NAME_FILE}{number}\"\n\
                  {head} typename if_member<{address}>::type {function}(addressable, decltype({value})* = 0) {{\
                    member<cuda_driver_t, cuda_driver_follow, {number}, __builtin_offsetof(cuda_driver_t, {name}), decltype({value})>(); }}\n\
                  {head} typename if_static<{address}>::type {function}(addressable) {{}}\n\
-                 {head} typename if_constant<decltype(({value}))>::type {function}(constant) {{}}\n\
+                 {head} typename {if_enumerator}::type {function}(constant) {{}}\n\
                  {head} typename if_value<decltype({value})>::type {function}(value) {{\
                    fact<BIT_FIELD, 0, 0, list<typename describe<cuda_driver_t>::type> >(); }}\n\
-                 {head} void {function}(any) {{}}\n"
+                 {head} typename if_value<decltype({value})>::type {function}_of(subject<cuda_driver_t, cuda_driver_follow>*) {{\
+                   {function}<cuda_driver_t, cuda_driver_follow>(addressable()); }}\n\
+                 inline __device__ void {function}_of(void*) {{}}\n"
             );
-            calls += &format!("{function}<T, Follow>(addressable());\n");
+            calls += &format!("{function}_of((subject<T, Follow>*)0);\n");
         }
         format!(
             "namespace cuda_driver_probe {{\n{overloads}#line 1 \"cuda-driver-members\"\n\

@@ -8,6 +8,7 @@ use crate::project::{Compiler, Project, directives};
 
 crate::tests! {
     every_function_with_c_linkage_is_described: host host_clang nvcc,
+    the_hosts_compiler_lists_members_as_the_gpus_does: nvcc,
     c_is_compiled_as_c_and_described: host host_clang,
     c_and_cpp_from_two_builders_are_called_and_follow_their_header: host,
     a_launcher_links_into_a_program_and_a_plug_in: nvcc,
@@ -85,10 +86,27 @@ fn every_function_with_c_linkage_is_described(compiler: &Compiler) {
         ["0 float low", "4 float high"]
     );
     let flags = signatures.structs.iter().find(|it| it.name == "Flags");
-    assert!(flags.unwrap().hidden.as_ref().unwrap().contains("bit-field"));
+    assert!(
+        flags
+            .unwrap()
+            .hidden
+            .as_ref()
+            .unwrap()
+            .contains("bit-field")
+    );
     let stream = signatures.functions[0].params[2].ty.as_ref().unwrap();
     assert!(matches!(&stream.kind, Kind::Pointer(to) if to.size == 0));
     assert_eq!(signatures.functions[7].result.kind, Kind::Void);
+}
+
+fn the_hosts_compiler_lists_members_as_the_gpus_does(compiler: &Compiler) {
+    let project = Project::new(compiler);
+    let source = include_str!("../sources/structs.cu");
+    let for_host = source.replace("__global__", "");
+    project.write("k.cu", source).write("f.cu", for_host);
+    project.build(&["file", "k.cu", "then", "functions", "file", "f.cu"]);
+    let structs = project.find("k.cu").unwrap().signatures.structs;
+    assert_eq!(project.interface("f.cu").unwrap().structs, structs);
 }
 
 fn c_is_compiled_as_c_and_described(compiler: &Compiler) {

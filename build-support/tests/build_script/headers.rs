@@ -14,6 +14,7 @@ const API: &str = r#"
     #include <stdio.h>
     #include <stdlib.h>
     #include "detail/more.h"
+    #include "cuda_runtime.h"
     extern "C" {
     typedef struct context* handle;
     typedef enum { fine } status;
@@ -42,6 +43,7 @@ const FUNCTIONS: [&str; 5] = [
 fn write_library(project: &Project) {
     project
         .write("lib/api.h", API)
+        .write("lib/cuda_runtime.h", "extern \"C\" int of_cuda();")
         .write("lib/detail/more.h", "extern \"C\" const char* more();");
 }
 
