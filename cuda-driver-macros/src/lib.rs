@@ -1,6 +1,6 @@
 //! The macros of `cuda-driver`, which re-exports and documents them.
 //!
-//! `#[kernels]` goes in three steps: `parse` turns the block into the types of `syntax`, `check`
+//! `#[kernels]` and `#[functions]` go in three steps: `parse` turns the block into the types of `syntax`, `check`
 //! compares those with what the CUDA compiler saw, and `expand` writes the launchers. Errors are
 //! gathered along the way, and the launchers are written regardless, so that one mistake gives
 //! one message.
@@ -16,6 +16,7 @@ mod syntax;
 use proc_macro::TokenStream;
 
 use crate::errors::Errors;
+use crate::parse::Kind;
 use crate::source::Image;
 
 #[expect(
@@ -24,8 +25,21 @@ use crate::source::Image;
 )]
 #[proc_macro_attribute]
 pub fn kernels(options: TokenStream, block: TokenStream) -> TokenStream {
+    declare(Kind::Kernels, options, block)
+}
+
+#[expect(
+    missing_docs,
+    reason = "the examples need `cuda-driver`, so the text is there"
+)]
+#[proc_macro_attribute]
+pub fn functions(options: TokenStream, block: TokenStream) -> TokenStream {
+    declare(Kind::Functions, options, block)
+}
+
+fn declare(kind: Kind, options: TokenStream, block: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
-    let mut block = match parse::block(options.into(), block.into(), &mut errors) {
+    let mut block = match parse::block(kind, options.into(), block.into(), &mut errors) {
         Ok(block) => block,
         Err(error) => return error.into_compile_error().into(),
     };

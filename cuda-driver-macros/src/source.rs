@@ -1,9 +1,9 @@
-//! Finds the image that a block names.
+//! Finds the image that a block names. For a block of functions that is the record of their signatures.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
-use cuda_driver_image::{Built, Ptx, Signatures};
+use cuda_driver_image::{Built, Interface, Ptx, Signatures};
 use syn::LitStr;
 
 use crate::syntax::Source;
@@ -22,7 +22,7 @@ pub(crate) struct Image {
 
 impl Image {
     pub(crate) fn read(source: &Source) -> syn::Result<Self> {
-        let (Source::File(name) | Source::Ptx(name)) = source;
+        let (Source::File(name) | Source::Ptx(name) | Source::Interface(name)) = source;
         let failed = |error| syn::Error::new(name.span(), error);
         let (path, record, signatures, expects_types) = match source {
             Source::File(_) => {
@@ -33,6 +33,11 @@ impl Image {
                     built.signatures,
                     built.version > 1,
                 )
+            }
+            Source::Interface(_) => {
+                let Interface { record, signatures } =
+                    Interface::find(&name.value()).map_err(failed)?;
+                (record, None, signatures, true)
             }
             Source::Ptx(_) => {
                 let root = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default();

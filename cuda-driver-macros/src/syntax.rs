@@ -1,10 +1,10 @@
-//! A `#[kernels]` block, parsed.
+//! A `#[kernels]` or `#[functions]` block, parsed.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Ident, LitStr, Type, Visibility};
+use syn::{Attribute, Expr, Ident, LitStr, Type, Visibility};
 
 pub(crate) struct Block {
     pub(crate) attrs: Vec<Attribute>,
@@ -12,9 +12,11 @@ pub(crate) struct Block {
     pub(crate) name: Ident,
     /// `None` if the image comes at run time.
     pub(crate) source: Option<Source>,
+    /// `None` for a block of kernels.
+    pub(crate) library: Option<Library>,
     /// The user's `unsafe extern "C"`, with nothing in the braces.
     pub(crate) promise: TokenStream,
-    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) callees: Vec<Callee>,
     pub(crate) variables: Vec<Variable>,
 }
 
@@ -23,6 +25,24 @@ pub(crate) enum Source {
     File(LitStr),
     /// `ptx = "..."`.
     Ptx(LitStr),
+    /// `file` or `header` of a block of functions: read by the build script.
+    Interface(LitStr),
+}
+
+/// The options that only `#[functions]` has.
+#[derive(Default)]
+pub(crate) struct Library {
+    /// Empty if the functions are linked.
+    pub(crate) names: Vec<LitStr>,
+    pub(crate) status: Option<Type>,
+    /// The function that describes a status.
+    pub(crate) message: Option<Ident>,
+}
+
+impl Library {
+    pub(crate) fn is_status(&self, ty: &Type) -> bool {
+        (self.status.as_ref()).is_some_and(|status| spelling(status) == spelling(ty))
+    }
 }
 
 /// What kernels and variables have in common.
@@ -51,13 +71,53 @@ impl Item {
     }
 }
 
-pub(crate) struct Kernel {
+/// A kernel or a function.
+pub(crate) struct Callee {
     pub(crate) item: Item,
     pub(crate) params: Vec<Param>,
     pub(crate) launch: Launch,
     pub(crate) requires: Vec<Expression>,
     /// What C++ types ask of the addresses at a parameter and offset, which `check` fills in.
     pub(crate) alignments: Vec<(usize, usize, usize)>,
+    /// `None` for a kernel.
+    pub(crate) function: Option<Function>,
+}
+
+/// What only a function has.
+pub(crate) struct Function {
+    pub(crate) output: Option<Type>,
+    /// `#[grouped]`.
+    pub(crate) is_grouped: bool,
+}
+
+impl Callee {
+    pub(crate) fn noun(&self) -> &'static str {
+        self.function.as_ref().map_or("kernel", |_| "function")
+    }
+
+    /// Whether a function is given a stream, or a handle that may have one.
+    pub(crate) fn queues_work(&self) -> bool {
+        (self.params.iter()).any(|it| matches!(it.role, Role::Stream | Role::Handle { .. }))
+    }
+}
+
+/// What a parameter is for. Its [`Passing`] says what C++ sees of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// Any parameter of a kernel.
+    Kernel,
+    /// A function's value, raw pointer or device memory.
+    Plain,
+    /// `#[stream]`, a value.
+    Stream,
+    /// A value, whose type is the `T` of `&Handle<T>`.
+    Handle { mutable: bool },
+    /// A host reference, which is a pointer.
+    Reference { nullable: bool },
+    /// `#[pinned]`, a slice.
+    Pinned,
+    /// `#[host]`, a slice.
+    Host,
 }
 
 pub(crate) struct Param {
@@ -70,9 +130,41 @@ pub(crate) struct Param {
     pub(crate) pointer: PointerAttributes,
     /// `#[unchecked_fields]`.
     pub(crate) is_unchecked: bool,
+    pub(crate) role: Role,
+    /// `#[value]`. If there is one, the method fills this parameter in.
+    pub(crate) fixed: Option<Expr>,
 }
 
 impl Param {
+    /// The type of a value as C++ gets it.
+    pub(crate) fn value_type(&self) -> &Type {
+        match self.role {
+            Role::Handle { .. } => raw_handle(&self.ty).unwrap_or(&self.ty),
+            _ => &self.ty,
+        }
+    }
+
+    /// The `Layout` of a value. A function takes any type, and a kernel only what can be copied to the device.
+    pub(crate) fn value_layout(&self) -> TokenStream {
+        match self.role {
+            Role::Kernel => value_layout(&self.ty),
+            _ => element_layout(self.value_type()),
+        }
+    }
+
+    /// Whether the method's caller gives it.
+    pub(crate) fn is_input(&self) -> bool {
+        self.len_of.is_empty() && self.fixed.is_none() && self.role != Role::Stream
+    }
+
+    /// Whether it is a raw pointer that the caller gives, who then has to vouch for it.
+    pub(crate) fn is_raw_input(&self) -> bool {
+        matches!(
+            (&self.passing, self.role),
+            (Passing::Pointer { .. }, Role::Kernel | Role::Plain)
+        ) && self.is_input()
+    }
+
     /// Its `Named`.
     pub(crate) fn named(&self) -> TokenStream {
         let Self {
@@ -86,7 +178,7 @@ impl Param {
             Passing::Value if Scalar::of(ty).is_some() => {
                 quote!(<#ty as __cuda::Primitive>::LAYOUT)
             }
-            Passing::Value => value_layout(ty),
+            Passing::Value => self.value_layout(),
             Passing::Slice { mutable, .. } | Passing::Pointer { mutable, .. } => {
                 quote!(__cuda::Layout::pointer(#mutable))
             }
@@ -290,6 +382,41 @@ impl ToTokens for Scalar {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         Ident::new(&format!("{self:?}"), Span::call_site()).to_tokens(tokens);
     }
+}
+
+/// The `T` of a type whose last segment is `name<T>`.
+pub(crate) fn inside<'a>(name: &str, ty: &'a Type) -> Option<&'a Type> {
+    let Type::Path(path) = bare(ty) else {
+        return None;
+    };
+    let last = path.path.segments.last().filter(|it| it.ident == name)?;
+    let syn::PathArguments::AngleBracketed(arguments) = &last.arguments else {
+        return None;
+    };
+    match arguments.args.first()? {
+        syn::GenericArgument::Type(inner) => Some(bare(inner)),
+        _ => None,
+    }
+}
+
+/// The `T` of `&Handle<T>` or `&mut Handle<T>`.
+pub(crate) fn raw_handle(ty: &Type) -> Option<&Type> {
+    match bare(ty) {
+        Type::Reference(reference) => inside("Handle", &reference.elem),
+        _ => None,
+    }
+}
+
+/// The `c` of `a::b::c<T>`.
+pub(crate) fn last_name(ty: &Type) -> Option<String> {
+    let Type::Path(path) = bare(ty) else {
+        return None;
+    };
+    Some(path.path.segments.last()?.ident.to_string())
+}
+
+pub(crate) fn is_void(element: &Type) -> bool {
+    last_name(element).as_deref() == Some("c_void")
 }
 
 /// The type without parentheses, visible or put there by a declarative macro.

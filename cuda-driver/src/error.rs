@@ -18,6 +18,7 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     code: Option<CUresult>,
+    status: Option<i64>,
     action: Option<String>,
     reason: String,
 }
@@ -38,7 +39,7 @@ pub enum ErrorKind {
     InvalidArgument,
     /// PTX, a cubin or a fatbin is damaged, or does not match its declaration.
     InvalidImage,
-    /// There is no such device, kernel or variable.
+    /// There is no such device, kernel, variable, library or function.
     NotFound,
     /// The device cannot do this.
     Unsupported,
@@ -48,14 +49,18 @@ pub enum ErrorKind {
     InUse,
     /// The driver cannot be called from here: in a host closure, after `fork`, or during exit.
     NotPermitted,
+    /// Another library has failed; [`Error::status`] has its answer.
+    Library,
 }
 
 impl Error {
+    /// An error of your own, for a safe wrapper around [declared functions](crate::functions).
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
             code: None,
+            status: None,
             action: None,
             reason: reason.into(),
         }))
@@ -102,7 +107,8 @@ impl Error {
     /// Names what was being done, so that the message starts "cannot {action}: ".
     /// The outermost action wins, since it is the one that the user asked for.
     #[cold]
-    pub(crate) fn doing(mut self, action: impl fmt::Display) -> Self {
+    #[must_use]
+    pub fn doing(mut self, action: impl fmt::Display) -> Self {
         self.0.action = Some(action.to_string());
         self
     }
@@ -129,6 +135,19 @@ impl Error {
     #[must_use]
     pub fn code(&self) -> Option<CUresult> {
         self.0.code
+    }
+
+    /// The status code, if the error came from [a declared function](crate::functions) that returned one.
+    #[must_use]
+    pub fn status(&self) -> Option<i64> {
+        self.0.status
+    }
+
+    /// Gives the error another library's status code.
+    #[must_use]
+    pub fn with_status(mut self, status: i64) -> Self {
+        self.0.status = Some(status);
+        self
     }
 
     /// Whether the context is lost, as after a kernel fault. Only a new process can recover.

@@ -14,6 +14,7 @@ use crate::runtime::locks::LeafMutex;
 use crate::runtime::ownership::{Ownership, still_shared};
 use crate::runtime::process;
 use crate::runtime::raw_event::RawEvent;
+use crate::runtime::spoilt;
 use crate::runtime::table::call;
 use crate::sys::{CUevent, CUevent_flags, CUresult};
 
@@ -194,6 +195,7 @@ impl Event {
     pub fn query(&self) -> Result<bool> {
         self.uncaptured()
             .and_then(RawEvent::query)
+            .and_then(|finished| spoilt::check(self.context().id()).map(|()| finished))
             .doing("query an event")
     }
 
@@ -204,6 +206,7 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         self.uncaptured()
             .and_then(RawEvent::synchronize)
+            .and_then(|()| spoilt::check(self.context().id()))
             .doing("synchronize with an event")
     }
 

@@ -13,6 +13,7 @@ mod copy;
 mod device;
 mod error;
 mod event;
+mod function;
 mod graph;
 #[cfg(any(feature = "arrow", feature = "dlpack"))]
 mod interop;
@@ -30,7 +31,9 @@ pub use self::alloc::staging_options::StagingOptions;
 pub use self::alloc::usage::MemoryUsage;
 pub use self::buffer::chunks::{Chunks, ChunksMut};
 pub use self::buffer::device::DeviceBuffer;
-pub use self::buffer::endpoint::{AsView, AsViewMut, CopySource, CopyTarget};
+pub use self::buffer::endpoint::{
+    AsPinned, AsPinnedMut, AsView, AsViewMut, CopySource, CopyTarget,
+};
 pub use self::buffer::guard::{ReadGuard, WriteGuard};
 pub use self::buffer::pinned::PinnedBuffer;
 pub use self::buffer::raw_call::RawArgs;
@@ -42,14 +45,14 @@ pub use self::copy::rectangle::Copy2d;
 pub use self::device::Device;
 pub use self::error::{Error, ErrorKind, IntoRawError, Result};
 pub use self::event::Event;
+pub use self::function::macros::functions;
+pub use self::function::{Binding, Group, Handle, Status};
 pub use self::graph::{CaptureOptions, Graph};
 #[cfg(feature = "arrow")]
 pub use self::interop::arrow;
 #[cfg(feature = "dlpack")]
 pub use self::interop::dlpack;
 pub use self::launch::macros::{Param, kernels};
-#[doc(hidden)]
-pub use self::launch::private as __private;
 pub use self::launch::{
     Args, ByValue, LaunchConfig, Occupancy, Param, Signature, SignatureItem, TypedKernel,
 };
@@ -57,3 +60,10 @@ pub use self::module::{Dim, Kernel, KernelAttributes, Module};
 pub use self::order::Completion;
 pub use self::runtime::driver::{Driver, Version};
 pub use self::stream::Stream;
+
+/// What the output of the macros refers to. It can change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::function::private::*;
+    pub use crate::launch::private::*;
+}

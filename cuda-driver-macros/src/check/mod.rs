@@ -3,8 +3,9 @@
 //! A macro knows types only by name. What a name settles is reported here and now; the rest is
 //! handed to the Rust compiler as constant assertions that carry the same message.
 
+mod callee;
+mod function;
 mod geometry;
-mod kernel;
 mod members;
 mod primitives;
 mod report;
@@ -26,10 +27,15 @@ pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Error
         assertions: TokenStream::new(),
     };
     primitives::check(block, &mut report);
-    for declared in &mut block.kernels {
-        kernel::check_hidden_pointers(declared, &mut report);
-        if let Some(image) = image {
-            kernel::check(declared, image, &mut report);
+    for declared in &mut block.callees {
+        callee::check_hidden_pointers(declared, &mut report);
+        if declared.function.is_some() {
+            function::check_passing(declared, &mut report);
+        }
+        match (image, &declared.function) {
+            (Some(image), None) => callee::check_kernel(declared, image, &mut report),
+            (Some(image), Some(_)) => function::check(declared, image, &mut report),
+            (None, _) => {}
         }
     }
     if let Some(image) = image {

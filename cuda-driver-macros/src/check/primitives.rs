@@ -7,7 +7,7 @@ use super::types::{Verdict, number};
 use crate::syntax::{Block, Passing, Scalar, spelling};
 
 pub(super) fn check(block: &Block, report: &mut Report<'_>) {
-    let params = block.kernels.iter().flat_map(|kernel| &kernel.params);
+    let params = block.callees.iter().flat_map(|kernel| &kernel.params);
     let params = params.map(|param| match &param.passing {
         Passing::Value => &param.ty,
         Passing::Slice { element, .. } | Passing::Pointer { element, .. } => element,

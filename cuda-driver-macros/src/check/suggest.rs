@@ -4,17 +4,17 @@ use cuda_driver_image::{self as cpp, Answer, Class, Kind};
 
 use super::members::is_hidden;
 use crate::source::Image;
-use crate::syntax::{Kernel, Param, Passing, spelling};
+use crate::syntax::{Callee, Param, Passing, Role, spelling};
 
-/// A declaration of `actual`, with the names of `declared` and those of its types that are kept.
+/// A declaration of `actual`, with the names of `callee` and those of its types that are kept.
 pub(super) fn declaration(
-    declared: &Kernel,
+    callee: &Callee,
     actual: &cpp::Kernel,
     image: &Image,
     keep: impl Fn(usize) -> bool,
 ) -> String {
     let params = actual.params.iter().enumerate().map(|(index, cpp)| {
-        let declared = declared.params.get(index);
+        let declared = callee.params.get(index);
         let kept = declared.filter(|_| keep(index));
         let is_hidden = cpp.ty.as_ref().is_some_and(|ty| is_hidden(ty, image));
         let mut text = String::new();
@@ -24,19 +24,45 @@ pub(super) fn declaration(
         if is_hidden || kept.is_some_and(|it| it.is_unchecked) {
             text += "#[unchecked_fields] ";
         }
+        let role = kept.map(|it| it.role);
+        let is_new_stream = kept.is_none() && callee.function.is_some() && is_stream(cpp);
+        text += match role {
+            _ if is_new_stream => "#[stream] ",
+            Some(Role::Stream) => "#[stream] ",
+            Some(Role::Pinned) => "#[pinned] ",
+            Some(Role::Host) => "#[host] ",
+            _ => "",
+        };
         let name = declared.map_or(format!("arg{}", index + 1), |it| it.name.to_string());
         let is_stored = (actual.behaviours.iter()).any(|it| it.stores(index, 0) == Answer::Yes);
         let ty = match kept {
             Some(kept) => spelling(&kept.ty),
+            None if is_new_stream => "cuda_driver::sys::CUstream".into(),
+            None if callee.function.is_some() && is_handle(cpp) => {
+                "&mut cuda_driver::Handle<*mut c_void>".into()
+            }
             None => replacement(declared, cpp, is_stored, is_hidden),
         };
         format!("{text}{name}: {ty}")
     });
+    let output = callee.function.as_ref().and_then(|it| it.output.as_ref());
     format!(
-        "fn {}({});",
-        declared.item.name,
-        Vec::from_iter(params).join(", ")
+        "fn {}({}){};",
+        callee.item.name,
+        Vec::from_iter(params).join(", "),
+        output
+            .map(|ty| format!(" -> {}", spelling(ty)))
+            .unwrap_or_default()
     )
+}
+
+/// Whether it points at a struct that C++ does not show.
+fn is_handle(param: &cpp::Param) -> bool {
+    matches!(param.ty.as_ref().map(|ty| &ty.kind), Some(Kind::Pointer(it)) if it.size == 0 && it.kind != Kind::Void)
+}
+
+pub(super) fn is_stream(param: &cpp::Param) -> bool {
+    matches!(param.ty.as_ref().map(|ty| &ty.kind), Some(Kind::Pointer(it)) if it.spelling.ends_with("CUstream_st"))
 }
 
 /// The type to write in place of the declared one.

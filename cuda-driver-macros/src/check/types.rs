@@ -7,7 +7,7 @@ use syn::Type;
 
 use super::members::is_compound;
 use crate::source::Image;
-use crate::syntax::{Scalar, bare, value_layout};
+use crate::syntax::{Scalar, last_name};
 
 pub(super) enum Verdict {
     Right,
@@ -70,9 +70,8 @@ impl Wanted {
     }
 
     /// For a type that is passed by value.
-    pub(super) fn value(&self, ty: &Type) -> Verdict {
+    pub(super) fn value(&self, ty: &Type, layout: &TokenStream) -> Verdict {
         let (size, align) = (number(self.size), number(self.align));
-        let layout = value_layout(ty);
         self.judge(ty, || quote!(#layout.is(#size, #align)))
     }
 
@@ -108,12 +107,4 @@ impl Wanted {
 
 pub(super) fn number(value: u64) -> Literal {
     Literal::u64_unsuffixed(value)
-}
-
-/// The `c` of `a::b::c<T>`.
-pub(super) fn last_name(ty: &Type) -> Option<String> {
-    let Type::Path(path) = bare(ty) else {
-        return None;
-    };
-    Some(path.path.segments.last()?.ident.to_string())
 }

@@ -4,15 +4,15 @@
 //! branch and no `?`, hundreds of launchers compile quickly.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::quote;
 use syn::ext::IdentExt;
-use syn::spanned::Spanned;
 
+use super::arguments::{condition, input, length, named, slice};
 use super::head::method_head;
-use crate::syntax::{Expression, Kernel, Launch, Operand, Param, Passing, Scalar, local};
+use crate::syntax::{Callee, Expression, Launch, Operand, Param, Passing, Scalar, local};
 
-pub(super) fn expand((index, kernel): (usize, &Kernel), is_checked: bool) -> TokenStream {
-    let Kernel {
+pub(super) fn expand((index, kernel): (usize, &Callee), is_checked: bool) -> TokenStream {
+    let Callee {
         item,
         params,
         launch,
@@ -33,22 +33,13 @@ pub(super) fn expand((index, kernel): (usize, &Kernel), is_checked: bool) -> Tok
         (!launch.is_complete()).then(|| quote!(#config: ::cuda_driver::LaunchConfig,));
     let inputs = params
         .iter()
-        .filter(|param| param.len_of.is_empty())
-        .map(input);
+        .filter(|param| param.is_input())
+        .map(|param| input(param, None));
     let slices = params.iter().filter_map(slice);
     let lengths = params.iter().filter_map(length);
     let geometry = geometry(launch);
     let index_checks = index_checks(kernel);
-    let conditions = requires.iter().map(
-        |Expression {
-             text,
-             code,
-             operands,
-         }| {
-            let values = named(operands, |code| quote!(__cuda::Wide::of(#code)));
-            quote!(#call.require(#text, #code, &#values);)
-        },
-    );
+    let conditions = requires.iter().map(condition);
     let submit = submit(params, is_checked);
 
     quote! {
@@ -68,85 +59,6 @@ pub(super) fn expand((index, kernel): (usize, &Kernel), is_checked: bool) -> Tok
             #submit
         }
     }
-}
-
-fn input(
-    Param {
-        name, ty, passing, ..
-    }: &Param,
-) -> TokenStream {
-    let Passing::Slice {
-        element,
-        mutable,
-        nullable,
-    } = passing
-    else {
-        return quote!(#name: #ty);
-    };
-    let (reference, view) = if *mutable {
-        (
-            quote!(&mut),
-            quote_spanned!(element.span()=> ::cuda_driver::AsViewMut<#element>),
-        )
-    } else {
-        (
-            quote!(&),
-            quote_spanned!(element.span()=> ::cuda_driver::AsView<#element>),
-        )
-    };
-    if *nullable {
-        // Not generic, so that a plain `None` needs no type.
-        quote!(#name: ::core::option::Option<#reference dyn #view>)
-    } else {
-        quote!(#name: #reference (impl #view + ?::core::marker::Sized))
-    }
-}
-
-/// Replaces a buffer by its address, length and access.
-fn slice(Param { name, passing, .. }: &Param) -> Option<TokenStream> {
-    let Passing::Slice {
-        mutable, nullable, ..
-    } = passing
-    else {
-        return None;
-    };
-    let function = if *mutable {
-        quote!(write)
-    } else {
-        quote!(read)
-    };
-    Some(if *nullable {
-        quote!(let #name = #name.map_or(__cuda::Slice::NULL, __cuda::Slice::#function);)
-    } else {
-        quote!(let #name = __cuda::Slice::#function(#name);)
-    })
-}
-
-/// An array of each operand's text and value.
-fn named<'a>(
-    operands: impl IntoIterator<Item = &'a Operand>,
-    value: impl Fn(&TokenStream) -> TokenStream,
-) -> TokenStream {
-    let pairs = operands.into_iter().map(|Operand { text, code, .. }| {
-        let value = value(code);
-        quote!((#text, #value))
-    });
-    quote!([#(#pairs),*])
-}
-
-fn length(
-    Param {
-        name, ty, len_of, ..
-    }: &Param,
-) -> Option<TokenStream> {
-    (!len_of.is_empty()).then(|| {
-        let (call, text) = (local("call"), name.unraw().to_string());
-        let (names, slices): (Vec<_>, Vec<_>) = len_of
-            .iter()
-            .map(|Operand { text, code, .. }| (text, code))
-            .unzip();
-        quote!(let #name = #call.length::<#ty>(#text, &[#(#names),*], &[#(#slices.length),*]);)
-    })
 }
 
 fn geometry(launch: &Launch) -> TokenStream {
@@ -197,7 +109,7 @@ fn method(name: &str, argument: &TokenStream) -> TokenStream {
 /// Checks that no thread's index overflows the integer that the kernel compares it with.
 ///
 /// That is a parameter which `threads` mentions for the axis, or else a `#[len]` parameter.
-fn index_checks(Kernel { params, launch, .. }: &Kernel) -> TokenStream {
+fn index_checks(Callee { params, launch, .. }: &Callee) -> TokenStream {
     let call = local("call");
     let lengths = params.iter().filter(|param| !param.len_of.is_empty());
     let lengths: Vec<_> = lengths

@@ -1,7 +1,10 @@
 //! Writes the generated type. It only describes and forwards: the logic is in `cuda-driver`.
 
+mod arguments;
+mod function;
 mod head;
 mod launcher;
+mod library;
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -10,7 +13,7 @@ use syn::ext::IdentExt;
 
 use self::head::{doc_or, method_head};
 use crate::source::Image;
-use crate::syntax::{Block, Item, Kernel, Param, Variable, imports};
+use crate::syntax::{Block, Callee, Item, Param, Variable, imports};
 
 pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
     let Block {
@@ -20,31 +23,41 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
         promise,
         ..
     } = block;
-    let (label, fallback) = (
-        name.to_string(),
-        doc_or(attrs, "A module's kernels, loaded."),
-    );
     let lints: Vec<_> = attrs.iter().filter(|attr| is_lint(attr)).collect();
+    let (summary, held, items, methods) = match &block.library {
+        Some(library) => (
+            "C functions, ready to be called.",
+            quote!(Functions),
+            quote!(),
+            library::methods(block, library, image),
+        ),
+        None => (
+            "A module's kernels, loaded.",
+            quote!(Bound<#name>),
+            declarations(block),
+            methods(block, image),
+        ),
+    };
+    let (fallback, imports) = (doc_or(attrs, summary), imports());
     let (expectations, attrs): (Vec<_>, Vec<_>) = attrs
         .iter()
         .partition(|attr| attr.path().is_ident("expect"));
-
-    let kernels = block.kernels.iter().map(kernel_entry);
-    let variables = block.variables.iter().map(variable_entry);
-    let load = block.source.is_some().then(|| load(image));
-    let launchers = block
-        .kernels
-        .iter()
-        .enumerate()
-        .map(|kernel| launcher::expand(kernel, block.source.is_some()));
-    let imports = imports();
-    let accessors = block.variables.iter().enumerate().map(accessor);
+    let allowed = block.library.as_ref().map(|_| {
+        quote!(#[allow(
+            clippy::missing_transmute_annotations,
+            clippy::not_unsafe_ptr_arg_deref,
+            improper_ctypes_definitions,
+            non_camel_case_types,
+            unused_unsafe,
+            unused_variables
+        )])
+    });
 
     quote! {
         #(#attrs)*
         #fallback
         #[derive(Clone, Debug)]
-        #vis struct #name(::cuda_driver::__private::Bound<#name>);
+        #vis struct #name(::cuda_driver::__private::#held);
 
         // With the user's own tokens, so that the `unsafe_code` lint sees what it would have.
         #(#lints)*
@@ -54,47 +67,68 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
         #(#lints)*
         const _: () = {
             #imports
-
-            static __DECLARED: __cuda::Declarations = __cuda::Declarations {
-                name: #label,
-                kernels: &[#(#kernels)*],
-                variables: &[#(#variables)*],
-            };
+            #items
 
             #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, non_snake_case)]
+            #allowed
             impl #name {
-                #load
-
-                /// Loads PTX, a cubin or a fatbin that is given at run time, and checks the
-                /// declarations against it as far as the image and the driver can tell.
-                ///
-                /// # Errors
-                /// If the image is damaged or refused by the driver, or contradicts a declaration.
-                ///
-                /// # Safety
-                /// The image is a compiler's output, and every declaration of this type is true
-                /// of it, `safe` included. For a cubin or fatbin, which does not show what its kernels do,
-                /// you also vouch for all that `cuda_driver::Module::load` lists. Its launches are
-                /// ordered by the variables that are declared, and by no others.
-                #[allow(dead_code)]
-                pub unsafe fn load_image(
-                    context: &::cuda_driver::Context,
-                    image: &[u8],
-                ) -> ::cuda_driver::Result<Self> {
-                    // SAFETY: the caller vouches for the image.
-                    unsafe { __cuda::Bound::load(context, &__DECLARED, image) }.map(Self)
-                }
-
-                /// The module, in which kernels can be looked up by name.
-                #[allow(dead_code)]
-                pub fn module(&self) -> &::cuda_driver::Module {
-                    __cuda::Bound::module(&self.0)
-                }
-
-                #(#launchers)*
-                #(#accessors)*
+                #methods
             }
         };
+    }
+}
+
+/// The table of a block's kernels and variables.
+fn declarations(block: &Block) -> TokenStream {
+    let label = block.name.to_string();
+    let kernels = block.callees.iter().map(kernel_entry);
+    let variables = block.variables.iter().map(variable_entry);
+    quote! {
+        static __DECLARED: __cuda::Declarations = __cuda::Declarations {
+            name: #label,
+            kernels: &[#(#kernels)*],
+            variables: &[#(#variables)*],
+        };
+    }
+}
+
+/// What goes in the `impl` for a block of kernels.
+fn methods(block: &Block, image: Option<&Image>) -> TokenStream {
+    let load = block.source.is_some().then(|| load(image));
+    let launchers = (block.callees.iter().enumerate())
+        .map(|kernel| launcher::expand(kernel, block.source.is_some()));
+    let accessors = block.variables.iter().enumerate().map(accessor);
+    quote! {
+        #load
+
+        /// Loads PTX, a cubin or a fatbin that is given at run time, and checks the
+        /// declarations against it as far as the image and the driver can tell.
+        ///
+        /// # Errors
+        /// If the image is damaged or refused by the driver, or contradicts a declaration.
+        ///
+        /// # Safety
+        /// The image is a compiler's output, and every declaration of this type is true
+        /// of it, `safe` included. For a cubin or fatbin, which does not show what its kernels do,
+        /// you also vouch for all that `cuda_driver::Module::load` lists. Its launches are
+        /// ordered by the variables that are declared, and by no others.
+        #[allow(dead_code)]
+        pub unsafe fn load_image(
+            context: &::cuda_driver::Context,
+            image: &[u8],
+        ) -> ::cuda_driver::Result<Self> {
+            // SAFETY: the caller vouches for the image.
+            unsafe { __cuda::Bound::load(context, &__DECLARED, image) }.map(Self)
+        }
+
+        /// The module, in which kernels can be looked up by name.
+        #[allow(dead_code)]
+        pub fn module(&self) -> &::cuda_driver::Module {
+            __cuda::Bound::module(&self.0)
+        }
+
+        #(#launchers)*
+        #(#accessors)*
     }
 }
 
@@ -139,13 +173,13 @@ fn entry(item: &Item, kind: &TokenStream, fields: &TokenStream) -> TokenStream {
 }
 
 fn kernel_entry(
-    Kernel {
+    Callee {
         item,
         params,
         launch,
         alignments,
         ..
-    }: &Kernel,
+    }: &Callee,
 ) -> TokenStream {
     let params = params.iter().map(Param::named);
     let needs_required_block = launch.grid.is_some() && launch.block.is_none();

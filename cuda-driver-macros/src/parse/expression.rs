@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprMethodCall, Ident, Lit, UnOp};
 
 use crate::errors::bail;
-use crate::syntax::{Expression, Operand, Param, Passing, local, spelling};
+use crate::syntax::{Expression, Operand, Param, Passing, Role, local, spelling};
 
 /// How deep an expression may nest.
 const MAX_DEPTH: usize = 64;
@@ -14,8 +14,8 @@ const MAX_DEPTH: usize = 64;
 /// The names that an expression can use.
 pub(super) struct Scope<'a> {
     params: &'a [Param],
-    /// Whether `grid`, `block` and `shared_bytes` are known yet.
-    has_geometry: bool,
+    /// Whether `grid`, `block` and `shared_bytes` are known yet. `None` for a function, where they mean nothing.
+    has_geometry: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,14 +40,21 @@ impl<'a> Scope<'a> {
     pub(super) fn before_geometry(params: &'a [Param]) -> Self {
         Self {
             params,
-            has_geometry: false,
+            has_geometry: Some(false),
         }
     }
 
     pub(super) fn after_geometry(params: &'a [Param]) -> Self {
         Self {
             params,
-            has_geometry: true,
+            has_geometry: Some(true),
+        }
+    }
+
+    pub(super) fn without_geometry(params: &'a [Param]) -> Self {
+        Self {
+            params,
+            has_geometry: None,
         }
     }
 
@@ -66,8 +73,14 @@ impl<'a> Scope<'a> {
         let param = root(expr).and_then(|name| self.param(name));
         let code = match (param.map(|param| &param.passing), is_field(expr)) {
             (Some(Passing::Slice { .. }), false) => expr.to_token_stream(),
-            (Some(Passing::Value), true) => quote_spanned!(expr.span()=> __cuda::Slice::of(&#expr)),
-            _ => bail!(expr, "`{text}` is not one of this kernel's slices"),
+            (Some(Passing::Value | Passing::Pointer { .. }), true) => {
+                quote_spanned!(expr.span()=> __cuda::Slice::of(&#expr))
+            }
+            _ => {
+                let is_function = self.params.iter().any(|it| it.role != Role::Kernel);
+                let noun = if is_function { "function" } else { "kernel" };
+                bail!(expr, "`{text}` is not one of this {noun}'s slices")
+            }
         };
         Ok(Operand {
             text,
@@ -248,15 +261,17 @@ impl Walk<'_> {
         let text = spelling(expr);
         let param = root(expr).and_then(|name| self.scope.param(name));
         if let Some(param) = param {
-            if !matches!(param.passing, Passing::Value) {
+            let is_behind_reference =
+                matches!(param.role, Role::Reference { nullable: false }) && is_field(expr);
+            if !matches!(param.passing, Passing::Value) && !is_behind_reference {
                 bail!(
                     expr,
                     "`{text}` is not a number; a slice has `{}.len()`",
                     param.name
                 );
             }
-        } else if let Some(code) = geometry(&text) {
-            if !self.scope.has_geometry {
+        } else if let Some((code, is_known)) = geometry(&text).zip(self.scope.has_geometry) {
+            if !is_known {
                 bail!(
                     expr,
                     "`{text}` is known only in `#[requires]`; use a constant here"

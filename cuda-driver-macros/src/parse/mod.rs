@@ -2,14 +2,16 @@
 
 pub(crate) mod attributes;
 mod expression;
+mod function;
 mod launch;
+mod options;
 mod param;
 pub(crate) mod pointer;
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
-use syn::parse::{ParseStream, Parser};
+use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::{
     Attribute, Expr, ExprLit, ForeignItem, ForeignItemFn, ForeignItemStatic, Ident, ItemForeignMod,
@@ -19,15 +21,19 @@ use syn::{
 use self::attributes::{comma_separated, take, take_flag, take_one};
 use self::expression::Scope;
 pub(crate) use self::expression::constant;
+pub(crate) use self::options::Kind;
+use self::options::Options;
 use crate::errors::{Errors, bail};
-use crate::syntax::{Block, Item, Kernel, Passing, Source, Variable, bare};
+use crate::syntax::{Block, Callee, Item, Param, Variable, bare};
 
 /// The methods that every generated type has.
 const RESERVED: [&str; 3] = ["load", "load_image", "module"];
+const RESERVED_FOR_FUNCTIONS: [&str; 4] = ["context", "library_path", "load", "load_from"];
 
 /// The attributes of an item that the macro acts on.
-const ITEM_ATTRIBUTES: [&str; 6] = [
+const ITEM_ATTRIBUTES: [&str; 7] = [
     "cfg",
+    "grouped",
     "launch",
     "link_name",
     "read_only",
@@ -36,38 +42,53 @@ const ITEM_ATTRIBUTES: [&str; 6] = [
 ];
 
 pub(crate) fn block(
+    kind: Kind,
     options: TokenStream,
     input: TokenStream,
     errors: &mut Errors,
 ) -> syn::Result<Block> {
-    let (vis, name, source) = block_options.parse2(options)?;
+    let Options {
+        vis,
+        name,
+        source,
+        library,
+    } = options::parse(kind, options)?;
     let mut input = match syn::parse2(input)? {
         syn::Item::ForeignMod(input) => input,
         other => bail!(
             other,
-            "`#[kernels]` goes on an `unsafe extern \"C\" {{ ... }}` block"
+            "`#[{}s]` goes on an `unsafe extern \"C\" {{ ... }}` block",
+            kind.noun()
         ),
     };
-    errors.keep(&[], check_header(&input));
+    errors.keep(&[], check_header(kind, &input));
 
-    let attrs = std::mem::take(&mut input.attrs);
+    let mut attrs = std::mem::take(&mut input.attrs);
+    input.attrs = take(&mut attrs, "link");
     let (mut kernels, mut variables) = (Vec::new(), Vec::new());
     for item in std::mem::take(&mut input.items) {
         match item {
             ForeignItem::Fn(item) => {
-                kernels.extend(errors.keep(&cfgs(&item.attrs), kernel(item)));
+                kernels.extend(errors.keep(&cfgs(&item.attrs), callee(kind, item)));
             }
-            ForeignItem::Static(item) => {
+            ForeignItem::Static(item) if kind == Kind::Kernels => {
                 variables.extend(errors.keep(&cfgs(&item.attrs), variable(item)));
             }
             other => {
-                let message =
-                    "expected a kernel, `fn name(...);`, or a variable, `static NAME: T;`";
+                let message = match kind {
+                    Kind::Kernels => {
+                        "expected a kernel, `fn name(...);`, or a variable, `static NAME: T;`"
+                    }
+                    Kind::Functions => "expected a function, `fn name(...);`",
+                };
                 errors.push(&[], syn::Error::new_spanned(other, message));
             }
         }
     }
     check_clashes(&kernels, &mut variables, errors);
+    if let Some(library) = &library {
+        function::check_statuses(library, &kernels, errors);
+    }
     input.unsafety.get_or_insert_default();
     let promise = input.into_token_stream();
     Ok(Block {
@@ -75,50 +96,19 @@ pub(crate) fn block(
         vis,
         name,
         source,
+        library,
         promise,
-        kernels,
+        callees: kernels,
         variables,
     })
 }
 
-fn block_options(input: ParseStream<'_>) -> syn::Result<(Visibility, Ident, Option<Source>)> {
-    let vis = match input.parse()? {
-        Visibility::Inherited => parse_quote!(pub),
-        vis => vis,
-    };
-    if !input.peek(Ident) || input.peek2(Token![=]) {
-        return Err(input.error(
-            "name the type to generate first: `#[kernels(Blas, file = \"kernels/blas.cu\")]`",
-        ));
-    }
-    let name = input.parse()?;
-    let mut source = None;
-    while !input.is_empty() {
-        input.parse::<Token![,]>()?;
-        let Some(key) = input.parse::<Option<Ident>>()? else {
-            continue;
-        };
-        let kind = match key.to_string().as_str() {
-            "file" => Source::File,
-            "ptx" => Source::Ptx,
-            _ => bail!(&key, "unknown option `{key}`; expected `file` or `ptx`"),
-        };
-        input.parse::<Token![=]>()?;
-        if source.replace(kind(input.parse()?)).is_some() {
-            bail!(
-                key,
-                "a block has one image; give either `file` or `ptx`, once"
-            );
-        }
-    }
-    Ok((vis, name, source))
-}
-
-fn check_header(block: &ItemForeignMod) -> syn::Result<()> {
+fn check_header(kind: Kind, block: &ItemForeignMod) -> syn::Result<()> {
     if block.unsafety.is_none() {
         bail!(
             &block.abi,
-            "write `unsafe extern \"C\"`: the block vouches for its kernels"
+            "write `unsafe extern \"C\"`: the block vouches for its {}s",
+            kind.noun()
         );
     }
     match &block.abi.name {
@@ -204,8 +194,8 @@ fn string(value: &Expr) -> syn::Result<LitStr> {
     }
 }
 
-fn check_method_name(name: &Ident) -> syn::Result<()> {
-    if RESERVED.iter().any(|reserved| name == reserved) {
+fn check_method_name(name: &Ident, reserved: &[&str]) -> syn::Result<()> {
+    if reserved.iter().any(|reserved| name == reserved) {
         bail!(
             name,
             "the generated type has a `{name}` method of its own; choose another name, \
@@ -216,7 +206,7 @@ fn check_method_name(name: &Ident) -> syn::Result<()> {
 }
 
 /// A variable's method is named in lower case, and so may clash with another item's. It is then left out.
-fn check_clashes(kernels: &[Kernel], variables: &mut [Variable], errors: &mut Errors) {
+fn check_clashes(kernels: &[Callee], variables: &mut [Variable], errors: &mut Errors) {
     for index in 0..variables.len() {
         let (earlier, rest) = variables.split_at_mut(index);
         let (method, item) = (rest[0].accessor().unraw(), &mut rest[0].item);
@@ -235,15 +225,21 @@ fn check_clashes(kernels: &[Kernel], variables: &mut [Variable], errors: &mut Er
     }
 }
 
-fn kernel(input: ForeignItemFn) -> syn::Result<Kernel> {
+fn callee(kind: Kind, input: ForeignItemFn) -> syn::Result<Callee> {
     let ForeignItemFn {
         mut attrs,
         vis,
         sig,
         ..
     } = input;
-    check_method_name(&sig.ident)?;
-    if let ReturnType::Type(_, ty) = &sig.output {
+    if kind == Kind::Functions {
+        check_method_name(&sig.ident, &RESERVED_FOR_FUNCTIONS)?;
+    } else {
+        check_method_name(&sig.ident, &RESERVED)?;
+    }
+    let function = (kind == Kind::Functions).then(|| function::parse(&mut attrs, &sig));
+    let function = function.transpose()?;
+    if let (ReturnType::Type(_, ty), None) = (&sig.output, &function) {
         bail!(
             ty,
             "a kernel returns nothing; pass a `&mut [T]` for its result"
@@ -261,7 +257,7 @@ fn kernel(input: ForeignItemFn) -> syn::Result<Kernel> {
         bail!(sig, "a kernel cannot be variadic, `const` or `async`");
     }
 
-    let params = param::all(sig.inputs)?;
+    let params = param::all(kind, sig.inputs)?;
     let launch = take_one(&mut attrs, "launch")?;
     let launch = launch
         .map(|attr| launch::parse(&attr, &params))
@@ -269,21 +265,25 @@ fn kernel(input: ForeignItemFn) -> syn::Result<Kernel> {
     let mut requires = Vec::new();
     for attr in take(&mut attrs, "requires") {
         for condition in comma_separated(&attr)? {
-            requires.push(Scope::after_geometry(&params).condition(&condition)?);
+            let scope = match kind {
+                Kind::Kernels => Scope::after_geometry(&params),
+                Kind::Functions => Scope::without_geometry(&params),
+            };
+            requires.push(scope.condition(&condition)?);
         }
     }
 
     let mut item = item(attrs, vis, &sig.safety, sig.ident)?;
-    item.safe &= !params
-        .iter()
-        .any(|param| matches!(param.passing, Passing::Pointer { .. }));
-    Ok(Kernel {
+    item.safe &= !params.iter().any(Param::is_raw_input);
+    let callee = Callee {
         item,
         params,
         launch: launch.unwrap_or_default(),
         requires,
         alignments: Vec::new(),
-    })
+        function,
+    };
+    function::check_stream(&callee).map(|()| callee)
 }
 
 fn variable(input: ForeignItemStatic) -> syn::Result<Variable> {
@@ -324,6 +324,6 @@ fn variable(input: ForeignItemStatic) -> syn::Result<Variable> {
         is_const: false,
         is_unchecked,
     };
-    check_method_name(&variable.accessor())?;
+    check_method_name(&variable.accessor(), &RESERVED)?;
     Ok(variable)
 }

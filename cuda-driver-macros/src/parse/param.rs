@@ -1,16 +1,17 @@
-//! Parses a kernel's parameters.
+//! Parses the parameters of a kernel or a function.
 
 use syn::punctuated::Punctuated;
-use syn::{Attribute, FnArg, GenericArgument, Pat, PathArguments, PointerMutability, Token, Type};
+use syn::{Attribute, FnArg, Pat, PointerMutability, Token, Type, parse_quote};
 
 use super::attributes::{comma_separated, take_flag, take_one};
 use super::expression::Scope;
-use super::pointer;
+use super::{Kind, pointer};
 use crate::errors::bail;
-use crate::syntax::{Param, Passing, bare, spelling};
+use crate::syntax::{Param, Passing, Role, bare, inside, last_name, raw_handle, spelling};
 
-pub(super) fn all(inputs: Punctuated<FnArg, Token![,]>) -> syn::Result<Vec<Param>> {
-    let parsed: syn::Result<(Vec<_>, Vec<_>)> = inputs.into_iter().map(param).collect();
+pub(super) fn all(kind: Kind, inputs: Punctuated<FnArg, Token![,]>) -> syn::Result<Vec<Param>> {
+    let parsed: syn::Result<(Vec<_>, Vec<_>)> =
+        inputs.into_iter().map(|it| param(kind, it)).collect();
     let (mut params, lens) = parsed?;
     // `#[len]` usually names later parameters, so it is read once all are known.
     for (index, attr) in lens.iter().enumerate() {
@@ -29,11 +30,12 @@ pub(super) fn all(inputs: Punctuated<FnArg, Token![,]>) -> syn::Result<Vec<Param
 }
 
 /// The parameter, and its `#[len]` attribute.
-fn param(input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
+fn param(kind: Kind, input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
     let FnArg::Typed(mut input) = input else {
         bail!(
             input,
-            "a kernel has no `self`; the launcher gets one by itself"
+            "a {} has no `self`; the launcher gets one by itself",
+            kind.noun()
         );
     };
     let Pat::Ident(pattern) = *input.pat else {
@@ -42,6 +44,18 @@ fn param(input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
     let len = take_one(&mut input.attrs, "len")?;
     let pointer = pointer::take(&mut input.attrs)?;
     let is_unchecked = take_flag(&mut input.attrs, "unchecked_fields")?.is_some();
+    let (mut role, mut special, mut fixed) = (Role::Kernel, None, None);
+    if kind == Kind::Functions {
+        (role, special) = self::role(&mut input.attrs, &input.ty)?;
+        fixed = take_one(&mut input.attrs, "value")?;
+        if let Some(other) = input.attrs.first() {
+            bail!(
+                other,
+                "a parameter can only have `#[len(...)]`, `#[value(...)]`, `#[stream]`, `#[pinned]`, `#[host]`, \
+                 `#[read_only]`, `#[aligned(...)]` or `#[unchecked_fields]`"
+            );
+        }
+    }
     if let Some(other) = input.attrs.first() {
         bail!(
             other,
@@ -49,8 +63,22 @@ fn param(input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         );
     }
 
-    let passing = passing(&input.ty)?;
-    if let Some(len) = len.as_ref().filter(|_| !matches!(passing, Passing::Value)) {
+    let passing = special.map_or_else(|| passing(&input.ty), Ok)?;
+    let is_filled_in = len.is_some() || matches!(role, Role::Stream | Role::Handle { .. });
+    if let Some(fixed) = fixed
+        .as_ref()
+        .filter(|_| is_filled_in || matches!(passing, Passing::Slice { .. }))
+    {
+        bail!(
+            fixed,
+            "`#[value]` goes on a number, a struct, a raw pointer or a host reference, with no other attribute that fills it in"
+        );
+    }
+    let is_number = matches!(
+        (&passing, role),
+        (Passing::Value, Role::Kernel | Role::Plain)
+    );
+    if let Some(len) = len.as_ref().filter(|_| !is_number) {
         bail!(
             len,
             "`#[len]` goes on the integer that receives the length: `#[len(x)] n: i32`"
@@ -79,12 +107,14 @@ fn param(input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         len_of: Vec::new(),
         pointer,
         is_unchecked,
+        role,
+        fixed: fixed.map(|attr| attr.parse_args()).transpose()?,
     };
     Ok((param, len))
 }
 
 fn passing(ty: &Type) -> syn::Result<Passing> {
-    let optional = inside_option(bare(ty));
+    let optional = inside("Option", ty);
     match optional.unwrap_or(bare(ty)) {
         Type::Reference(reference) => match bare(&reference.elem) {
             Type::Slice(slice) => Ok(Passing::Slice {
@@ -121,18 +151,63 @@ fn passing(ty: &Type) -> syn::Result<Passing> {
     }
 }
 
-fn inside_option(ty: &Type) -> Option<&Type> {
-    let Type::Path(path) = ty else { return None };
-    let option = path
-        .path
-        .segments
-        .last()
-        .filter(|last| last.ident == "Option")?;
-    let PathArguments::AngleBracketed(arguments) = &option.arguments else {
-        return None;
-    };
-    match arguments.args.first()? {
-        GenericArgument::Type(inner) => Some(bare(inner)),
-        _ => None,
+/// Takes off the attributes that only a function's parameter has. Gives its role, and what C sees if a kernel has no such parameter.
+fn role(attrs: &mut Vec<Attribute>, ty: &Type) -> syn::Result<(Role, Option<Passing>)> {
+    let mut marked = Vec::new();
+    for (name, role) in [
+        ("stream", Role::Stream),
+        ("pinned", Role::Pinned),
+        ("host", Role::Host),
+    ] {
+        marked.extend(take_flag(attrs, name)?.map(|attr| (attr, role)));
     }
+    let optional = inside("Option", ty);
+    let reference = match optional.unwrap_or(bare(ty)) {
+        Type::Reference(reference) => Some(reference),
+        _ => None,
+    };
+    let is_slice = reference.is_some_and(|it| matches!(bare(&it.elem), Type::Slice(_)));
+    let mutable = reference.is_some_and(|it| it.mutability.is_some());
+    Ok(match (&marked[..], reference) {
+        ([_, (second, _), ..], _) => bail!(
+            second,
+            "a parameter is only one of `#[stream]`, `#[pinned]` and `#[host]`"
+        ),
+        ([(attr, Role::Stream)], Some(_)) => bail!(
+            attr,
+            "`#[stream]` goes on a pointer or a 64-bit integer, such as `CUstream`"
+        ),
+        ([(_, Role::Stream)], None) => (Role::Stream, Some(Passing::Value)),
+        ([(_, role)], _) if is_slice => (*role, None),
+        ([(attr, _)], _) => bail!(
+            attr,
+            "this goes on a slice; any other reference is the host's without it"
+        ),
+        ([], Some(_)) if raw_handle(ty).is_some() => {
+            (Role::Handle { mutable }, Some(Passing::Value))
+        }
+        ([], Some(reference)) if !is_slice => {
+            let element = match last_name(&reference.elem).as_deref() {
+                Some("CStr") => parse_quote!(::core::ffi::c_char),
+                Some("str") => bail!(ty, "C takes text as a `&CStr`"),
+                Some("Handle") if optional.is_some() => bail!(ty, "a handle cannot be optional"),
+                _ => (*reference.elem).clone(),
+            };
+            let nullable = optional.is_some();
+            (
+                Role::Reference { nullable },
+                Some(Passing::Pointer { element, mutable }),
+            )
+        }
+        // Such as a pointer to a function, which may be in an `Option`.
+        ([], None) if optional.is_some() || matches!(bare(ty), Type::FnPtr(_)) => {
+            (Role::Plain, Some(Passing::Value))
+        }
+        ([], None) if matches!(bare(ty), Type::Array(_)) => bail!(
+            ty,
+            "C passes an array as a pointer; write `&{}`",
+            spelling(ty)
+        ),
+        _ => (Role::Plain, None),
+    })
 }

@@ -69,6 +69,31 @@ pub trait AsViewMut<T>: AsView<T> + CopyTarget<T> {
     fn as_view_mut(&mut self) -> ViewMut<'_, T>;
 }
 
+/// Pinned memory that a [declared function](crate::functions) can read: a [`PinnedBuffer`] or a view of one. Sealed.
+pub trait AsPinned<T>: CopySource<T> {
+    /// The memory, and its number of elements.
+    #[doc(hidden)]
+    fn pinned_region(&self, _: Sealed) -> (Region<'_>, usize);
+}
+
+/// Pinned memory that a declared function can write. Sealed.
+pub trait AsPinnedMut<T>: AsPinned<T> + CopyTarget<T> {}
+
+macro_rules! pinned {
+    ($($type:ty),*) => {$(
+        impl<T: Pod> AsPinned<T> for $type {
+            #[inline]
+            fn pinned_region(&self, _: Sealed) -> (Region<'_>, usize) {
+                (self.bytes(), Self::len(self))
+            }
+        }
+    )*};
+}
+pinned!(PinnedBuffer<T>, View<'_, T, OnHost>, ViewMut<'_, T, OnHost>);
+
+impl<T: Pod> AsPinnedMut<T> for PinnedBuffer<T> {}
+impl<T: Pod> AsPinnedMut<T> for ViewMut<'_, T, OnHost> {}
+
 macro_rules! sources {
     ($($type:ty),*) => {$(
         impl<T: Pod> CopySource<T> for $type {

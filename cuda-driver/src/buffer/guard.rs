@@ -12,6 +12,7 @@ use super::view::{OnHost, View, ViewMut};
 use crate::alloc::place::Region;
 use crate::error::{Doing, Result};
 use crate::order::{Completion, Hold, Holder, Mode};
+use crate::runtime::spoilt;
 
 /// Pinned memory as a `&[T]`. While it lives, launching a graph that writes these bytes is an error.
 #[must_use]
@@ -43,12 +44,14 @@ fn action(mode: Mode) -> &'static str {
 pub(crate) fn wait_for_host_access(region: Region<'_>, mode: Mode, holder: Holder) -> Result<Hold> {
     Hold::for_host(&[region.access(mode)], holder)
         .and_then(|(hold, uses)| uses.wait().map(|()| hold))
+        .and_then(|hold| spoilt::check(region.context().id()).map(|()| hold))
         .doing(action(mode))
 }
 
 fn try_host_access(region: Region<'_>, mode: Mode) -> Result<Option<Hold>> {
     Hold::for_host(&[region.access(mode)], Holder::User)
         .and_then(|(hold, uses)| Ok(uses.poll()?.then_some(hold)))
+        .and_then(|hold| spoilt::check(region.context().id()).map(|()| hold))
         .doing(action(mode))
 }
 

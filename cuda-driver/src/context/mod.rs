@@ -17,6 +17,7 @@ use crate::runtime::driver::Driver;
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::ownership::{Ownership, still_shared};
+use crate::runtime::spoilt;
 use crate::runtime::table::call;
 use crate::sys::CUcontext;
 
@@ -211,11 +212,13 @@ impl Context {
     }
 
     /// Lets memory that the finished work was using go to other allocators before the caller goes on.
+    /// Fails if that work's results [may be wrong](spoilt).
     #[inline]
-    pub(crate) fn after_wait(&self) {
+    pub(crate) fn after_wait(&self) -> Result<()> {
         if let Some(service) = self.0.services[Layer::Memory as usize].get() {
             service.after_wait();
         }
+        spoilt::check(self.id())
     }
 
     pub(crate) fn add_peer(&self, peer: &Self) {

@@ -31,9 +31,10 @@ pub(crate) enum Layer {
     Mappings,
     Staging,
     Replays,
+    Handles,
 }
 
-type Services = [OnceLock<Box<dyn Service>>; 5];
+type Services = [OnceLock<Box<dyn Service>>; 6];
 
 pub(super) struct Shared {
     pub(super) raw: RawContext,

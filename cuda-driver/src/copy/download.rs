@@ -102,7 +102,7 @@ impl<T: Pod> Download<T> {
             let staged = self.staged.take();
             let staged =
                 staged.ok_or_else(|| Error::invalid("the future has already given its result"))?;
-            staged.resource.context.after_wait();
+            staged.resource.context.after_wait()?;
             let elements = with_room_for(self.len)?;
             // SAFETY: the copy into the pinned memory has finished, nobody else has it, and any bytes are a `T`.
             self.unloading = Some(unsafe { Unloading::start(staged, elements, self.len) });

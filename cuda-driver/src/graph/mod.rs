@@ -115,7 +115,10 @@ impl Graph {
             };
             operands.push(Operand::KeepAlive(&*self.recording));
             operands.extend(recorded.has_untracked.then_some(Operand::Untracked));
-            return stream.submit(Operation::new(&operands), embed);
+            return stream.submit(
+                Operation::new(&operands).collective(recorded.has_collective),
+                embed,
+            );
         }
         // In the order of the addresses, like the rest, so that sorting the gates finds nothing to do.
         let place = captured
@@ -124,7 +127,9 @@ impl Graph {
         // A capture that has begun since the question above would take the launch in with nothing kept, so it refuses it.
         // SAFETY: `submit` gives a live stream, and the turn keeps other launches of it out until this returns. All that the nodes use is declared and kept.
         stream.submit(
-            Operation::new(&operands).uncapturable("launch it again"),
+            Operation::new(&operands)
+                .collective(self.recording.recorded.has_collective)
+                .uncapturable("launch it again"),
             |raw| unsafe { call!(cuGraphLaunch(self.exec, raw)) },
         )
     }

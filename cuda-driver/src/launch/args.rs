@@ -132,7 +132,7 @@ impl<'a> Args<'a> {
     }
 
     #[inline]
-    pub(super) fn operands(&self) -> &[Operand<'a>] {
+    pub(crate) fn operands(&self) -> &[Operand<'a>] {
         &self.operands
     }
 
@@ -147,7 +147,7 @@ impl<'a> Args<'a> {
     }
 
     /// The eight bytes at `offset` in an argument.
-    pub(super) fn word(&self, index: usize, offset: usize) -> Option<u64> {
+    pub(crate) fn word(&self, index: usize, offset: usize) -> Option<u64> {
         let (before, [size, ..]) = self.sizes.split_at_checked(index)? else {
             return None;
         };

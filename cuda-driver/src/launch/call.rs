@@ -11,7 +11,7 @@ use super::field::{Field, Route};
 use super::geometry::{AXES, Geometry, refusal, refuse};
 use super::slice::Slice;
 use super::wide::{Integer, Wide};
-use super::{Args, LaunchConfig};
+use super::{Args, LaunchConfig, conditions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::declared::{Bound, Table};
 use crate::module::layout::{Named, Sort};
@@ -128,33 +128,7 @@ impl<'a> Call<'a> {
         slices: &[&str],
         lengths: &[Option<usize>],
     ) -> T {
-        let mut lengths = slices
-            .iter()
-            .zip(lengths)
-            .filter_map(|(slice, length)| Some((slice, (*length)?)));
-        let Some(first) = lengths.next() else {
-            return T::default();
-        };
-        if let Some(other) = lengths.find(|other| other.1 != first.1) {
-            self.unequal(name, first, other);
-        }
-        T::try_from(first.1).unwrap_or_else(|_| {
-            let ((first, length), most) = (first, T::LIMIT);
-            self.refuse(format_args!(
-                "`{first}` has {length} elements, but `{name}` holds at most {most}"
-            ));
-            T::default()
-        })
-    }
-
-    #[cold]
-    fn unequal(
-        &mut self,
-        name: &str,
-        (first, length): (&&str, usize),
-        (other, different): (&&str, usize),
-    ) {
-        self.refuse(format_args!("`{first}` has {length} elements and `{other}` has {different}, but both must have `{name}`"));
+        conditions::length(name, slices, lengths, |error| self.fail(error))
     }
 
     /// A number in `#[launch]`.
@@ -242,26 +216,8 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn require(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
         if !condition.holds() && !self.geometry.is_empty() {
-            self.unmet(text, condition, values);
+            self.fail(conditions::unmet(text, condition, values));
         }
-    }
-
-    #[cold]
-    fn unmet(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
-        let values: Vec<_> = values
-            .iter()
-            .map(|(name, value)| format!("{name} = {value}"))
-            .collect();
-        let outcome = if condition.get().is_some() {
-            "is false"
-        } else {
-            "overflows or divides by zero"
-        };
-        let with = if values.is_empty() { "" } else { " with " };
-        self.refuse(format_args!(
-            "it requires `{text}`, which {outcome}{with}{}",
-            values.join(", ")
-        ));
     }
 
     /// The last of the operands, which [`launch`](Self::launch) fills in.

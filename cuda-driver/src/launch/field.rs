@@ -37,6 +37,11 @@ impl<'a> Args<'a> {
         self.field::<P, Derived>(value)
     }
 
+    /// The same for a caller that sees to the borrow.
+    pub(crate) fn shared_param<P: Param>(&mut self, value: &'a P) -> &mut Self {
+        self.field::<P, Derived>(value)
+    }
+
     #[inline]
     pub(super) fn field<F: Field<M>, M>(&mut self, value: &'a F) -> &mut Self {
         let start = self.reserve(F::LAYOUT.size);

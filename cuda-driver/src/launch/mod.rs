@@ -7,6 +7,7 @@
 
 mod args;
 mod call;
+pub(crate) mod conditions;
 mod config;
 mod described;
 mod enqueue;
@@ -15,9 +16,9 @@ mod geometry;
 pub(crate) mod macros;
 mod occupancy;
 mod scalar;
-mod slice;
+pub(crate) mod slice;
 mod typed;
-mod wide;
+pub(crate) mod wide;
 
 pub use self::args::Args;
 pub use self::config::LaunchConfig;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytemuck::Pod;
 
-use crate::buffer::endpoint::{AsView, AsViewMut, Sealed};
+use crate::buffer::endpoint::{AsPinned, AsPinnedMut, AsView, AsViewMut, Sealed};
 use crate::order::Operand;
 
 /// A buffer, reduced to what a launch needs of it.
@@ -13,8 +13,8 @@ use crate::order::Operand;
 pub struct Slice<'a> {
     /// In elements; `None` for a null pointer.
     pub length: Option<usize>,
-    pub(super) address: u64,
-    pub(super) operand: Operand<'a>,
+    pub(crate) address: u64,
+    pub(crate) operand: Operand<'a>,
 }
 
 #[doc(hidden)]
@@ -46,6 +46,44 @@ impl<'a> Slice<'a> {
         Self {
             operand: buffer.region(Sealed).write(),
             ..Self::read(buffer)
+        }
+    }
+
+    #[inline]
+    pub fn read_pinned<T: Pod, V: AsPinned<T> + ?Sized>(buffer: &'a V) -> Self {
+        let (region, length) = buffer.pinned_region(Sealed);
+        Self {
+            length: Some(length),
+            address: region.address(),
+            operand: region.read(),
+        }
+    }
+
+    #[inline]
+    pub fn write_pinned<T: Pod, V: AsPinnedMut<T> + ?Sized>(buffer: &'a mut V) -> Self {
+        let buffer = &*buffer;
+        Self {
+            operand: buffer.pinned_region(Sealed).0.write(),
+            ..Self::read_pinned(buffer)
+        }
+    }
+
+    /// Ordinary host memory, which is only used during the call.
+    #[inline]
+    pub fn read_host<T>(elements: &'a [T]) -> Self {
+        Self {
+            length: Some(elements.len()),
+            address: elements.as_ptr().expose_provenance() as u64,
+            operand: Operand::None,
+        }
+    }
+
+    #[inline]
+    pub fn write_host<T>(elements: &'a mut [T]) -> Self {
+        Self {
+            length: Some(elements.len()),
+            address: elements.as_mut_ptr().expose_provenance() as u64,
+            operand: Operand::None,
         }
     }
 

@@ -15,7 +15,7 @@ use crate::error::{Doing, Result};
 use crate::runtime::background::WAKES;
 use crate::runtime::lines::Progress;
 use crate::runtime::locks::LeafMutex;
-use crate::runtime::process;
+use crate::runtime::{process, spoilt};
 
 /// How long the first poll keeps asking. Being woken by another thread takes about as long.
 const SPIN: Duration = Duration::from_micros(30);
@@ -130,7 +130,11 @@ impl Future for Completion {
     fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Result<()>> {
         match self.advance(task.waker()) {
             Ok(false) => Poll::Pending,
-            outcome => Poll::Ready(outcome.map(drop).doing(self.action)),
+            outcome => Poll::Ready(
+                outcome
+                    .and_then(|_| spoilt::check(self.context))
+                    .doing(self.action),
+            ),
         }
     }
 }

@@ -24,6 +24,8 @@ pub(super) struct Marks {
     pub(super) ring: VecDeque<Arc<Mark>>,
     /// Those that have left the ring. One that somebody is still waiting for stays here until they let go.
     spare: Vec<Arc<Mark>>,
+    /// The marks up to this count stay in the ring until they have finished.
+    pub(super) kept: u64,
 }
 
 impl Marks {
@@ -53,8 +55,12 @@ impl Marks {
 
     /// Takes an old mark out of the ring, so that the one after it stands for its work too. Returns as `push` does.
     pub(super) fn thin(&mut self) -> Option<Arc<Mark>> {
-        if self.ring.len() > FEWEST_MARKS {
-            self.spare.extend(self.ring.remove(1));
+        let first = match self.kept {
+            0 => 1,
+            kept => self.ring.partition_point(|mark| mark.count <= kept).max(1),
+        };
+        if first + 1 < self.ring.len() {
+            self.spare.extend(self.ring.remove(first));
         }
         self.unused()
     }

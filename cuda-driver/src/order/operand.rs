@@ -119,6 +119,7 @@ pub(crate) struct Operation<'a> {
     pub(super) operands: &'a [Operand<'a>],
     pub(super) mark: bool,
     pub(super) is_kernel: bool,
+    pub(super) is_collective: bool,
     pub(super) any_context: bool,
     pub(super) queues_work: bool,
     pub(super) admits_unreplayed: bool,
@@ -133,6 +134,7 @@ impl<'a> Operation<'a> {
             operands,
             mark: false,
             is_kernel: false,
+            is_collective: false,
             any_context: false,
             queues_work: true,
             admits_unreplayed: false,
@@ -160,6 +162,18 @@ impl<'a> Operation<'a> {
     /// Takes a mark after it, so that whoever needs it does not wait for later work too.
     pub(crate) fn marked(self) -> Self {
         Self { mark: true, ..self }
+    }
+
+    /// Says whether it may only finish once another stream has begun its own part.
+    ///
+    /// If that stream had to wait for earlier work here, and did so with a mark that lies behind this operation,
+    /// neither would ever finish. So a mark is taken before it, and kept until it has finished.
+    #[inline]
+    pub(crate) fn collective(self, is_collective: bool) -> Self {
+        Self {
+            is_collective,
+            ..self
+        }
     }
 
     /// It only takes its place in the order, as an allocation or a hand-over does, and touches no bytes.

@@ -79,6 +79,8 @@ pub(super) struct State {
     /// What captures have done to it: ours while they are open, and other people's while their graphs live.
     pub(super) traces: Vec<Trace>,
     pub(super) uninitialized: Uninitialized,
+    /// Why no graph that uses it can be replayed any more.
+    failure: Option<Error>,
     owners: Owners,
 }
 
@@ -105,6 +107,7 @@ impl Resource {
                 holds,
                 traces,
                 uninitialized,
+                failure: None,
                 owners,
             }),
             hold_ended: Condvar::default(),
@@ -122,6 +125,11 @@ impl Resource {
     pub(crate) fn share(self: &Arc<Self>) -> Sharing {
         self.sharers.fetch_add(1, Release);
         Sharing(Arc::clone(self))
+    }
+
+    /// The same for the rest of its life.
+    pub(crate) fn share_for_good(&self) {
+        self.sharers.fetch_add(1, Release);
     }
 
     #[inline]
@@ -164,6 +172,9 @@ impl Resource {
         } = *self.properties;
         if let Some(reason) = no_writes.filter(|_| span.mode.writes()) {
             return Err(Error::invalid(reason));
+        }
+        if let Some(error) = state.failure.as_ref().filter(|_| !borrowed) {
+            return Err(error.clone());
         }
         if !borrowed && state.is_held(span, Holder::User, capture) {
             let reason = "a host guard, a `with_raw` call or an export has one of the buffers that it uses; let go of that first";
@@ -215,6 +226,7 @@ impl Resource {
             && timeline.context.id == self.context.id()
             && self.properties.no_kernel_writes.is_none()
             && state.holds.is_empty()
+            && state.failure.is_none()
             && state.uninitialized.is_empty()
             && !state.traces.iter().any(|trace| trace.is_binding)
         {
@@ -232,6 +244,24 @@ impl Resource {
     /// Every use that is not known to have finished. Nothing may be accessing the resource.
     pub(crate) fn uses(&self) -> Uses {
         self.lock_and_flush(Mode::Write).ledger.uses()
+    }
+
+    /// The same for one that is shared, and that others may be accessing. Also whether a capture or someone else's graph has it.
+    pub(crate) fn uses_while_shared(&self) -> (Uses, bool) {
+        debug_assert!(self.is_shared());
+        let _gate = self.gate.lock(true);
+        let state = self.lock_and_flush(Mode::Write);
+        (state.ledger.uses(), !state.traces.is_empty())
+    }
+
+    /// Refuses every later replay that uses it. It must be shared.
+    pub(crate) fn fail(&self, error: &Error) {
+        let _gate = self.gate.lock(true);
+        self.lock_and_flush(Mode::Write).failure = Some(error.clone());
+    }
+
+    pub(crate) fn failure(&self) -> Option<Error> {
+        self.state.lock().failure.clone()
     }
 
     /// Refuses reads of `range`, which our own capture has just allocated, until it has been overwritten.

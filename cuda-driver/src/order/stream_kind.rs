@@ -47,7 +47,7 @@ impl StreamKind {
     /// timeline all the same, each waits for the mark of the one before it. It has no id to be recognised by, no
     /// fast path, and no memory of earlier waits, which another thread's stream may have made.
     #[inline]
-    pub(super) fn is_one_stream(self) -> bool {
+    pub(crate) fn is_one_stream(self) -> bool {
         self != Self::PerThread
     }
 

@@ -40,7 +40,9 @@ impl Queue {
         process::check()?;
         let mut state = self.timeline.submit.lock();
         let mut room = [MaybeUninit::uninit(); MOST_SHORTCUTS];
-        if let Some(shortcuts) = self.find_shortcuts(&state, operation.operands, &mut room) {
+        if let Some(shortcuts) = self.find_shortcuts(&state, operation.operands, &mut room)
+            && !operation.is_collective
+        {
             let marks =
                 operation.mark || self.timeline.marks_all() || state.privacy == Privacy::Exposed;
             let asks = self.may_be_captured_unseen(&state);
@@ -229,6 +231,9 @@ fn run(
     operation: &Operation<'_>,
     enqueue: &mut dyn FnMut() -> Result<()>,
 ) -> (Result<()>, Result<()>) {
+    if operation.is_collective {
+        stream.queue.timeline.keep_marks(stream.state);
+    }
     if let Err(error) = stream.prepare() {
         // The ledgers now say that this operation comes after its conflicts. The waits stay due, and so come before its mark.
         let queue = stream.queue;
@@ -236,5 +241,8 @@ fn run(
         queue.timeline.count_one(stream.state);
         return (Ok(()), Err(error));
     }
-    (enqueue(), stream.count_operation(operation.mark))
+    (
+        enqueue(),
+        stream.count_operation(operation.mark || operation.is_collective),
+    )
 }

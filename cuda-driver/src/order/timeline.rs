@@ -156,6 +156,18 @@ impl Timeline {
         }
     }
 
+    /// Has the next operation mark the work so far first, and keeps all marks of that work until it has finished.
+    pub(super) fn keep_marks(&self, _locked: &mut SubmitState) {
+        self.mark_is_wanted.store(true, Relaxed);
+        let mut marks = self.marks.lock();
+        marks.kept = self.count();
+        // No mark is thinned out any more, so only news of progress keeps their number down.
+        let is_growing = marks.ring.len() > MARKS && !self.is_known_finished(marks.ring[0].count);
+        let early = is_growing.then(|| Arc::clone(&marks.ring[MARKS / 4]));
+        drop(marks);
+        drop(early.map(|mark| self.query(&mark)));
+    }
+
     /// Marks the work so far, unless it has a mark.
     pub(super) fn mark_late(&self, state: &mut SubmitState) -> Result<()> {
         self.mark_is_wanted.store(false, Relaxed);

@@ -24,6 +24,18 @@ impl Queue {
         body: impl FnOnce(CUstream) -> R,
     ) -> Result<R> {
         let _current = self.context.raw().make_current()?;
+        let mut closing = self.open(operation, holder)?;
+        locks::assert_unlocked("making a call that may block");
+        let value = body(self.raw);
+        closing.submit().map(|()| value)
+    }
+
+    /// The first submit, for a caller that has several operations under way at once.
+    pub(crate) fn open<'a>(
+        &'a self,
+        operation: Operation<'a>,
+        holder: Holder,
+    ) -> Result<Closing<'a>> {
         // A copy that follows another without a pause lets those go first who have waited for that.
         if holder == Holder::Transfer {
             operation
@@ -45,14 +57,12 @@ impl Queue {
             }
         };
         self.submit_locked(Locked::new(self)?, &opening, &mut admitted, &mut || Ok(()))?;
-        let mut closing = Closing {
+        Ok(Closing {
             queue: self,
             operation: Some(operation),
             capture,
-        };
-        locks::assert_unlocked("making a call that may block");
-        let value = body(self.raw);
-        closing.submit().map(|()| value)
+            _hold: hold,
+        })
     }
 
     /// [`submit_unlocked`](Self::submit_unlocked) for another library's call.
@@ -80,14 +90,15 @@ impl Queue {
 }
 
 /// The second submit, which is made at the latest when this is dropped.
-struct Closing<'a> {
+pub(crate) struct Closing<'a> {
     queue: &'a Queue,
     operation: Option<Operation<'a>>,
     capture: Option<Arc<Capture>>,
+    _hold: Hold,
 }
 
 impl Closing<'_> {
-    fn submit(&mut self) -> Result<()> {
+    pub(crate) fn submit(&mut self) -> Result<()> {
         let Some(operation) = self.operation.take() else {
             return Ok(());
         };

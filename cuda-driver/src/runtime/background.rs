@@ -131,17 +131,30 @@ impl Worker {
     pub(crate) fn when(
         &'static self,
         context: u64,
+        poll: impl FnMut() -> Result<bool> + Send + 'static,
+        run: impl FnOnce() + Send + 'static,
+    ) {
+        self.when_on(Lane::Ours, context, poll, run);
+    }
+
+    /// The same, on the thread of `lane`.
+    pub(crate) fn when_on(
+        &'static self,
+        lane: Lane,
+        context: u64,
         mut poll: impl FnMut() -> Result<bool> + Send + 'static,
         run: impl FnOnce() + Send + 'static,
     ) {
-        let progress = |is_done| {
-            if is_done {
-                Progress::Done
-            } else {
-                Progress::Waiting
-            }
+        let progress = |is_done| match is_done {
+            true => Progress::Done,
+            false => Progress::Waiting,
         };
-        self.when_done(context, move || poll().map(progress), run);
+        self.queue(
+            lane,
+            context,
+            Box::new(move || poll().map(progress)),
+            Box::new(run),
+        );
     }
 
     /// Calls `run` on this worker's thread soon.
@@ -156,12 +169,7 @@ impl Worker {
         context: u64,
         run: impl FnOnce() + Send + 'static,
     ) {
-        self.queue(
-            lane,
-            context,
-            Box::new(|| Ok(Progress::Done)),
-            Box::new(run),
-        );
+        self.when_on(lane, context, || Ok(true), run);
     }
 
     fn queue(

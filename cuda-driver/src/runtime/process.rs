@@ -56,7 +56,6 @@ pub(crate) fn begin_exit() -> bool {
 
 /// Runs `body`, the driver calls of a thread that nobody joins, unless the process is exiting.
 /// An exit that begins meanwhile gives it some time, so that the driver does not shut down under it.
-#[cfg(feature = "dlpack")]
 pub(crate) fn holding_up_exit<R>(body: impl FnOnce() -> R) -> Option<R> {
     HOLDING_UP.fetch_add(1, Ordering::SeqCst);
     let value = is_running().then(body);

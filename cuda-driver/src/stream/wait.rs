@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::order::{self, Completion, Operand, Operation, Use, Uses};
+use crate::runtime::spoilt;
 
 const SYNCHRONIZE_LATER: &str = "synchronize after launching the graph";
 const WAIT_EARLIER: &str = "what it waits for is outside the capture, so wait before the capture or before each launch of the graph";
@@ -18,7 +19,7 @@ impl Context {
     /// After a fault.
     pub fn synchronize(&self) -> Result<()> {
         order::wait_for_all_work(self)
-            .map(|()| self.after_wait())
+            .and_then(|()| self.after_wait())
             .doing("synchronize with a context")
     }
 }
@@ -32,7 +33,7 @@ impl Stream {
         self.0
             .checkpoint(SYNCHRONIZE_LATER)
             .and_then(|end| end.wait())
-            .map(|()| self.context().after_wait())
+            .and_then(|()| self.context().after_wait())
             .doing("synchronize with a stream")
     }
 
@@ -50,7 +51,11 @@ impl Stream {
     /// # Errors
     /// After a fault, or in a capture.
     pub fn query(&self) -> Result<bool> {
-        self.0.query().doing("query a stream")
+        let finished = self
+            .0
+            .query()
+            .and_then(|finished| spoilt::check(self.context().id()).map(|()| finished));
+        finished.doing("query a stream")
     }
 
     /// Makes `event` stand for the work queued on the stream so far.

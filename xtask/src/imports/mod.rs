@@ -28,7 +28,7 @@ const LAYOUT: &[&[&str]] = &[
     &["alloc"],
     &["buffer"],
     &["copy"],
-    &["module", "launch"],
+    &["module", "launch", "function"],
     &["graph", "interop"],
 ];
 

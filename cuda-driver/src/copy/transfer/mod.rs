@@ -51,6 +51,5 @@ pub(super) fn download(
         Some(plan) => receive::download(stream, &plan, source, target),
         None => plain::download(stream, source, target),
     }?;
-    stream.context().after_wait();
-    Ok(())
+    stream.context().after_wait()
 }

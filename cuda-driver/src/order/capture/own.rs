@@ -15,6 +15,7 @@ use crate::order::resource::{Resource, Sharing};
 use crate::order::span::Mode;
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::{MutexGuard, thread};
+use crate::runtime::open_captures::Capturing;
 use crate::runtime::process;
 use crate::runtime::raw_event::RawEvent;
 use crate::runtime::table::call;
@@ -25,6 +26,7 @@ pub(crate) struct OpenCapture<'a> {
     origin: &'a Queue,
     pub(crate) capture: Arc<Capture>,
     ended: bool,
+    _capturing: Capturing,
 }
 
 /// A finished capture. It must be dropped where the driver may be called.
@@ -34,6 +36,8 @@ pub(crate) struct Recorded {
     pub(crate) accesses: Vec<(Arc<Resource>, Range<usize>, Mode)>,
     /// Whether some node may touch more than that.
     pub(crate) has_untracked: bool,
+    /// Whether some node is of a [collective](crate::order::Operation::collective) operation.
+    pub(crate) has_collective: bool,
     _keeps: Vec<Arc<dyn Any + Send + Sync>>,
     _sharings: Vec<Sharing>,
 }
@@ -54,6 +58,7 @@ pub(crate) struct CapturePoint {
 impl Queue {
     pub(crate) fn begin_capture(&self, parallel: bool) -> Result<OpenCapture<'_>> {
         let _relaxed = self.context.make_current_relaxed()?;
+        let _capturing = Capturing::new(self.context.raw());
         let mut locked = Locked::new(self)?;
         let Some(stream) = locked.uncaptured() else {
             locked.capture()?;
@@ -82,6 +87,7 @@ impl Queue {
             origin: self,
             capture,
             ended: false,
+            _capturing,
         })
     }
 
@@ -197,6 +203,7 @@ impl OpenCapture<'_> {
             graph: Arc::new(graph),
             accesses: accesses.collect(),
             has_untracked: log.has_untracked,
+            has_collective: log.has_collective,
             _sharings: log.sharings,
             _keeps: log.keeps.into_values().collect(),
         })

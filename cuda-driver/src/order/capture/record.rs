@@ -48,6 +48,7 @@ impl Capture {
             .iter()
             .any(|it| matches!(it, Operand::Untracked));
         log.has_untracked |= is_untracked;
+        log.has_collective |= operation.is_collective;
         // An operation in the body of a raw call has to come after the nodes that the body has added, which are unknown.
         let is_barrier = self.parallel && (is_untracked || self.has_call_under_way(queue));
         if is_barrier {

@@ -54,6 +54,7 @@ pub(super) struct Log {
     pub(super) began: Uses,
     /// Whether any operation had an untracked operand.
     pub(super) has_untracked: bool,
+    pub(super) has_collective: bool,
     /// In a parallel capture: the nodes that nothing depends on yet.
     pub(super) leaves: BTreeSet<CUgraphNode>,
     /// In a parallel capture, such an operation is a *barrier*: it comes after all before it, and before all after it.

@@ -1,23 +1,32 @@
-//! Checks one kernel's parameters.
+//! Checks the parameters of one kernel or function.
 
 use cuda_driver_image::{self as cpp, Answer, Class, Kind};
 use quote::quote;
 use syn::ext::IdentExt;
 
 use super::report::{Inside, Report};
-use super::types::{Verdict, Wanted, last_name, number};
+use super::types::{Verdict, Wanted, number};
 use super::{geometry, members, suggest};
 use crate::source::Image;
-use crate::syntax::{Kernel, Param, Passing, Scalar, element_layout, spelling, value_layout};
+use crate::syntax::{Callee, Param, Passing, Role, Scalar, element_layout, is_void, spelling};
 
 /// A raw pointer makes a launcher unsafe, and one inside a named type cannot be seen from here.
-pub(super) fn check_hidden_pointers(kernel: &Kernel, report: &mut Report<'_>) {
-    for Param {
-        name, ty, passing, ..
-    } in &kernel.params
-    {
-        if kernel.item.safe && matches!(passing, Passing::Value) && Scalar::of(ty).is_none() {
-            let layout = value_layout(ty);
+pub(super) fn check_hidden_pointers(kernel: &Callee, report: &mut Report<'_>) {
+    for param @ Param { name, ty, .. } in kernel.params.iter().filter(|it| it.is_input()) {
+        let layout = match (&param.passing, param.role) {
+            (Passing::Value, Role::Kernel | Role::Plain) if Scalar::of(ty).is_none() => {
+                param.value_layout()
+            }
+            (
+                Passing::Pointer {
+                    element,
+                    mutable: false,
+                },
+                Role::Reference { .. },
+            ) => element_layout(element),
+            _ => continue,
+        };
+        if kernel.item.safe {
             let condition = quote!(!#layout.has_raw_pointer());
             report.verdict(&kernel.item.cfgs, ty, &Verdict::RightIf(condition), || {
                 format!("`{name}` holds a raw pointer, so this cannot be a `safe fn`; use a `View`")
@@ -26,7 +35,7 @@ pub(super) fn check_hidden_pointers(kernel: &Kernel, report: &mut Report<'_>) {
     }
 }
 
-pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>) {
+pub(super) fn check_kernel(kernel: &mut Callee, image: &Image, report: &mut Report<'_>) {
     let actual = match find(kernel, image) {
         Ok(actual) => actual,
         Err(message) => return report.error(&kernel.item, kernel.item.name_error(message)),
@@ -43,8 +52,18 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         );
         report.error(&kernel.item, kernel.item.name_error(message));
     }
+    check_params(kernel, actual, image, report);
+}
 
+/// For a function, `actual` has only a name and parameters.
+pub(super) fn check_params(
+    kernel: &mut Callee,
+    actual: &cpp::Kernel,
+    image: &Image,
+    report: &mut Report<'_>,
+) {
     kernel.alignments = alignments(kernel, actual, image);
+    let noun = kernel.noun();
 
     let pairs = || kernel.params.iter().zip(&actual.params);
     let verdicts: Vec<_> = pairs()
@@ -69,7 +88,7 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
 
     let (given, count) = (kernel.params.len(), actual.params.len());
     if given != count {
-        let takes = format!("the kernel takes {count}, but {given} are declared");
+        let takes = format!("the {noun} takes {count}, but {given} are declared");
         let error = if let Some(Param { name, ty, .. }) = kernel.params.get(count) {
             let problem = format!("`{name}` is one parameter too many: {takes}");
             syn::Error::new_spanned(quote!(#name #ty), problem + &way_out(None))
@@ -88,7 +107,7 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
         report.check(&kernel.item.cfgs, ty, verdict, inside, || {
             let (declared, layout) = (spelling(ty), layout(actual));
             let problem =
-                format!("`{name}` is `{declared}`, but the kernel takes `{actual}`{layout}");
+                format!("`{name}` is `{declared}`, but the {noun} takes `{actual}`{layout}");
             [problem, way_out(Some(index))]
         });
         if let Some(why) =
@@ -107,8 +126,22 @@ pub(super) fn check(kernel: &mut Kernel, image: &Image, report: &mut Report<'_>)
 fn inside(declared: &Param, kernel: &cpp::Kernel, index: usize, image: &Image) -> Inside {
     let (actual, named) = (&kernel.params[index], declared.named());
     let (mut stores, is_unchecked) = (None, declared.is_unchecked);
+    // A function's own pointers, such as its handles, are only checked for their size.
+    let is_opaque =
+        |ty: &cpp::Type| declared.role != Role::Kernel && matches!(ty.kind, Kind::Pointer(_));
     let comparison = match &declared.passing {
-        Passing::Pointer { element, .. } if is_void(element) => None,
+        Passing::Slice { element, .. } | Passing::Pointer { element, .. } if is_void(element) => {
+            None
+        }
+        Passing::Pointer { .. } if pointee(actual).is_some_and(is_opaque) => None,
+        Passing::Value if actual.ty.as_ref().is_some_and(is_opaque) => None,
+        // The struct is on the host, where it is like one that is passed by value.
+        Passing::Pointer { element, .. } if matches!(declared.role, Role::Reference { .. }) => {
+            let (layout, name) = (element_layout(element), declared.name.unraw().to_string());
+            pointee(actual).and_then(|ty| {
+                members::comparison(&quote!(#layout.named(#name)), element, ty, false, image)
+            })
+        }
         Passing::Slice { element, .. } | Passing::Pointer { element, .. } => {
             let layout = element_layout(element);
             let named = quote!(#named.pointee(#layout));
@@ -120,7 +153,7 @@ fn inside(declared: &Param, kernel: &cpp::Kernel, index: usize, image: &Image) -
                 stores = Some(quote!(__cuda::compare_stores(#named, &[#(#offsets),*])));
             }
             (actual.ty.as_ref())
-                .and_then(|ty| members::comparison(&named, &declared.ty, ty, false, image))
+                .and_then(|ty| members::comparison(&named, declared.value_type(), ty, false, image))
         }
     };
     Inside {
@@ -132,7 +165,7 @@ fn inside(declared: &Param, kernel: &cpp::Kernel, index: usize, image: &Image) -
 
 /// A Rust element may be less aligned than the C++ one, as `[f32; 4]` is than `float4`, so launches check addresses.
 fn alignments(
-    declared: &Kernel,
+    declared: &Callee,
     actual: &cpp::Kernel,
     image: &Image,
 ) -> Vec<(usize, usize, usize)> {
@@ -141,18 +174,21 @@ fn alignments(
         let rust = match &declared.passing {
             Passing::Value => &declared.ty,
             Passing::Slice { element, .. } => element,
+            Passing::Pointer { element, .. } if matches!(declared.role, Role::Reference { .. }) => {
+                element
+            }
             Passing::Pointer { .. } => continue,
         };
-        if let (None, Some(ty)) = (Scalar::of(rust), &actual.ty) {
+        let ty = match declared.role {
+            Role::Reference { .. } => pointee(actual),
+            _ => actual.ty.as_ref(),
+        };
+        if let (None, Some(ty)) = (Scalar::of(rust), ty) {
             let found = members::alignments(ty, image).into_iter();
             all.extend(found.map(|(offset, bytes)| (index, offset, bytes)));
         }
     }
     all
-}
-
-fn is_void(element: &syn::Type) -> bool {
-    last_name(element).as_deref() == Some("c_void")
 }
 
 /// Where in a parameter the pointers are that the kernel is certain to store through, on any architecture.
@@ -163,7 +199,7 @@ fn stored_offsets(kernel: &cpp::Kernel, index: usize) -> impl Iterator<Item = u6
         .filter_map(|it| it.offset)
 }
 
-fn find<'a>(kernel: &Kernel, image: &'a Image) -> Result<&'a cpp::Kernel, String> {
+fn find<'a>(kernel: &Callee, image: &'a Image) -> Result<&'a cpp::Kernel, String> {
     let (name, all) = (&kernel.item.symbol, &image.signatures.kernels);
     match image.signatures.kernels_named(name)[..] {
         [only] => Ok(only),
@@ -179,7 +215,7 @@ fn find<'a>(kernel: &Kernel, image: &'a Image) -> Result<&'a cpp::Kernel, String
     }
 }
 
-fn pointee(param: &cpp::Param) -> Option<&cpp::Type> {
+pub(super) fn pointee(param: &cpp::Param) -> Option<&cpp::Type> {
     match &param.ty.as_ref()?.kind {
         Kind::Pointer(pointee) => Some(pointee),
         _ => None,
@@ -188,6 +224,9 @@ fn pointee(param: &cpp::Param) -> Option<&cpp::Type> {
 
 /// Compares everything but constness.
 fn judge(declared: &Param, actual: &cpp::Param, image: &Image) -> Verdict {
+    if let Some(verdict) = judge_for_function(declared, actual, image) {
+        return verdict;
+    }
     let element = match &declared.passing {
         Passing::Slice { element, .. } | Passing::Pointer { element, .. } => element,
         Passing::Value if pointee(actual).is_some() || actual.class == Class::Pointer => {
@@ -199,7 +238,7 @@ fn judge(declared: &Param, actual: &cpp::Param, image: &Image) -> Verdict {
                 .ty
                 .as_ref()
                 .map_or_else(from_ptx, |ty| Wanted::from_cpp(ty, image))
-                .value(&declared.ty);
+                .value(declared.value_type(), &declared.value_layout());
         }
     };
     let is_raw = matches!(declared.passing, Passing::Pointer { .. });
@@ -209,6 +248,42 @@ fn judge(declared: &Param, actual: &cpp::Param, image: &Image) -> Verdict {
         Some(pointee) => Wanted::from_cpp(pointee, image).element(element),
         None => (actual.ty.is_none() && actual.size == 8 && actual.class != Class::Float).into(),
     }
+}
+
+/// The same for what only a function has: a stream, a handle, a host reference, or memory of any element.
+fn judge_for_function(declared: &Param, actual: &cpp::Param, image: &Image) -> Option<Verdict> {
+    let target = pointee(actual).filter(|_| declared.role != Role::Kernel);
+    let is_open = target.is_some_and(|it| it.kind == Kind::Void);
+    let ty = declared.value_type();
+    Some(match (&declared.passing, declared.role, target) {
+        (_, Role::Stream, _) => {
+            let is_integer = (actual.ty.as_ref())
+                .is_some_and(|it| matches!(it.kind, Kind::Signed | Kind::Unsigned) && it.size == 8);
+            (suggest::is_stream(actual) || is_open || is_integer).into()
+        }
+        (_, _, None) => return None,
+        _ if suggest::is_stream(actual) && declared.fixed.is_none() && !declared.is_raw_input() => {
+            Verdict::Wrong
+        }
+        // A handle's type may point at a struct that the header shows, and any other only at one that it does not.
+        (Passing::Value, role, Some(target)) => {
+            match Scalar::of(ty).is_none() && (target.size == 0 || role != Role::Plain) {
+                true => Verdict::RightIf(quote!(::core::mem::size_of::<#ty>() == 8)),
+                false => Verdict::Wrong,
+            }
+        }
+        (Passing::Slice { element, .. }, _, Some(target))
+            if is_void(element) || target.size == 0 =>
+        {
+            is_open.into()
+        }
+        (Passing::Pointer { element, .. }, Role::Reference { .. }, Some(target))
+            if target.size > 0 =>
+        {
+            Wanted::from_cpp(target, image).value(element, &element_layout(element))
+        }
+        _ => return None,
+    })
 }
 
 /// Why the kernel could write what Rust only lets it read, and the way out.
@@ -225,8 +300,13 @@ fn why_writable(declared: &Param, kernel: &cpp::Kernel, index: usize) -> Option<
         return Some(format!("the kernel stores through it; {advice}"));
     }
     let advice = "if it only reads, add `const` in C++ or vouch for it with `#[read_only]`";
-    let is_mutable = pointee(actual).is_some_and(|it| !it.is_const());
-    is_mutable.then(|| format!("the kernel may write through `{actual}`; {advice}"))
+    let is_mutable = pointee(actual).is_some_and(|it| !it.is_const()) && declared.fixed.is_none();
+    let noun = if declared.role == Role::Kernel {
+        "kernel"
+    } else {
+        "function"
+    };
+    is_mutable.then(|| format!("the {noun} may write through `{actual}`; {advice}"))
 }
 
 /// The layout of a type whose name does not give it away.

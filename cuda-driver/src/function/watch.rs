@@ -1,0 +1,90 @@
+//! Looking after a handle whose work waits for other processes, which may have died.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::order::{Resource, Uses};
+use crate::runtime::failure::is_over;
+use crate::runtime::locks::LeafMutex;
+use crate::runtime::{process, spoilt};
+
+const PERIOD: Duration = Duration::from_millis(20);
+
+/// What a handle's backing shares with the thread that watches it. The thread has ended once it has let go of this.
+#[derive(Default)]
+pub(super) struct Watched {
+    /// The handle's last work, once it and its graphs have been dropped.
+    pub(super) last: LeafMutex<Option<Uses>>,
+    pub(super) thread: std::sync::OnceLock<std::thread::Thread>,
+}
+
+pub(super) struct Watch {
+    pub(super) context: Context,
+    pub(super) resource: Weak<Resource>,
+    /// Lives for as long as the user has the handle.
+    pub(super) handle: Weak<()>,
+    pub(super) check: Box<dyn FnMut(Option<Duration>) -> Result<()> + Send>,
+    pub(super) stop: Box<dyn FnOnce() + Send>,
+    pub(super) watched: Arc<Watched>,
+}
+
+impl Watch {
+    pub(super) fn start(self) -> Result<()> {
+        let (watched, builder) = (Arc::clone(&self.watched), std::thread::Builder::new());
+        let started = builder.name("cuda-watch".into()).spawn(move || self.run());
+        let reason = |error| format!("the thread `cuda-watch` did not start: {error}");
+        let started = started.map_err(|error| Error::new(ErrorKind::OutOfMemory, reason(error)))?;
+        watched.thread.get_or_init(|| started.thread().clone());
+        Ok(())
+    }
+
+    fn run(mut self) {
+        let (mut oldest, mut since) = (Uses::default(), Instant::now());
+        let error = loop {
+            std::thread::park_timeout(PERIOD);
+            match process::holding_up_exit(|| self.look(&mut oldest, &mut since)) {
+                None => return std::mem::forget(self),
+                Some(Ok(true)) => {}
+                Some(Ok(false)) => return,
+                Some(Err(error)) => break error,
+            }
+        };
+        // Both come first, since the work will seem to finish as soon as it is stopped.
+        let explain = |reason: &str| {
+            format!(
+                "{reason}; the results of unfinished work are lost, so drop the handle or communicator that failed"
+            )
+        };
+        let error = error.clone().explained(error.kind(), explain);
+        spoilt::add(self.context.id(), error.clone(), &self.handle);
+        if let Some(resource) = self.resource.upgrade() {
+            resource.fail(&error);
+        }
+        let _current = self.context.make_current_relaxed();
+        process::contain("the closure that stops a handle's work", self.stop);
+    }
+
+    /// Returns whether to go on. `oldest` is the work that was unfinished at the time `since`.
+    fn look(&mut self, oldest: &mut Uses, since: &mut Instant) -> Result<bool> {
+        // If the driver will not say, the work counts as unfinished.
+        let has_finished = |uses: &Uses| is_over(uses.poll()).unwrap_or(false);
+        let mut waiting = Some(since.elapsed());
+        if has_finished(oldest) {
+            let last = self.watched.last.lock().clone();
+            if last.as_ref().is_some_and(has_finished) {
+                return Ok(false);
+            }
+            let live = self.resource.upgrade().map(|it| it.uses_while_shared());
+            // We do not see the replays of someone else's graph, so one may be running at any time.
+            let (uses, is_in_graph) = live.unwrap_or((last.unwrap_or_default(), false));
+            waiting = (is_in_graph || !has_finished(&uses)).then_some(Duration::ZERO);
+            (*oldest, *since) = (uses, Instant::now());
+        }
+        let _current = self.context.make_current_relaxed();
+        let mut verdict = Ok(());
+        process::contain("a handle's check", || verdict = (self.check)(waiting));
+        verdict.map(|()| true)
+    }
+}

@@ -1,0 +1,54 @@
+//! Work that was cut short by another library, so that it seems to have finished and its results are wrong.
+//!
+//! Any later work may have read those results. So every wait for results in that context reports the error, until the
+//! user has both heard of it and let go of the library's handle.
+
+use std::sync::Weak;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::locks::LeafMutex;
+use crate::error::{Error, Result};
+
+struct Entry {
+    context: u64,
+    error: Error,
+    handle: Weak<()>,
+    is_reported: bool,
+}
+
+static ALL: LeafMutex<Vec<Entry>> = LeafMutex::new(Vec::new());
+static ANY: AtomicBool = AtomicBool::new(false);
+
+/// `handle` lives for as long as the user has the handle.
+pub(crate) fn add(context: u64, error: Error, handle: &Weak<()>) {
+    let mut all = ALL.lock();
+    all.push(Entry {
+        context,
+        error,
+        handle: Weak::clone(handle),
+        is_reported: false,
+    });
+    ANY.store(true, SeqCst);
+}
+
+/// For the end of a wait, before its caller uses the results.
+#[inline]
+pub(crate) fn check(context: u64) -> Result<()> {
+    match ANY.load(SeqCst) {
+        true => report(context),
+        false => Ok(()),
+    }
+}
+
+#[cold]
+fn report(context: u64) -> Result<()> {
+    let mut all = ALL.lock();
+    all.retain(|entry| !entry.is_reported || entry.handle.strong_count() > 0);
+    ANY.store(!all.is_empty(), SeqCst);
+    let ours = all.iter_mut().filter(|entry| entry.context == context);
+    let errors = ours.map(|entry| {
+        entry.is_reported = true;
+        Err(entry.error.clone())
+    });
+    errors.fold(Ok(()), Result::and)
+}
