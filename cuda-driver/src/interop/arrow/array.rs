@@ -1,20 +1,25 @@
 //! A column in device memory.
 
+use std::any::type_name;
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Fields};
+use arrow_array::OffsetSizeTrait;
+use arrow_schema::DataType;
 use bytemuck::Pod;
 
-use super::text::Text;
-use super::types::{Layout, check_native, check_supported, in_field};
+use super::data::{Data, wrap};
+use super::layout::{Layout, Link};
+use super::types::check_native;
 use crate::buffer::device::DeviceBuffer;
 use crate::buffer::view::View;
+use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
+use crate::interop::non_negative;
+use crate::stream::Stream;
 
-pub(super) const MAKE: &str = "make an Arrow array";
-pub(super) const VIEW: &str = "view an Arrow array";
+const VIEW: &str = "view an Arrow array";
 
 /// An immutable Arrow array in device memory. Clones and slices share its buffers.
 ///
@@ -23,111 +28,22 @@ pub(super) const VIEW: &str = "view an Arrow array";
 pub struct DeviceArray {
     pub(super) data_type: DataType,
     pub(super) len: usize,
-    /// The rows to skip in every buffer and child, all of which have at least `offset + len`.
+    /// The rows to skip in every buffer, all of which have room for at least `offset + len`.
     pub(super) offset: usize,
     pub(super) null_count: Option<usize>,
     pub(super) validity: Option<Arc<DeviceBuffer<u8>>>,
     pub(super) body: Arc<Body>,
 }
 
-pub(super) enum Body {
-    Values(DeviceBuffer<u8>),
-    Strings {
-        /// Dropped first, so that an import's last reference is a buffer's, which goes in the background.
-        text: Text,
-        offsets: DeviceBuffer<u8>,
-    },
-    Struct(Vec<DeviceArray>),
+pub(super) struct Body {
+    /// Dropped first, so that an import's last reference is a buffer's, which goes in the background.
+    pub(super) data: Data,
+    pub(super) buffers: Vec<DeviceBuffer<u8>>,
+    pub(super) children: Vec<DeviceArray>,
+    pub(super) layout: Layout,
 }
 
 impl DeviceArray {
-    pub(super) fn new(data_type: DataType, len: usize, body: Body) -> Self {
-        Self {
-            data_type,
-            len,
-            offset: 0,
-            null_count: Some(0),
-            validity: None,
-            body: Arc::new(body),
-        }
-    }
-
-    /// A primitive array with no nulls.
-    ///
-    /// # Errors
-    /// If the values of `data_type` are not `T`. Dates, times and decimals are the integers of their width.
-    pub fn from_values<T: Pod>(data_type: DataType, values: DeviceBuffer<T>) -> Result<Self> {
-        check_native::<T>(&data_type).doing(MAKE)?;
-        Self::from_bytes(data_type, values.len(), values.into_cast()?)
-    }
-
-    /// A primitive or boolean array of `len` values with no nulls. Booleans are bits, the lowest first.
-    ///
-    /// # Errors
-    /// If the type is another, or the buffer is too short or misaligned.
-    pub fn from_bytes(data_type: DataType, len: usize, bytes: DeviceBuffer<u8>) -> Result<Self> {
-        let make = || {
-            let needed = match Layout::of(&data_type)? {
-                Layout::Fixed(width) => fixed_bytes(bytes.as_raw(), len, width)?,
-                Layout::Bits => len.div_ceil(8),
-                _ => return Err(wrong_type(&data_type, "primitive or boolean")),
-            };
-            check_room("values", &bytes, needed, len)?;
-            Ok(Self::new(data_type, len, Body::Values(bytes)))
-        };
-        make().doing(MAKE)
-    }
-
-    /// A struct array of `len` rows with no nulls.
-    ///
-    /// # Errors
-    /// If the children do not match the fields and the length, or are nested beyond the [limits](super).
-    pub fn from_children(fields: Fields, len: usize, children: Vec<Self>) -> Result<Self> {
-        let make = || {
-            if len >= isize::MAX as usize {
-                return Err(Error::invalid(format!("its length {len} overflows")));
-            }
-            if fields.len() != children.len() {
-                let (fields, children) = (fields.len(), children.len());
-                return Err(Error::invalid(format!(
-                    "there are {fields} field(s) and {children} column(s)"
-                )));
-            }
-            for (field, child) in fields.iter().zip(&children) {
-                let reason = if child.data_type != *field.data_type() {
-                    format!(
-                        "the column is {}, not {}",
-                        child.data_type,
-                        field.data_type()
-                    )
-                } else if child.len != len {
-                    format!("the column has {} rows, not {len}", child.len)
-                } else {
-                    continue;
-                };
-                return Err(in_field(field.name())(Error::invalid(reason)));
-            }
-            let data_type = DataType::Struct(fields);
-            check_supported(&data_type)?;
-            Ok(Self::new(data_type, len, Body::Struct(children)))
-        };
-        make().doing(MAKE)
-    }
-
-    /// The array with another validity bitmap, in which bit [`offset`](Self::offset) `+ i` is clear if row `i` is null.
-    ///
-    /// # Errors
-    /// If the bitmap is too short.
-    pub fn with_validity(self, bitmap: DeviceBuffer<u8>) -> Result<Self> {
-        let rows = self.offset + self.len;
-        check_room("validity", &bitmap, rows.div_ceil(8), rows).doing(MAKE)?;
-        Ok(Self {
-            null_count: None,
-            validity: Some(Arc::new(bitmap)),
-            ..self
-        })
-    }
-
     /// The type of the rows.
     #[must_use]
     pub fn data_type(&self) -> &DataType {
@@ -146,19 +62,22 @@ impl DeviceArray {
         self.len == 0
     }
 
-    /// The bit at which the first row is, in a bitmap. All other views begin at the first row.
+    /// Where the first row is in a bitmap, and among the rows that run ends count. All other views begin at it.
     #[must_use]
     pub fn offset(&self) -> usize {
         self.offset
     }
 
-    /// The number of null rows, if that is known without counting them.
+    /// The number of null rows, if that is known without counting them. Nulls in children do not count.
     #[must_use]
     pub fn null_count(&self) -> Option<usize> {
-        self.null_count
+        match self.data_type {
+            DataType::Null => Some(self.len),
+            _ => self.null_count,
+        }
     }
 
-    /// The bitmap in which bit [`offset`](Self::offset) `+ i` is clear if row `i` is null. With none, no row is.
+    /// The bitmap in which bit [`offset`](Self::offset) `+ i` is clear if row `i` is null. It may be absent.
     #[must_use]
     pub fn validity(&self) -> Option<View<'_, u8>> {
         self.validity.as_deref().map(DeviceBuffer::as_view)
@@ -174,24 +93,104 @@ impl DeviceArray {
             .doing(VIEW)
     }
 
-    /// The bytes of a primitive array's values, or the bitmap of a boolean array's (see [`offset`](Self::offset)).
+    /// The bytes of primitive or fixed-size binary values, or the bitmap of booleans (see [`offset`](Self::offset)).
     ///
     /// # Errors
     /// If the type is another.
     pub fn value_bytes(&self) -> Result<View<'_, u8>> {
-        match (&*self.body, Layout::of(&self.data_type)?) {
-            (Body::Values(values), Layout::Fixed(width)) => values.try_slice(self.rows(width)),
-            (Body::Values(bits), _) => Ok(bits.as_view()),
-            _ => Err(wrong_type(&self.data_type, "primitive or boolean").doing(VIEW)),
-        }
+        check_flat(&self.data_type).doing(VIEW)?;
+        self.buffer(0)
     }
 
-    /// The columns of a struct array, cut to its rows. Other arrays have none.
-    /// A row that is null in the struct need not be null in them.
+    /// One of the buffers that have an entry for each row, cut to the rows unless it is a bitmap.
+    ///
+    /// Buffer 0 has the values, offsets, views, dictionary keys or union type ids.
+    /// Buffer 1 has the sizes of a list view, or the offsets of a dense union.
+    ///
+    /// # Errors
+    /// If the type has no such buffer, an entry is not a whole number of `T`, or the buffer is misaligned for `T`.
+    pub fn buffer<T: Pod>(&self, index: usize) -> Result<View<'_, T>> {
+        let Body {
+            buffers, layout, ..
+        } = &*self.body;
+        let view = match buffers.get(index).map(|it| (it, layout.width(index))) {
+            Some((bitmap, None)) => bitmap.cast(),
+            Some((buffer, Some(width))) if width.is_multiple_of(size_of::<T>()) => {
+                buffer.try_slice(layout.bytes(index, self.rows())?)?.cast()
+            }
+            _ => {
+                let wanted = format!("one with a buffer {index} of `{}`", type_name::<T>());
+                Err(wrong_type(&self.data_type, &wanted))
+            }
+        };
+        view.doing(VIEW)
+    }
+
+    /// Where each row begins in the [`text`](Self::text), or in the child of a list or map, and where the last ends.
+    ///
+    /// # Errors
+    /// If the type has no such offsets, or they are not `O`: `i64` for the large types, and `i32` for the others.
+    pub fn offsets<O: OffsetSizeTrait + Pod>(&self) -> Result<View<'_, O>> {
+        let layout = &self.body.layout;
+        if layout.link != Link::Offsets || layout.width(0) != Some(size_of::<O>()) {
+            let wanted = format!("one with offsets of `{}`", type_name::<O>());
+            return Err(wrong_type(&self.data_type, &wanted).doing(VIEW));
+        }
+        self.buffer(0)
+    }
+
+    /// The bytes that a string or binary array's [`offsets`](Self::offsets) point into: its one data buffer.
+    ///
+    /// # Errors
+    /// If the type is another, or as [`data_buffers`](Self::data_buffers), which also says when this blocks.
+    pub fn text(&self, stream: &Stream) -> Result<View<'_, u8>> {
+        if !self.body.layout.has_text {
+            return Err(wrong_type(&self.data_type, "strings or binary with offsets").doing(VIEW));
+        }
+        Ok(self.data_buffers(stream)?.remove(0))
+    }
+
+    /// The whole buffers that the offsets or views of a string or binary array point into. Other arrays have none.
+    ///
+    /// For an imported array, the first call downloads their lengths on `stream`, and so blocks until the producer
+    /// has finished. Make it before any capture that needs them.
+    ///
+    /// # Errors
+    /// If a length is negative or beyond the allocation, or the download fails.
+    pub fn data_buffers(&self, stream: &Stream) -> Result<Vec<View<'_, u8>>> {
+        let buffers = self
+            .body
+            .data
+            .measured
+            .get_or_try_init(|| self.body.measure(stream));
+        Ok(buffers
+            .doing(VIEW)?
+            .iter()
+            .map(DeviceBuffer::as_view)
+            .collect())
+    }
+
+    /// The children, in the order of the type's fields. A row that is null here need not be null in them.
+    ///
+    /// Those of a struct, a sparse union and a fixed-size list are cut to its rows. The others are whole, since
+    /// offsets or run ends point into them.
     #[must_use]
     pub fn children(&self) -> Vec<Self> {
-        let cut = |child: &Self| child.cut(self.offset, self.len);
-        self.body.children().iter().map(cut).collect()
+        let cut = |child: &Self| match self.body.layout.link {
+            Link::Rows(size) => child.cut(self.offset * size, self.len * size),
+            _ => child.clone(),
+        };
+        let children = self.body.children.iter();
+        children
+            .filter(|_| self.dictionary().is_none())
+            .map(cut)
+            .collect()
+    }
+
+    /// The values of a dictionary array. Its keys are [`buffer`](Self::buffer) 0.
+    #[must_use]
+    pub fn dictionary(&self) -> Option<&Self> {
+        matches!(self.data_type, DataType::Dictionary(..)).then(|| &self.body.children[0])
     }
 
     /// A range of the rows, with no copy.
@@ -230,7 +229,7 @@ impl DeviceArray {
         Ok(self.cut(start, end - start))
     }
 
-    fn cut(&self, offset: usize, len: usize) -> Self {
+    pub(super) fn cut(&self, offset: usize, len: usize) -> Self {
         Self {
             offset: self.offset + offset,
             len,
@@ -239,18 +238,32 @@ impl DeviceArray {
         }
     }
 
-    /// The bytes that the rows take in a buffer of values of this width.
-    pub(super) fn rows(&self, width: usize) -> Range<usize> {
-        self.offset * width..(self.offset + self.len) * width
+    pub(super) fn rows(&self) -> Range<usize> {
+        self.offset..self.offset + self.len
     }
 }
 
 impl Body {
-    pub(super) fn children(&self) -> &[DeviceArray] {
-        match self {
-            Self::Struct(children) => children,
-            _ => &[],
-        }
+    /// Fetches the lengths of an import's data buffers.
+    fn measure(&self, stream: &Stream) -> Result<Vec<DeviceBuffer<u8>>> {
+        let Some(owner) = &self.data.owner else {
+            return Ok(Vec::new());
+        };
+        let first = &self.buffers[0];
+        let last = |width| first.try_slice(first.len() - width..);
+        let (what, lengths) = match (&self.data.sizes, self.layout.width(0)) {
+            (Some(sizes), _) => ("data buffer's size", stream.download(&sizes.cast()?)?),
+            (None, Some(8)) => ("last offset", stream.download(&last(8)?.cast()?)?),
+            (None, _) => {
+                let end: i32 = stream.download(&last(4)?.cast()?)?[0];
+                ("last offset", vec![end.into()])
+            }
+        };
+        let ready = Ready::Now(first.context());
+        // SAFETY: the importer vouched for the buffers, and the download came after the producer's event.
+        let wrap =
+            |(&address, len)| unsafe { wrap(owner, ready, address, non_negative(what, len)?) };
+        self.data.addresses.iter().zip(lengths).map(wrap).collect()
     }
 }
 
@@ -265,26 +278,16 @@ impl fmt::Debug for DeviceArray {
     }
 }
 
-/// The size of `count` values at `address`. Arrow aligns none to more than 8 bytes.
-pub(super) fn fixed_bytes(address: u64, count: usize, width: usize) -> Result<usize> {
-    let alignment = width.min(8);
-    if count > 0 && !address.is_multiple_of(alignment as u64) {
-        return Err(Error::invalid(format!(
-            "the buffer at {address:#x} is not aligned to {alignment} bytes"
-        )));
+/// Fails unless one buffer holds the values, and any bits in it are valid.
+pub(super) fn check_flat(data_type: &DataType) -> Result<()> {
+    match data_type {
+        DataType::Boolean | DataType::FixedSizeBinary(_) => Ok(()),
+        _ if data_type.is_primitive() => Ok(()),
+        _ => Err(wrong_type(
+            data_type,
+            "primitive, boolean or fixed-size binary",
+        )),
     }
-    let reason = || format!("the size of {count} values of {width} bytes overflows");
-    (count.checked_mul(width)).ok_or_else(|| Error::invalid(reason()))
-}
-
-fn check_room(what: &str, buffer: &DeviceBuffer<u8>, needed: usize, rows: usize) -> Result<()> {
-    if buffer.len() >= needed {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "{rows} rows need {needed} byte(s) of {what}, and the buffer has {}",
-        buffer.len()
-    )))
 }
 
 pub(super) fn wrong_type(data_type: &DataType, wanted: &str) -> Error {

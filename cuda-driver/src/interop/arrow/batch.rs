@@ -51,7 +51,7 @@ impl DeviceBatch {
     /// The columns, in the order of the fields.
     #[must_use]
     pub fn columns(&self) -> &[DeviceArray] {
-        self.rows.body.children()
+        &self.rows.body.children
     }
 
     /// The first column with this name.

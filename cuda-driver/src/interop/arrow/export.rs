@@ -11,10 +11,8 @@ use arrow_schema::Field;
 use arrow_schema::ffi::FFI_ArrowSchema;
 
 use super::abi::{ArrowArray, ArrowDeviceArray};
-use super::array::{Body, DeviceArray};
+use super::array::DeviceArray;
 use super::from_arrow;
-use super::text::Text;
-use crate::buffer::device::DeviceBuffer;
 use crate::buffer::endpoint::{AsView, Sealed};
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
@@ -58,21 +56,6 @@ impl DeviceArray {
             .and_then(|schema| Ok((export(self, stream)?, schema)))
             .doing("export an Arrow array")
     }
-
-    /// The buffers that are ours to order, not counting the children's.
-    fn buffers(&self) -> impl Iterator<Item = &DeviceBuffer<u8>> {
-        let [first, second] = match &*self.body {
-            Body::Values(values) => [Some(values), None],
-            Body::Strings { offsets, text } => match text {
-                Text::Known(text) => [Some(offsets), Some(text)],
-                Text::Imported { .. } => [Some(offsets), None],
-            },
-            Body::Struct(_) => [None, None],
-        };
-        [self.validity.as_deref(), first, second]
-            .into_iter()
-            .flatten()
-    }
 }
 
 pub(super) fn export(array: &DeviceArray, stream: &Stream) -> Result<ArrowDeviceArray> {
@@ -91,31 +74,30 @@ pub(super) fn export(array: &DeviceArray, stream: &Stream) -> Result<ArrowDevice
 }
 
 fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Result<ArrowArray> {
-    if let Some(other) = array.buffers().find(|it| it.context() != stream.context()) {
+    let (body, data) = (&array.body, &array.body.data);
+    let (validity, sizes) = (array.validity.as_deref(), data.sizes.as_ref());
+    // Imported data buffers that are not yet measured are ready when the others are.
+    let buffers = (body.buffers.iter().chain(validity).chain(sizes))
+        .chain(data.measured.get().into_iter().flatten());
+    if let Some(other) = buffers.clone().find(|it| it.context() != stream.context()) {
         return Err(Error::invalid(format!(
             "a buffer belongs to {:?} and the stream to {:?}; an array is on one device",
             other.context(),
             stream.context()
         )));
     }
-    let reads: Vec<_> = array.buffers().map(|it| it.region(Sealed).read()).collect();
-    let mut addresses = vec![array.validity.as_ref().map_or(0, |it| it.as_raw())];
-    match &*array.body {
-        Body::Values(values) => addresses.push(values.as_raw()),
-        Body::Strings { offsets, text } => addresses.extend([offsets.as_raw(), text.address()]),
-        Body::Struct(_) => {}
-    }
+    let reads: Vec<_> = buffers.map(|it| it.region(Sealed).read()).collect();
+    let bitmap = validity.map_or(0, |it| it.as_raw());
+    let addresses = (body.layout.has_validity.then_some(bitmap).into_iter())
+        .chain(body.buffers.iter().map(|it| it.as_raw()))
+        .chain(data.addresses.iter().copied())
+        .chain(sizes.map(|it| it.as_raw()));
     let pointer = |address| ptr::with_exposed_provenance(address as usize);
     let child = |child| describe(child, stream, event);
     let private = Box::into_raw(Box::new(Private {
-        buffers: addresses.into_iter().map(pointer).collect(),
+        buffers: addresses.map(pointer).collect(),
         _hold: begin_export(stream, &reads)?,
-        children: array
-            .body
-            .children()
-            .iter()
-            .map(child)
-            .collect::<Result<_>>()?,
+        children: body.children.iter().map(child).collect::<Result<_>>()?,
         child_pointers: Vec::new(),
         _array: array.clone(),
         _event: Arc::clone(event),
@@ -123,24 +105,25 @@ fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Res
     // SAFETY: it was just allocated, and nobody else has it.
     let owned = unsafe { &mut *private };
     owned.child_pointers = owned.children.iter_mut().map(ptr::from_mut).collect();
+    let dictionary = array.dictionary().and_then(|_| owned.child_pointers.pop());
     Ok(ArrowArray {
         length: array.len as i64,
-        null_count: array.null_count.map_or(-1, |nulls| nulls as i64),
+        null_count: array.null_count().map_or(-1, |nulls| nulls as i64),
         offset: array.offset as i64,
         n_buffers: owned.buffers.len() as i64,
-        n_children: owned.children.len() as i64,
+        n_children: owned.child_pointers.len() as i64,
         buffers: owned.buffers.as_mut_ptr(),
-        children: match owned.children.len() {
+        children: match owned.child_pointers.len() {
             0 => ptr::null_mut(),
             _ => owned.child_pointers.as_mut_ptr(),
         },
-        dictionary: ptr::null_mut(),
+        dictionary: dictionary.unwrap_or(ptr::null_mut()),
         release: Some(release),
         private_data: private.cast(),
     })
 }
 
-/// Dropping the private data releases the children that were not moved out.
+/// Dropping the private data releases the children and the dictionary that were not moved out.
 ///
 /// # Safety
 /// `array` must be null, or a struct from `describe` or a move of one.

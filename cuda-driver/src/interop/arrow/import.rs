@@ -1,22 +1,28 @@
 //! Using someone else's array.
 
+use std::slice;
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use arrow_schema::ffi::FFI_ArrowSchema;
-use arrow_schema::{DataType, Fields};
-use once_cell::sync::OnceCell;
 
 use super::abi::{ArrowArray, ArrowDeviceArray, children, released};
-use super::array::{Body, DeviceArray, fixed_bytes};
+use super::array::{Body, DeviceArray};
+use super::data::{Data, wrap};
+use super::layout::{Layout, Link};
+use super::make::assemble;
 use super::schema;
-use super::text::{Text, wrap};
-use super::types::{Layout, in_field};
+use super::types::in_field;
 use crate::buffer::device::DeviceBuffer;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{check_device, non_negative};
+use crate::runtime::table::call;
 use crate::stream::Stream;
-use crate::sys::{CUdeviceptr, CUevent};
+use crate::sys::{CUdeviceptr, CUevent, CUpointer_attribute};
+
+/// The most data buffers that an array of a view type can have.
+const MAX_DATA_BUFFERS: usize = 1 << 20;
 
 impl DeviceArray {
     /// Uses someone else's array in place. `stream` waits for its `sync_event`, and so does later work on it on any
@@ -27,7 +33,7 @@ impl DeviceArray {
     /// the GPU has finished with it, usually on the background thread.
     ///
     /// # Errors
-    /// If a struct is released, the data is not on the stream's device, a type is not supported, the schema is beyond
+    /// If a struct is released, the data is not on the stream's device, its parts are not those of its type, it is beyond
     /// the [limits](super), a length is negative or overflows, a buffer is missing, misaligned or not within an
     /// allocation, or there is a `sync_event` and the stream is in our own capture.
     ///
@@ -81,95 +87,132 @@ struct Importer<'a> {
 impl Importer<'_> {
     fn array(&self, array: &ArrowArray, data_type: &DataType) -> Result<DeviceArray> {
         let layout = Layout::of(data_type)?;
-        let [validity, first, second] = self.addresses(array, data_type, &layout)?;
-        let (offset, len, null_count) = extent(array, validity != 0)?;
+        let (addresses, children) = self.parts(array, data_type, &layout)?;
+        let (validity, addresses) = addresses.split_at(layout.has_validity.into());
+        let validity = validity.first().copied().unwrap_or(0);
+        let (offset, len, null_count) = extent(array, data_type, validity != 0)?;
+        let (addresses, data) = addresses.split_at(layout.buffers.len());
         let rows = offset + len;
-        let body = match layout {
-            Layout::Fixed(width) => Body::Values(self.buffer(first, rows, width)?),
-            Layout::Bits => Body::Values(self.buffer(first, rows.div_ceil(8), 1)?),
-            // Some producers leave out the single offset of an array with no rows.
-            Layout::Strings(width) if len == 0 => Body::Strings {
-                text: Text::Known(self.stream.uninit(0)?),
-                offsets: self.stream.zeros(width)?,
-            },
-            Layout::Strings(width) => Body::Strings {
-                offsets: self.buffer(first, rows + 1, width)?,
-                text: Text::Imported {
-                    owner: Arc::clone(&self.owner),
-                    address: second,
-                    measured: OnceCell::new(),
-                },
-            },
-            Layout::Struct(fields) => Body::Struct(self.children(array, fields, rows)?),
+        // Some producers leave out the single offset of an array with no rows.
+        let is_bare = len == 0 && layout.link == Link::Offsets;
+        let buffer = |(index, &address)| match layout.bytes(index, 0..rows)?.end {
+            bytes if is_bare => self.stream.zeros(bytes),
+            bytes => self.buffer(address, bytes),
         };
-        let validity = (null_count != Some(0)).then(|| self.buffer(validity, rows.div_ceil(8), 1));
+        let body = Body {
+            buffers: addresses
+                .iter()
+                .enumerate()
+                .map(buffer)
+                .collect::<Result<_>>()?,
+            data: match data {
+                [] => Data::default(),
+                _ if is_bare => Data::known(vec![self.stream.uninit(0)?]),
+                _ => self.data(data, layout.is_variadic)?,
+            },
+            children: (children.into_iter().zip(&layout.children))
+                .map(|(it, field)| {
+                    self.array(it, field.data_type())
+                        .map_err(in_field(field.name()))
+                })
+                .collect::<Result<_>>()?,
+            layout,
+        };
+        let validity = (null_count != Some(0)).then(|| self.buffer(validity, rows.div_ceil(8)));
         Ok(DeviceArray {
             offset,
+            len,
             null_count,
             validity: validity.transpose()?.map(Arc::new),
-            ..DeviceArray::new(data_type.clone(), len, body)
+            ..assemble(data_type.clone(), rows, body)?
         })
     }
 
-    /// The buffers' addresses, once the struct is known to have the parts that its type calls for.
-    fn addresses(
+    /// The buffers' addresses, and the children or the dictionary, if they are those that the type calls for.
+    fn parts<'a>(
         &self,
-        array: &ArrowArray,
+        array: &'a ArrowArray,
         data_type: &DataType,
-        layout: &Layout<'_>,
-    ) -> Result<[CUdeviceptr; 3]> {
-        let (buffers, children) = match layout {
-            Layout::Fixed(_) | Layout::Bits => (2, 0),
-            Layout::Strings(_) => (3, 0),
-            Layout::Struct(fields) => (1, fields.len()),
-        };
-        if array.release.is_none() {
+        layout: &Layout,
+    ) -> Result<(Vec<CUdeviceptr>, Vec<&'a ArrowArray>)> {
+        let is_dictionary = matches!(data_type, DataType::Dictionary(..));
+        let count = layout.children.len() - usize::from(is_dictionary);
+        let extra =
+            usize::from(layout.has_validity) + usize::from(layout.has_text || layout.is_variadic);
+        let least = layout.buffers.len() + extra;
+        let most = least
+            + if layout.is_variadic {
+                MAX_DATA_BUFFERS
+            } else {
+                0
+            };
+        let (buffers, found) = (array.n_buffers, array.n_children);
+        let reason = if array.release.is_none() {
             return Err(released("array"));
-        }
-        if (array.n_buffers, array.n_children) != (buffers as i64, children as i64) {
-            return Err(Error::invalid(format!(
-                "it has {} buffer(s) and {} children, where {data_type} has {buffers} and {children}",
-                array.n_buffers, array.n_children
-            )));
-        }
-        if array.buffers.is_null() {
-            return Err(Error::invalid("its list of buffers is null"));
-        }
-        if !array.dictionary.is_null() {
-            return Err(Error::invalid(
-                "it has a dictionary, and its schema has none",
-            ));
-        }
-        // SAFETY: the list is valid, and has `n_buffers` entries.
-        let list = unsafe { std::slice::from_raw_parts(array.buffers, buffers) };
-        Ok([0, 1, 2].map(|index| {
-            list.get(index)
-                .map_or(0, |it| it.expose_provenance() as u64)
-        }))
-    }
-
-    fn children(
-        &self,
-        array: &ArrowArray,
-        fields: &Fields,
-        rows: usize,
-    ) -> Result<Vec<DeviceArray>> {
-        let import = |child, data_type| match self.array(child, data_type)? {
-            child if child.len >= rows => Ok(child),
-            child => Err(Error::invalid(format!(
-                "there are {} rows, and the struct around it needs {rows}",
-                child.len
-            ))),
+        } else if !(least as i64..=most as i64).contains(&buffers) || found != count as i64 {
+            let range = if most > least {
+                format!(" to {most}")
+            } else {
+                String::new()
+            };
+            format!(
+                "it has {buffers} buffer(s) and {found} children, where {data_type} has {least}{range} and {count}"
+            )
+        } else if array.buffers.is_null() && buffers > 0 {
+            "its list of buffers is null".to_owned()
+        } else if array.dictionary.is_null() == is_dictionary {
+            let article = if is_dictionary { "no" } else { "a" };
+            format!("it has {article} dictionary, and its type is {data_type}")
+        } else {
+            // SAFETY: each pointer is null or valid, and the lists have the lengths that were just checked.
+            return unsafe {
+                let address = |index| (*array.buffers.add(index)).expose_provenance() as u64;
+                let mut children = children(array.children, count)?;
+                children.extend(array.dictionary.as_ref());
+                Ok(((0..buffers as usize).map(address).collect(), children))
+            };
         };
-        // SAFETY: the list is null or valid, and `addresses` has compared its length.
-        let children = unsafe { children(array.children, fields.len()) }?;
-        (children.into_iter().zip(fields))
-            .map(|(child, field)| import(child, field.data_type()).map_err(in_field(field.name())))
-            .collect()
+        Err(Error::invalid(reason))
     }
 
-    fn buffer(&self, address: CUdeviceptr, count: usize, width: usize) -> Result<DeviceBuffer<u8>> {
-        let bytes = fixed_bytes(address, count, width)?;
+    fn data(&self, addresses: &[CUdeviceptr], is_variadic: bool) -> Result<Data> {
+        let (addresses, sizes) = addresses.split_at(addresses.len() - usize::from(is_variadic));
+        let sizes = sizes.first().map(|&it| self.sizes(it, addresses.len() * 8));
+        Ok(Data {
+            owner: Some(Arc::clone(&self.owner)),
+            addresses: addresses.to_vec(),
+            sizes: sizes.transpose()?,
+            ..Data::default()
+        })
+    }
+
+    /// Arrow C++ leaves the sizes of a view type's data buffers in ordinary host memory. Those are uploaded.
+    fn sizes(&self, address: CUdeviceptr, bytes: usize) -> Result<DeviceBuffer<u8>> {
+        self.buffer(address, bytes).or_else(|error| {
+            let _current = self.stream.context().make_current_relaxed()?;
+            let mut attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+            let mut memory_type = 0u32;
+            let mut output = (&raw mut memory_type).cast();
+            // SAFETY: the output has room for the attribute. An address that the driver does not know leaves 0.
+            unsafe {
+                call!(cuPointerGetAttributes(
+                    1,
+                    &mut attribute,
+                    &mut output,
+                    address
+                ))
+            }?;
+            if address == 0 || memory_type != 0 {
+                return Err(error);
+            }
+            let host = std::ptr::with_exposed_provenance::<u8>(address as usize);
+            // SAFETY: the pointer is valid for these bytes, and not on any device.
+            self.stream
+                .upload(unsafe { slice::from_raw_parts(host, bytes) })
+        })
+    }
+
+    fn buffer(&self, address: CUdeviceptr, bytes: usize) -> Result<DeviceBuffer<u8>> {
         if address == 0 && bytes > 0 {
             return Err(Error::invalid(format!("a buffer of {bytes} bytes is null")));
         }
@@ -179,7 +222,11 @@ impl Importer<'_> {
 }
 
 /// The offset, the length, and the number of nulls if that is known.
-fn extent(array: &ArrowArray, has_validity: bool) -> Result<(usize, usize, Option<usize>)> {
+fn extent(
+    array: &ArrowArray,
+    data_type: &DataType,
+    has_validity: bool,
+) -> Result<(usize, usize, Option<usize>)> {
     let len = non_negative("length", array.length)?;
     let offset = non_negative("offset", array.offset)?;
     if (offset.checked_add(len)).is_none_or(|rows| rows >= isize::MAX as usize) {
@@ -187,6 +234,8 @@ fn extent(array: &ArrowArray, has_validity: bool) -> Result<(usize, usize, Optio
         return Err(Error::invalid(reason));
     }
     let null_count = match array.null_count {
+        // It has no bitmap, and producers differ on whether they count its rows.
+        _ if *data_type == DataType::Null => Some(0),
         -1 if has_validity && len > 0 => None,
         -1 | 0 => Some(0),
         nulls if has_validity && (1..=array.length).contains(&nulls) => Some(nulls as usize),

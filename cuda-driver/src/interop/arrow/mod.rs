@@ -3,8 +3,8 @@
 //!
 //! A [`DeviceArray`] is an immutable column in device memory, and a [`DeviceBatch`] is a record batch of them.
 //! They cross the boundary as an [`ArrowDeviceArray`] beside its schema, or in an [`ArrowDeviceArrayStream`].
-//! The types are the primitive ones, booleans, `Utf8`, `LargeUtf8`, and structs of these.
-//! Structs nest at most 32 deep, where a batch counts as one, and a schema has at most 262,144 fields in all.
+//! Every Arrow type is supported. Types nest at most 32 deep, where a batch counts as one, a schema has at most
+//! 262,144 fields in all, and an imported array of a view type has at most 1,048,576 data buffers.
 //!
 //! ```
 //! # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
@@ -24,14 +24,15 @@
 mod abi;
 mod array;
 mod batch;
+mod data;
 mod export;
 mod host;
 mod import;
+mod layout;
+mod make;
 mod producer;
 mod reader;
 mod schema;
-mod strings;
-mod text;
 mod types;
 
 pub use arrow_array;

@@ -38,7 +38,7 @@ impl ArrowDeviceArrayStream {
     /// An error, a panic or a batch with other fields ends it, and reaches the consumer as a code and a message.
     ///
     /// # Errors
-    /// If a type in the schema is not supported, or it is beyond the [limits](super).
+    /// If the schema has a type that Arrow does not, or is beyond the [limits](super).
     pub fn new<I, E>(stream: &Stream, schema: SchemaRef, batches: I) -> Result<Self>
     where
         I: IntoIterator<Item = Result<DeviceBatch, E>, IntoIter: Send + 'static>,

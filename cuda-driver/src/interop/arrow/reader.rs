@@ -30,7 +30,7 @@ impl DeviceBatchReader {
     /// Asks `source` for its schema. If this fails, the source is released.
     ///
     /// # Errors
-    /// If it is released, is not on a CUDA device, or fails, or if its schema is not a struct of supported types.
+    /// If it is released, is not on a CUDA device, or fails, or if its schema is not a struct within the [limits](super).
     ///
     /// # Safety
     /// Its callbacks must follow the interface and work on any thread, and each schema and array that they give

@@ -7,11 +7,11 @@ use arrow_schema::ffi::FFI_ArrowSchema;
 
 use super::abi::{ArrowSchema, children, released};
 use super::from_arrow;
-use super::types::{Budget, check_supported, in_field, unsupported};
+use super::types::{Budget, check_supported, in_field};
 use crate::error::{Error, Result};
 use crate::interop::non_negative;
 
-/// Reads a schema whose types are all supported.
+/// Reads a schema that has passed `check_supported`.
 ///
 /// # Safety
 /// Unless it is released, each pointer in `schema` must be null or valid.
@@ -34,39 +34,30 @@ unsafe fn check(schema: &ArrowSchema, depth: usize, budget: &mut Budget) -> Resu
     }
     // SAFETY: passed on from the caller.
     let (name, format) = unsafe { (text("name", schema.name)?, text("format", schema.format)?) };
-    let mut check_type = || match format {
-        _ if !schema.dictionary.is_null() => Err(unsupported("Dictionary")),
-        None => Err(Error::invalid("the schema's format is null")),
-        Some("+s") => {
-            let count = non_negative("schema's number of children", schema.n_children)?;
-            budget.spend(depth, count)?;
-            // SAFETY: passed on from the caller.
-            unsafe {
-                (children(schema.children, count)?.into_iter())
-                    .try_for_each(|child| check(child, depth + 1, budget))
-            }
+    let mut check_type = || {
+        let format = format.ok_or_else(|| Error::invalid("the schema's format is null"))?;
+        let count = non_negative("schema's number of children", schema.n_children)?;
+        let wanted = match format.split(':').next() {
+            Some("+s" | "+ud" | "+us") => count,
+            Some("+r") => 2,
+            _ => usize::from(format.starts_with('+')),
+        };
+        if count != wanted {
+            let reason = format!("the schema has {count} children, where {format:?} has {wanted}");
+            return Err(Error::invalid(reason));
         }
-        Some(format) => nested_type(format).map_or(Ok(()), |name| Err(unsupported(name))),
+        budget.spend(depth, count + usize::from(!schema.dictionary.is_null()))?;
+        // SAFETY: passed on from the caller.
+        unsafe {
+            (children(schema.children, count)?.into_iter())
+                .chain(schema.dictionary.as_ref())
+                .try_for_each(|child| check(child, depth + 1, budget))
+        }
     };
     match name {
         None | Some("") => check_type(),
         Some(name) => check_type().map_err(in_field(name)),
     }
-}
-
-/// The name of a type that has children.
-fn nested_type(format: &str) -> Option<&str> {
-    Some(match format.strip_prefix('+')?.split(':').next()? {
-        "l" => "List",
-        "L" => "LargeList",
-        "vl" => "ListView",
-        "vL" => "LargeListView",
-        "w" => "FixedSizeList",
-        "m" => "Map",
-        "ud" | "us" => "Union",
-        "r" => "RunEndEncoded",
-        _ => format,
-    })
 }
 
 /// # Safety

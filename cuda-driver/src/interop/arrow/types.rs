@@ -1,53 +1,17 @@
-//! Which Arrow types are supported, and how their values lie in memory.
+//! The limits on a schema, and the Rust types of values.
 
 use std::any::{TypeId, type_name};
 
-use arrow_schema::{DataType, Fields, IntervalUnit, TimeUnit};
+use arrow_schema::{DataType, IntervalUnit};
 
-use crate::error::{Error, ErrorKind, Result};
+use super::layout::Layout;
+use crate::error::{Error, Result};
 
-/// How many structs can lie one inside another. A record batch counts as one.
+/// How many types with children can lie one inside another. A record batch counts as one.
 const MAX_DEPTH: usize = 32;
 
-/// The most fields that a schema can have, those of nested structs included.
+/// The most fields that a schema can have, the children of nested types included.
 const MAX_FIELDS: usize = 1 << 18;
-
-pub(super) enum Layout<'a> {
-    /// Values of this many bytes.
-    Fixed(usize),
-    Bits,
-    /// Offsets of this many bytes.
-    Strings(usize),
-    Struct(&'a Fields),
-}
-
-impl<'a> Layout<'a> {
-    pub(super) fn of(data_type: &'a DataType) -> Result<Self> {
-        match data_type {
-            DataType::Boolean => Ok(Self::Bits),
-            DataType::Utf8 => Ok(Self::Strings(4)),
-            DataType::LargeUtf8 => Ok(Self::Strings(8)),
-            DataType::Struct(fields) => Ok(Self::Struct(fields)),
-            // arrow-rs can name these, but Arrow has no such types, and making a host array of one panics.
-            DataType::Time32(TimeUnit::Microsecond | TimeUnit::Nanosecond)
-            | DataType::Time64(TimeUnit::Second | TimeUnit::Millisecond) => {
-                Err(Error::invalid(format!(
-                    "Arrow has no type {data_type}; seconds and milliseconds are Time32, and finer units Time64"
-                )))
-            }
-            other => (other.primitive_width())
-                .map(Self::Fixed)
-                .ok_or_else(|| unsupported(other)),
-        }
-    }
-}
-
-pub(super) fn unsupported(name: impl std::fmt::Display) -> Error {
-    let reason = format!(
-        "the type {name} is not supported; use primitive types, Boolean, Utf8, LargeUtf8 and structs of them"
-    );
-    Error::new(ErrorKind::Unsupported, reason)
-}
 
 /// Says which field an error is about.
 pub(super) fn in_field(name: &str) -> impl Fn(Error) -> Error {
@@ -57,18 +21,18 @@ pub(super) fn in_field(name: &str) -> impl Fn(Error) -> Error {
     }
 }
 
-/// Counts a schema's structs against the limits.
+/// Counts a schema's nested types against the limits.
 #[derive(Default)]
 pub(super) struct Budget {
     fields: usize,
 }
 
 impl Budget {
-    /// For a struct with `fields` fields that lies inside `depth` others.
+    /// For a type with `fields` children that lies inside `depth` others.
     pub(super) fn spend(&mut self, depth: usize, fields: usize) -> Result<()> {
         self.fields = self.fields.saturating_add(fields);
-        let reason = if depth >= MAX_DEPTH {
-            format!("structs are nested more than {MAX_DEPTH} deep, which is the limit")
+        let reason = if fields > 0 && depth >= MAX_DEPTH {
+            format!("types are nested more than {MAX_DEPTH} deep, which is the limit")
         } else if self.fields > MAX_FIELDS {
             format!("the schema has more than {MAX_FIELDS} fields, which is the limit")
         } else {
@@ -78,12 +42,10 @@ impl Budget {
     }
 }
 
-/// Fails unless the type and all within it are supported. It bounds every later recursion.
+/// Fails unless the type and all within it exist in Arrow and are within the limits. It bounds every later recursion.
 pub(super) fn check_supported(data_type: &DataType) -> Result<()> {
     fn check(data_type: &DataType, depth: usize, budget: &mut Budget) -> Result<()> {
-        let Layout::Struct(fields) = Layout::of(data_type)? else {
-            return Ok(());
-        };
+        let fields = Layout::of(data_type)?.children;
         budget.spend(depth, fields.len())?;
         fields.iter().try_for_each(|field| {
             check(field.data_type(), depth + 1, budget).map_err(in_field(field.name()))

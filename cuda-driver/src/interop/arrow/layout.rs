@@ -1,0 +1,112 @@
+//! How a type's values lie in memory. arrow-rs describes the buffers, and this adds how rows find their children.
+
+use std::ops::Range;
+
+use arrow_data::BufferSpec;
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionFields, UnionMode};
+
+use super::from_arrow;
+use crate::error::{Error, Result};
+
+pub(super) struct Layout {
+    pub(super) has_validity: bool,
+    /// The buffers whose size follows from the number of rows.
+    pub(super) buffers: Vec<BufferSpec>,
+    /// After them comes one data buffer, which ends at the last offset.
+    pub(super) has_text: bool,
+    /// After them come any number of data buffers. The C struct adds a buffer of their sizes.
+    pub(super) is_variadic: bool,
+    /// A dictionary's values count as its child, as in arrow-rs.
+    pub(super) children: Vec<FieldRef>,
+    pub(super) link: Link,
+}
+
+/// Which part of the children or the text belongs to a row.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Link {
+    /// This many rows of each child, in order.
+    Rows(usize),
+    /// What lies between two entries of the first buffer, which has one more than there are rows.
+    Offsets,
+    /// The run that the row's number falls in. That number includes the array's offset.
+    Runs,
+    /// Any part.
+    Free,
+}
+
+impl Layout {
+    pub(super) fn of(data_type: &DataType) -> Result<Self> {
+        use {DataType as D, TimeUnit as U};
+        // arrow-rs can name types that Arrow does not have, and panics on arrays of them.
+        let refuse = |rule| Error::invalid(format!("Arrow has no type {data_type}; {rule}"));
+        let (link, children) = match data_type {
+            D::Time32(U::Microsecond | U::Nanosecond) | D::Time64(U::Second | U::Millisecond) => {
+                return Err(refuse("use Time32 down to milliseconds, then Time64"));
+            }
+            D::FixedSizeBinary(..0) | D::FixedSizeList(_, ..0) => {
+                return Err(refuse("a size cannot be negative"));
+            }
+            D::Dictionary(keys, _) if !keys.is_dictionary_key_type() => {
+                return Err(refuse("keys are integers"));
+            }
+            D::RunEndEncoded(ends, _) if !ends.data_type().is_run_ends_type() => {
+                return Err(refuse("run ends are Int16, Int32 or Int64"));
+            }
+            D::Utf8 | D::LargeUtf8 | D::Binary | D::LargeBinary => (Link::Offsets, Vec::new()),
+            D::List(item) | D::LargeList(item) | D::Map(item, _) => {
+                (Link::Offsets, vec![item.clone()])
+            }
+            D::ListView(item) | D::LargeListView(item) => (Link::Free, vec![item.clone()]),
+            D::FixedSizeList(item, size) => (Link::Rows(*size as usize), vec![item.clone()]),
+            D::Struct(fields) => (Link::Rows(1), fields.to_vec()),
+            D::Union(fields, mode) => {
+                let (ids, fields): (Vec<_>, Vec<_>) =
+                    fields.iter().map(|(id, it)| (id, it.clone())).unzip();
+                UnionFields::try_new(ids, fields.clone()).map_err(from_arrow)?;
+                match mode {
+                    UnionMode::Sparse => (Link::Rows(1), fields),
+                    UnionMode::Dense => (Link::Free, fields),
+                }
+            }
+            D::RunEndEncoded(ends, values) => (Link::Runs, vec![ends.clone(), values.clone()]),
+            D::Dictionary(_, values) => {
+                let values = Field::new("dictionary", (**values).clone(), true);
+                (Link::Free, vec![values.into()])
+            }
+            _ => (Link::Free, Vec::new()),
+        };
+        let mut layout = arrow_data::layout(data_type);
+        let text = layout.buffers.pop_if(|it| *it == BufferSpec::VariableWidth);
+        Ok(Self {
+            has_validity: layout.can_contain_null_mask,
+            buffers: layout.buffers,
+            has_text: text.is_some(),
+            is_variadic: layout.variadic,
+            children,
+            link,
+        })
+    }
+
+    /// The bytes of one entry of buffer `index`, unless it is a bitmap.
+    pub(super) fn width(&self, index: usize) -> Option<usize> {
+        match self.buffers[index] {
+            BufferSpec::FixedWidth { byte_width, .. } => Some(byte_width),
+            _ => None,
+        }
+    }
+
+    /// The bytes that `rows` take in buffer `index`.
+    pub(super) fn bytes(&self, index: usize, rows: Range<usize>) -> Result<Range<usize>> {
+        match (self.width(index), usize::from(self.link == Link::Offsets)) {
+            (Some(width), extra) => scale(rows.start..rows.end + extra, width),
+            (None, _) => Ok(rows.start / 8..rows.end.div_ceil(8)),
+        }
+    }
+}
+
+/// Where `range` lies if each of its elements has `size` parts.
+pub(super) fn scale(range: Range<usize>, size: usize) -> Result<Range<usize>> {
+    let overflow = || Error::invalid(format!("the size of {} times {size} overflows", range.end));
+    let end = range.end.checked_mul(size).ok_or_else(overflow)?;
+    Ok(range.start * size..end)
+}
