@@ -6,6 +6,7 @@ import ctypes
 import datetime
 import decimal
 import os
+import re
 import unittest
 from collections.abc import Iterator
 from ctypes import POINTER, byref, c_bool, c_int64, c_size_t, c_void_p
@@ -55,22 +56,49 @@ def copy_bytes(target: int | None, source: int, size: int) -> None:
         call("cuStreamSynchronize", None)
 
 
+def read(kind: type, address: int, index: int) -> int:
+    value = kind()
+    copy_bytes(ctypes.addressof(value), address + index * ctypes.sizeof(value), ctypes.sizeof(value))
+    return value.value
+
+
+def sizes(array: Array, kind: pa.DataType) -> list[int]:
+    """The size of each buffer, by Arrow's specification."""
+    rows = array.offset + array.length
+    bitmap = (rows + 7) // 8
+    offset = c_int64 if str(kind).startswith("large_") else ctypes.c_int32
+    width = ctypes.sizeof(offset)
+    match re.split(r"[<\[(]", str(kind).removeprefix("large_"))[0]:
+        case "null" | "run_end_encoded":
+            return []
+        case "struct" | "fixed_size_list":
+            return [bitmap]
+        case "sparse_union":
+            return [rows]
+        case "dense_union":
+            return [rows, rows * 4]
+        case "list" | "map":
+            return [bitmap, (rows + 1) * width]
+        case "list_view":
+            return [bitmap, rows * width, rows * width]
+        case "string" | "binary":
+            return [bitmap, (rows + 1) * width, read(offset, array.buffers[1], rows)]
+        case "string_view" | "binary_view":
+            data = [read(c_int64, array.buffers[array.n_buffers - 1], i) for i in range(array.n_buffers - 3)]
+            return [bitmap, rows * 16, *data, len(data) * 8]
+        case _:
+            return [bitmap, (rows * kind.bit_width + 7) // 8]
+
+
 def slots(array: Array, kind: pa.DataType) -> Iterator[tuple[Array, int, int]]:
     """Each buffer that is not null, with its size."""
-    rows = array.offset + array.length
-    if array.buffers[0]:
-        yield array, 0, (rows + 7) // 8
-    if pa.types.is_struct(kind):
-        for index, field in enumerate(kind):
-            yield from slots(array.children[index].contents, field.type)
-    elif kind in (pa.string(), pa.large_string()):
-        offset = ctypes.c_int32 if kind == pa.string() else c_int64
-        end = offset()
-        copy_bytes(ctypes.addressof(end), array.buffers[1] + rows * ctypes.sizeof(end), ctypes.sizeof(end))
-        yield array, 1, (rows + 1) * ctypes.sizeof(end)
-        yield array, 2, end.value
-    else:
-        yield array, 1, (rows * kind.bit_width + 7) // 8
+    own = sizes(array, kind)
+    assert (array.n_buffers, array.n_children) == (len(own), kind.num_fields), kind
+    yield from ((array, index, size) for index, size in enumerate(own) if array.buffers[index])
+    for index in range(kind.num_fields):
+        yield from slots(array.children[index].contents, kind.field(index).type)
+    if pa.types.is_dictionary(kind):
+        yield from slots(Array.from_address(array.dictionary), kind.value_type)
 
 
 KEPT: list[pa.Buffer] = []
@@ -109,6 +137,9 @@ def echo(batch: pa.RecordBatch, *, copy: bool = False, upload: bool = True) -> p
 def sample() -> pa.RecordBatch:
     rows = [None if i % 3 == 1 else i for i in range(21)]
     words = [None if i is None else "é" * (i % 4) for i in rows]
+    lists = [None if i is None else words[i : i + i % 4] for i in rows]
+    members, kinds = [pa.array(rows), pa.array(words)], pa.array([i % 2 for i in range(21)], pa.int8())
+    long_words = pa.array([None if i is None else "é" * i for i in rows], pa.string_view())
     columns = {
         "small": pa.array(rows, pa.int8()),
         "real": pa.array(rows, pa.float64()),
@@ -119,6 +150,20 @@ def sample() -> pa.RecordBatch:
         "word": pa.array(words),
         "long word": pa.array(words, pa.large_string()),
         "point": pa.array([None if i % 5 == 0 else {"x": rows[i], "in": {"w": words[i]}} for i in range(21)]),
+        "nothing": pa.nulls(21),
+        "bytes": pa.array(words, pa.binary()),
+        "code": pa.array([b"%03d" % i for i in range(21)], pa.binary(3)),
+        "view": pa.concat_arrays([long_words[:14], long_words[14:]]),
+        "short view": pa.array(words, pa.binary_view()),
+        "list": pa.array(lists),
+        "long list": pa.array(lists, pa.large_list(pa.string())),
+        "list view": pa.array(lists, pa.list_view(pa.string())),
+        "pair": pa.array([None if i is None else [i, None] for i in rows], pa.list_(pa.int16(), 2)),
+        "map": pa.array([None if i is None else {"k": i} for i in rows], pa.map_(pa.string(), pa.int32())),
+        "dictionary": pa.array(words).dictionary_encode(),
+        "sparse": pa.UnionArray.from_sparse(kinds, members),
+        "dense": pa.UnionArray.from_dense(kinds, pa.array([i // 2 for i in range(21)], pa.int32()), members),
+        "runs": pa.RunEndEncodedArray.from_arrays([3, 12, 15, 21], ["a", None, "b", "c"]),
     }
     return pa.record_batch(columns, metadata={"source": "pyarrow"})
 
@@ -132,19 +177,12 @@ class PyArrow(unittest.TestCase):
                     echoed.validate(full=True)
                     self.assertTrue(echoed.equals(batch, check_metadata=True), echoed)
 
-    def test_what_is_refused_is_named_and_released(self) -> None:
-        for make, reason in (
-            (lambda: pa.array([1]), "in host memory"),
-            (lambda: pa.array([[1]]), "in `c`, the type List is not supported"),
-            (lambda: pa.array(["a"]).dictionary_encode(), "the type Dictionary"),
-            (lambda: pa.array([b"a"]), "the type Binary"),
-            (lambda: pa.array(["a"], pa.string_view()), "the type Utf8View"),
-        ):
-            plugin.flush()
-            before = pa.total_allocated_bytes()
-            with self.assertRaisesRegex(RuntimeError, reason):
-                echo(pa.record_batch({"c": make()}), upload=False)
-            self.assertEqual(pa.total_allocated_bytes(), before)
+    def test_what_is_refused_is_released(self) -> None:
+        plugin.flush()
+        before = pa.total_allocated_bytes()
+        with self.assertRaisesRegex(RuntimeError, "in host memory"):
+            echo(sample(), upload=False)
+        self.assertEqual(pa.total_allocated_bytes(), before)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use arrow_array::OffsetSizeTrait;
 use arrow_schema::DataType;
 use bytemuck::Pod;
+use once_cell::sync::OnceCell;
 
-use super::data::{Data, wrap};
+use super::abi::ArrowDeviceArray;
 use super::layout::{Layout, Link};
 use super::types::check_native;
 use crate::buffer::device::DeviceBuffer;
@@ -18,6 +19,8 @@ use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
 use crate::interop::non_negative;
 use crate::stream::Stream;
+
+pub(super) type Buffers = Vec<DeviceBuffer<u8>>;
 
 const VIEW: &str = "view an Arrow array";
 
@@ -36,14 +39,30 @@ pub struct DeviceArray {
 }
 
 pub(super) struct Body {
-    /// Dropped first, so that an import's last reference is a buffer's, which goes in the background.
-    pub(super) data: Data,
-    pub(super) buffers: Vec<DeviceBuffer<u8>>,
+    /// The import that has `data`. Dropped first, so that its last reference is a buffer's, which goes in the background.
+    pub(super) owner: Option<Arc<ArrowDeviceArray>>,
+    /// The layout's buffers. A view type has one more, with the length of each data buffer as an `i64`.
+    pub(super) buffers: Buffers,
+    /// The data buffers. The C struct does not say how long they are. Only `buffers` do, on the device and perhaps
+    /// not yet written. So an import keeps their `addresses`, and they are measured when someone first asks for them.
+    pub(super) data: OnceCell<Buffers>,
+    pub(super) addresses: Vec<u64>,
     pub(super) children: Vec<DeviceArray>,
     pub(super) layout: Layout,
 }
 
 impl DeviceArray {
+    pub(super) fn new(data_type: DataType, len: usize, body: Body) -> Self {
+        Self {
+            data_type,
+            len,
+            offset: 0,
+            null_count: Some(0),
+            validity: None,
+            body: Arc::new(body),
+        }
+    }
+
     /// The type of the rows.
     #[must_use]
     pub fn data_type(&self) -> &DataType {
@@ -110,20 +129,15 @@ impl DeviceArray {
     /// # Errors
     /// If the type has no such buffer, an entry is not a whole number of `T`, or the buffer is misaligned for `T`.
     pub fn buffer<T: Pod>(&self, index: usize) -> Result<View<'_, T>> {
-        let Body {
-            buffers, layout, ..
-        } = &*self.body;
-        let view = match buffers.get(index).map(|it| (it, layout.width(index))) {
-            Some((bitmap, None)) => bitmap.cast(),
-            Some((buffer, Some(width))) if width.is_multiple_of(size_of::<T>()) => {
-                buffer.try_slice(layout.bytes(index, self.rows())?)?.cast()
+        let (layout, buffers) = (&self.body.layout, &self.body.buffers);
+        match (index < layout.buffers.len()).then(|| layout.width(index)) {
+            Some(None) => buffers[index].cast().doing(VIEW),
+            Some(Some(width)) if width.is_multiple_of(size_of::<T>()) => {
+                let bytes = layout.bytes(index, self.rows())?;
+                buffers[index].try_slice(bytes)?.cast().doing(VIEW)
             }
-            _ => {
-                let wanted = format!("one with a buffer {index} of `{}`", type_name::<T>());
-                Err(wrong_type(&self.data_type, &wanted))
-            }
-        };
-        view.doing(VIEW)
+            _ => Err(self.lacks(&format!("buffer {index} of `{}`", type_name::<T>()))),
+        }
     }
 
     /// Where each row begins in the [`text`](Self::text), or in the child of a list or map, and where the last ends.
@@ -133,8 +147,7 @@ impl DeviceArray {
     pub fn offsets<O: OffsetSizeTrait + Pod>(&self) -> Result<View<'_, O>> {
         let layout = &self.body.layout;
         if layout.link != Link::Offsets || layout.width(0) != Some(size_of::<O>()) {
-            let wanted = format!("one with offsets of `{}`", type_name::<O>());
-            return Err(wrong_type(&self.data_type, &wanted).doing(VIEW));
+            return Err(self.lacks(&format!("offsets of `{}`", type_name::<O>())));
         }
         self.buffer(0)
     }
@@ -145,7 +158,7 @@ impl DeviceArray {
     /// If the type is another, or as [`data_buffers`](Self::data_buffers), which also says when this blocks.
     pub fn text(&self, stream: &Stream) -> Result<View<'_, u8>> {
         if !self.body.layout.has_text {
-            return Err(wrong_type(&self.data_type, "strings or binary with offsets").doing(VIEW));
+            return Err(self.lacks("text"));
         }
         Ok(self.data_buffers(stream)?.remove(0))
     }
@@ -158,16 +171,8 @@ impl DeviceArray {
     /// # Errors
     /// If a length is negative or beyond the allocation, or the download fails.
     pub fn data_buffers(&self, stream: &Stream) -> Result<Vec<View<'_, u8>>> {
-        let buffers = self
-            .body
-            .data
-            .measured
-            .get_or_try_init(|| self.body.measure(stream));
-        Ok(buffers
-            .doing(VIEW)?
-            .iter()
-            .map(DeviceBuffer::as_view)
-            .collect())
+        let data = self.body.data.get_or_try_init(|| self.body.measure(stream));
+        Ok(data.doing(VIEW)?.iter().map(|it| it.as_view()).collect())
     }
 
     /// The children, in the order of the type's fields. A row that is null here need not be null in them.
@@ -180,11 +185,8 @@ impl DeviceArray {
             Link::Rows(size) => child.cut(self.offset * size, self.len * size),
             _ => child.clone(),
         };
-        let children = self.body.children.iter();
-        children
-            .filter(|_| self.dictionary().is_none())
-            .map(cut)
-            .collect()
+        let skipped = usize::from(self.dictionary().is_some());
+        self.body.children[skipped..].iter().map(cut).collect()
     }
 
     /// The values of a dictionary array. Its keys are [`buffer`](Self::buffer) 0.
@@ -241,30 +243,60 @@ impl DeviceArray {
     pub(super) fn rows(&self) -> Range<usize> {
         self.offset..self.offset + self.len
     }
+
+    fn lacks(&self, part: &str) -> Error {
+        Error::invalid(format!("its type {} has no {part}", self.data_type)).doing(VIEW)
+    }
 }
 
 impl Body {
-    /// Fetches the lengths of an import's data buffers.
-    fn measure(&self, stream: &Stream) -> Result<Vec<DeviceBuffer<u8>>> {
-        let Some(owner) = &self.data.owner else {
+    pub(super) fn new(layout: Layout, buffers: Buffers, data: Buffers) -> Self {
+        Self {
+            owner: None,
+            buffers,
+            addresses: data.iter().map(DeviceBuffer::as_raw).collect(),
+            data: data.into(),
+            children: Vec::new(),
+            layout,
+        }
+    }
+
+    fn measure(&self, stream: &Stream) -> Result<Buffers> {
+        let (Some(owner), Some(source)) = (&self.owner, self.buffers.last()) else {
             return Ok(Vec::new());
         };
-        let first = &self.buffers[0];
-        let last = |width| first.try_slice(first.len() - width..);
-        let (what, lengths) = match (&self.data.sizes, self.layout.width(0)) {
-            (Some(sizes), _) => ("data buffer's size", stream.download(&sizes.cast()?)?),
-            (None, Some(8)) => ("last offset", stream.download(&last(8)?.cast()?)?),
-            (None, _) => {
-                let end: i32 = stream.download(&last(4)?.cast()?)?[0];
-                ("last offset", vec![end.into()])
-            }
+        let last = |width| source.try_slice(source.len() - width..);
+        let (what, lengths) = match self.layout.width(0) {
+            Some(4) => (
+                "last offset",
+                vec![stream.download(&last(4)?.cast::<i32>()?)?[0].into()],
+            ),
+            Some(8) => ("last offset", stream.download(&last(8)?.cast()?)?),
+            _ => ("data buffer's size", stream.download(&source.cast()?)?),
         };
-        let ready = Ready::Now(first.context());
+        let ready = Ready::Now(source.context());
         // SAFETY: the importer vouched for the buffers, and the download came after the producer's event.
-        let wrap =
-            |(&address, len)| unsafe { wrap(owner, ready, address, non_negative(what, len)?) };
-        self.data.addresses.iter().zip(lengths).map(wrap).collect()
+        let wrap = |(&at, len)| unsafe { wrap(owner, ready, at, non_negative(what, len)?) };
+        self.addresses.iter().zip(lengths).map(wrap).collect()
     }
+}
+
+/// One buffer of an import, which keeps the whole.
+///
+/// # Safety
+/// From `ready` on, `address` must hold `bytes` bytes that nobody writes until `owner` is released.
+pub(super) unsafe fn wrap(
+    owner: &Arc<ArrowDeviceArray>,
+    ready: Ready<'_>,
+    address: u64,
+    bytes: usize,
+) -> Result<DeviceBuffer<u8>> {
+    if address == 0 && bytes > 0 {
+        return Err(Error::invalid(format!("a buffer of {bytes} bytes is null")));
+    }
+    let owner = Arc::clone(owner);
+    // SAFETY: passed on from the caller.
+    unsafe { DeviceBuffer::wrap_read_only(ready, address, bytes, move |_| drop(owner)) }
 }
 
 impl fmt::Debug for DeviceArray {
@@ -283,10 +315,7 @@ pub(super) fn check_flat(data_type: &DataType) -> Result<()> {
     match data_type {
         DataType::Boolean | DataType::FixedSizeBinary(_) => Ok(()),
         _ if data_type.is_primitive() => Ok(()),
-        _ => Err(wrong_type(
-            data_type,
-            "primitive, boolean or fixed-size binary",
-        )),
+        _ => Err(wrong_type(data_type, "one with values of a fixed size")),
     }
 }
 

@@ -74,11 +74,10 @@ pub(super) fn export(array: &DeviceArray, stream: &Stream) -> Result<ArrowDevice
 }
 
 fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Result<ArrowArray> {
-    let (body, data) = (&array.body, &array.body.data);
-    let (validity, sizes) = (array.validity.as_deref(), data.sizes.as_ref());
+    let (body, validity) = (&array.body, array.validity.as_deref());
     // Imported data buffers that are not yet measured are ready when the others are.
-    let buffers = (body.buffers.iter().chain(validity).chain(sizes))
-        .chain(data.measured.get().into_iter().flatten());
+    let data = body.data.get().into_iter().flatten();
+    let buffers = body.buffers.iter().chain(validity).chain(data);
     if let Some(other) = buffers.clone().find(|it| it.context() != stream.context()) {
         return Err(Error::invalid(format!(
             "a buffer belongs to {:?} and the stream to {:?}; an array is on one device",
@@ -88,10 +87,11 @@ fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Res
     }
     let reads: Vec<_> = buffers.map(|it| it.region(Sealed).read()).collect();
     let bitmap = validity.map_or(0, |it| it.as_raw());
+    let (fixed, sizes) = body.buffers.split_at(body.layout.buffers.len());
     let addresses = (body.layout.has_validity.then_some(bitmap).into_iter())
-        .chain(body.buffers.iter().map(|it| it.as_raw()))
-        .chain(data.addresses.iter().copied())
-        .chain(sizes.map(|it| it.as_raw()));
+        .chain(fixed.iter().map(|it| it.as_raw()))
+        .chain(body.addresses.iter().copied())
+        .chain(sizes.iter().map(|it| it.as_raw()));
     let pointer = |address| ptr::with_exposed_provenance(address as usize);
     let child = |child| describe(child, stream, event);
     let private = Box::into_raw(Box::new(Private {

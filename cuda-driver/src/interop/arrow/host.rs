@@ -7,10 +7,9 @@ use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use bytemuck::{Pod, pod_read_unaligned};
 
-use super::array::DeviceArray;
+use super::array::{Body, Buffers, DeviceArray};
 use super::from_arrow;
 use super::layout::{Layout, Link, scale};
-use super::make::make;
 use super::types::{check_supported, in_field};
 use crate::buffer::view::View;
 use crate::error::{Doing, Error, Result};
@@ -40,28 +39,22 @@ impl DeviceArray {
 
 fn upload(stream: &Stream, array: &ArrayData) -> Result<DeviceArray> {
     let (layout, len) = (Layout::of(array.data_type())?, array.len());
-    let read = |index: usize, bytes: Range<usize>| {
-        Ok(array.buffers()[index].slice_with_length(bytes.start, bytes.len()))
-    };
-    let rows = Rows::read(&layout, array.offset()..array.offset() + len, read)?;
-    let data = array.buffers()[layout.buffers.len()..].iter();
-    let buffers = (rows.buffers.iter().map(Buffer::as_slice))
-        .chain(data.map(|it| &it[rows.reach(it.len())]))
-        .map(|bytes| stream.upload(bytes))
-        .collect::<Result<_>>()?;
-    let children = (array.child_data().iter())
-        .map(|child| (child, rows.reach(child.len())))
-        .map(|(child, reach)| upload(stream, &child.slice(reach.start, reach.len())))
-        .collect::<Result<_>>()?;
-    let data_type = array.data_type().clone();
-    let whole = make(
-        data_type,
-        rows.offset + len,
-        buffers,
-        children,
-        Some(stream),
-    )?;
-    let uploaded = whole.cut(rows.offset, len);
+    let (fixed, data) = array.buffers().split_at(layout.buffers.len());
+    let read = |i: usize, at: Range<usize>| Ok(fixed[i].slice_with_length(at.start, at.len()));
+    let (mut fixed, reach, offset) = trim(&layout, array.offset()..array.offset() + len, read)?;
+    let reach = |whole| reach.clone().unwrap_or(0..whole);
+    if layout.is_variadic {
+        fixed.push(data.iter().map(|it| it.len() as i64).collect());
+    }
+    let fixed: Result<Buffers> = fixed.iter().map(|it| stream.upload(&it[..])).collect();
+    let data = data.iter().map(|it| stream.upload(&it[reach(it.len())]));
+    let mut body = Body::new(layout, fixed?, data.collect::<Result<_>>()?);
+    for child in array.child_data() {
+        let child = child.slice(reach(child.len()).start, reach(child.len()).len());
+        body.children.push(upload(stream, &child)?);
+    }
+    let mut uploaded = DeviceArray::new(array.data_type().clone(), len, body);
+    uploaded.offset = offset;
     match array.nulls().filter(|nulls| nulls.null_count() > 0) {
         Some(nulls) => Ok(DeviceArray {
             null_count: Some(nulls.null_count()),
@@ -77,82 +70,57 @@ fn download(stream: &Stream, array: &DeviceArray) -> Result<ArrayData> {
         Ok(stream.download(&buffer.try_slice(bytes)?)?.into())
     };
     let read = |index: usize, bytes| fetch(body.buffers[index].as_view(), bytes);
-    let rows = Rows::read(&body.layout, start..end, read)?;
-    let bitmap = array
-        .validity()
-        .map(|it| fetch(it, start / 8..end.div_ceil(8)));
+    let (mut buffers, reach, offset) = trim(&body.layout, start..end, read)?;
+    let reach = |whole| reach.clone().unwrap_or(0..whole);
+    for data in array.data_buffers(stream)? {
+        buffers.push(fetch(data.as_view(), reach(data.len()))?);
+    }
+    let bitmap = (array.validity()).map(|it| fetch(it, start / 8..end.div_ceil(8)));
     let nulls = |bytes| NullBuffer::new(BooleanBuffer::new(bytes, start % 8, array.len));
-    let data = (array.data_buffers(stream)?.iter())
-        .map(|it| fetch(it.as_view(), rows.reach(it.len())))
-        .collect::<Result<Vec<_>>>()?;
-    let child = |it: &DeviceArray| download(stream, &it.try_slice(rows.reach(it.len))?);
+    let child = |it: &DeviceArray| download(stream, &it.try_slice(reach(it.len))?);
     let children = (body.children.iter().zip(&body.layout.children))
-        .map(|(it, field)| child(it).map_err(in_field(field.name())))
-        .collect::<Result<_>>()?;
+        .map(|(it, field)| child(it).map_err(in_field(field.name())));
     ArrayData::builder(array.data_type.clone())
         .len(array.len)
-        .offset(rows.offset)
+        .offset(offset)
         .nulls(bitmap.transpose()?.map(nulls))
-        .buffers([rows.buffers, data].concat())
-        .child_data(children)
+        .buffers(buffers)
+        .child_data(children.collect::<Result<_>>()?)
         .align_buffers(true)
         .build()
         .map_err(from_arrow)
 }
 
-/// A range of rows on the host, moved to the start of their buffers.
-struct Rows {
-    buffers: Vec<Buffer>,
-    /// The part of the children or the text that the buffers now count from, unless it is the whole.
-    reach: Option<Range<usize>>,
-    /// What is left of the offset, which only run ends need.
-    offset: usize,
-}
-
-impl Rows {
-    /// `read` gives a range of the bytes of one of the layout's buffers.
-    fn read(
-        layout: &Layout,
-        rows: Range<usize>,
-        read: impl Fn(usize, Range<usize>) -> Result<Buffer>,
-    ) -> Result<Self> {
-        let buffer = |index| {
-            let bytes = read(index, layout.bytes(index, rows.clone())?)?;
-            Ok(match layout.width(index) {
-                Some(_) => bytes,
-                None => bytes.bit_slice(rows.start % 8, rows.len()),
-            })
-        };
-        let mut buffers = (0..layout.buffers.len())
-            .map(buffer)
-            .collect::<Result<Vec<_>>>()?;
-        let (reach, offset) = match layout.link {
-            Link::Rows(size) => (Some(scale(rows, size)?), 0),
-            Link::Offsets if layout.width(0) == Some(4) => {
-                (Some(rebase::<i32>(&mut buffers[0])?), 0)
-            }
-            Link::Offsets => (Some(rebase::<i64>(&mut buffers[0])?), 0),
-            Link::Runs => (None, rows.start),
-            Link::Free => (None, 0),
-        };
-        Ok(Self {
-            buffers,
-            reach,
-            offset,
-        })
+/// The layout's buffers, cut to `rows`. `read` gives their bytes. With them come the part of the
+/// children or the text that they count from, unless that is the whole, and what is left of the array's offset.
+fn trim(
+    layout: &Layout,
+    rows: Range<usize>,
+    read: impl Fn(usize, Range<usize>) -> Result<Buffer>,
+) -> Result<(Vec<Buffer>, Option<Range<usize>>, usize)> {
+    let mut buffers = Vec::new();
+    for index in 0..layout.buffers.len() {
+        let bytes = read(index, layout.bytes(index, rows.clone())?)?;
+        buffers.push(match layout.width(index) {
+            Some(_) => bytes,
+            None => bytes.bit_slice(rows.start % 8, rows.len()),
+        });
     }
-
-    fn reach(&self, whole: usize) -> Range<usize> {
-        self.reach.clone().unwrap_or(0..whole)
-    }
+    let reach = match layout.link {
+        Link::Rows(size) => scale(rows, size)?,
+        Link::Offsets if layout.width(0) == Some(4) => rebase::<i32>(&mut buffers[0])?,
+        Link::Offsets => rebase::<i64>(&mut buffers[0])?,
+        Link::Runs => return Ok((buffers, None, rows.start)),
+        Link::Free => return Ok((buffers, None, 0)),
+    };
+    Ok((buffers, Some(reach), 0))
 }
 
 /// Makes the offsets start at 0, and gives the range that they spanned.
 fn rebase<O: OffsetSizeTrait + Pod>(buffer: &mut Buffer) -> Result<Range<usize>> {
-    let size = size_of::<O>();
-    let offsets = buffer.chunks_exact(size).map(pod_read_unaligned::<O>);
-    let [start, end]: [O; 2] =
-        [0, buffer.len() - size].map(|at| pod_read_unaligned(&buffer[at..][..size]));
+    let offsets = (buffer.chunks_exact(size_of::<O>())).map(pod_read_unaligned::<O>);
+    let start = offsets.clone().next().unwrap_or_default();
+    let end = offsets.clone().next_back().unwrap_or_default();
     match (start.to_usize(), end.to_usize()) {
         // A download's validation looks at those in between.
         (Some(0), Some(last)) => Ok(0..last),

@@ -1,28 +1,24 @@
 //! Using someone else's array.
 
-use std::slice;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
 use arrow_schema::ffi::FFI_ArrowSchema;
+use once_cell::sync::OnceCell;
 
 use super::abi::{ArrowArray, ArrowDeviceArray, children, released};
-use super::array::{Body, DeviceArray};
-use super::data::{Data, wrap};
-use super::layout::{Layout, Link};
-use super::make::assemble;
+use super::array::{Body, DeviceArray, wrap};
+use super::layout::{Layout, Link, scale};
 use super::schema;
-use super::types::in_field;
-use crate::buffer::device::DeviceBuffer;
+use super::types::{check_len, in_field};
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{check_device, non_negative};
-use crate::runtime::table::call;
 use crate::stream::Stream;
-use crate::sys::{CUdeviceptr, CUevent, CUpointer_attribute};
+use crate::sys::{CUdeviceptr, CUevent};
 
 /// The most data buffers that an array of a view type can have.
-const MAX_DATA_BUFFERS: usize = 1 << 20;
+const MAX_DATA_BUFFERS: i64 = 1 << 20;
 
 impl DeviceArray {
     /// Uses someone else's array in place. `stream` waits for its `sync_event`, and so does later work on it on any
@@ -71,154 +67,113 @@ pub(super) unsafe fn import(
             stream.wait_event(&Event::borrow_raw(context, event)?)?;
         }
     }
-    let importer = Importer {
-        owner: Arc::new(array),
-        stream,
+    let owner = Arc::new(array);
+    // SAFETY: passed on from the caller, and the stream has waited.
+    unsafe { adopt(&owner, stream, &owner.array, data_type) }
+}
+
+/// # Safety
+/// As for [`import`]. `array` is `owner` or lies within it, and `stream` has waited for its event.
+unsafe fn adopt(
+    owner: &Arc<ArrowDeviceArray>,
+    stream: &Stream,
+    array: &ArrowArray,
+    data_type: &DataType,
+) -> Result<DeviceArray> {
+    // SAFETY: the struct says that the buffer has these bytes, and the stream has waited for them.
+    let buffer = |address, bytes| unsafe { wrap(owner, stream.into(), address, bytes) };
+    let mut body = Body::new(Layout::of(data_type)?, Vec::new(), Vec::new());
+    let layout = &body.layout;
+    // SAFETY: passed on from the caller.
+    let (mut list, children) = unsafe { parts(array, data_type, layout) }?;
+    let bitmap = if layout.has_validity {
+        list.remove(0)
+    } else {
+        0
     };
-    importer.array(&importer.owner.array, data_type)
-}
-
-/// Only made for structs that the caller of `import` vouched for, and a stream that has waited for their event.
-struct Importer<'a> {
-    owner: Arc<ArrowDeviceArray>,
-    stream: &'a Stream,
-}
-
-impl Importer<'_> {
-    fn array(&self, array: &ArrowArray, data_type: &DataType) -> Result<DeviceArray> {
-        let layout = Layout::of(data_type)?;
-        let (addresses, children) = self.parts(array, data_type, &layout)?;
-        let (validity, addresses) = addresses.split_at(layout.has_validity.into());
-        let validity = validity.first().copied().unwrap_or(0);
-        let (offset, len, null_count) = extent(array, data_type, validity != 0)?;
-        let (addresses, data) = addresses.split_at(layout.buffers.len());
-        let rows = offset + len;
-        // Some producers leave out the single offset of an array with no rows.
-        let is_bare = len == 0 && layout.link == Link::Offsets;
-        let buffer = |(index, &address)| match layout.bytes(index, 0..rows)?.end {
-            bytes if is_bare => self.stream.zeros(bytes),
-            bytes => self.buffer(address, bytes),
-        };
-        let body = Body {
-            buffers: addresses
-                .iter()
-                .enumerate()
-                .map(buffer)
-                .collect::<Result<_>>()?,
-            data: match data {
-                [] => Data::default(),
-                _ if is_bare => Data::known(vec![self.stream.uninit(0)?]),
-                _ => self.data(data, layout.is_variadic)?,
-            },
-            children: (children.into_iter().zip(&layout.children))
-                .map(|(it, field)| {
-                    self.array(it, field.data_type())
-                        .map_err(in_field(field.name()))
-                })
-                .collect::<Result<_>>()?,
-            layout,
-        };
-        let validity = (null_count != Some(0)).then(|| self.buffer(validity, rows.div_ceil(8)));
-        Ok(DeviceArray {
-            offset,
-            len,
-            null_count,
-            validity: validity.transpose()?.map(Arc::new),
-            ..assemble(data_type.clone(), rows, body)?
-        })
+    let (offset, len, null_count) = extent(array, data_type, bitmap != 0)?;
+    let rows = offset + len;
+    // Some producers leave out the single offset of an array with no rows.
+    let is_bare = len == 0 && layout.link == Link::Offsets;
+    for (index, address) in list.drain(..layout.buffers.len()).enumerate() {
+        body.buffers.push(match layout.size(index, rows, address)? {
+            bytes if is_bare => stream.zeros(bytes)?,
+            bytes => buffer(address, bytes)?,
+        });
     }
-
-    /// The buffers' addresses, and the children or the dictionary, if they are those that the type calls for.
-    fn parts<'a>(
-        &self,
-        array: &'a ArrowArray,
-        data_type: &DataType,
-        layout: &Layout,
-    ) -> Result<(Vec<CUdeviceptr>, Vec<&'a ArrowArray>)> {
-        let is_dictionary = matches!(data_type, DataType::Dictionary(..));
-        let count = layout.children.len() - usize::from(is_dictionary);
-        let extra =
-            usize::from(layout.has_validity) + usize::from(layout.has_text || layout.is_variadic);
-        let least = layout.buffers.len() + extra;
-        let most = least
-            + if layout.is_variadic {
-                MAX_DATA_BUFFERS
-            } else {
-                0
-            };
-        let (buffers, found) = (array.n_buffers, array.n_children);
-        let reason = if array.release.is_none() {
-            return Err(released("array"));
-        } else if !(least as i64..=most as i64).contains(&buffers) || found != count as i64 {
-            let range = if most > least {
-                format!(" to {most}")
-            } else {
-                String::new()
-            };
-            format!(
-                "it has {buffers} buffer(s) and {found} children, where {data_type} has {least}{range} and {count}"
-            )
-        } else if array.buffers.is_null() && buffers > 0 {
-            "its list of buffers is null".to_owned()
-        } else if array.dictionary.is_null() == is_dictionary {
-            let article = if is_dictionary { "no" } else { "a" };
-            format!("it has {article} dictionary, and its type is {data_type}")
-        } else {
-            // SAFETY: each pointer is null or valid, and the lists have the lengths that were just checked.
-            return unsafe {
-                let address = |index| (*array.buffers.add(index)).expose_provenance() as u64;
-                let mut children = children(array.children, count)?;
-                children.extend(array.dictionary.as_ref());
-                Ok(((0..buffers as usize).map(address).collect(), children))
-            };
-        };
-        Err(Error::invalid(reason))
+    if let Some(sizes) = list.pop_if(|_| layout.is_variadic) {
+        body.buffers.push(buffer(sizes, list.len() * 8)?);
     }
-
-    fn data(&self, addresses: &[CUdeviceptr], is_variadic: bool) -> Result<Data> {
-        let (addresses, sizes) = addresses.split_at(addresses.len() - usize::from(is_variadic));
-        let sizes = sizes.first().map(|&it| self.sizes(it, addresses.len() * 8));
-        Ok(Data {
-            owner: Some(Arc::clone(&self.owner)),
-            addresses: addresses.to_vec(),
-            sizes: sizes.transpose()?,
-            ..Data::default()
-        })
+    if is_bare && layout.has_text {
+        body.data = vec![stream.uninit(0)?].into();
+    } else if !list.is_empty() {
+        (body.owner, body.data) = (Some(Arc::clone(owner)), OnceCell::new());
     }
-
-    /// Arrow C++ leaves the sizes of a view type's data buffers in ordinary host memory. Those are uploaded.
-    fn sizes(&self, address: CUdeviceptr, bytes: usize) -> Result<DeviceBuffer<u8>> {
-        self.buffer(address, bytes).or_else(|error| {
-            let _current = self.stream.context().make_current_relaxed()?;
-            let mut attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-            let mut memory_type = 0u32;
-            let mut output = (&raw mut memory_type).cast();
-            // SAFETY: the output has room for the attribute. An address that the driver does not know leaves 0.
-            unsafe {
-                call!(cuPointerGetAttributes(
-                    1,
-                    &mut attribute,
-                    &mut output,
-                    address
-                ))
-            }?;
-            if address == 0 || memory_type != 0 {
-                return Err(error);
-            }
-            let host = std::ptr::with_exposed_provenance::<u8>(address as usize);
-            // SAFETY: the pointer is valid for these bytes, and not on any device.
-            self.stream
-                .upload(unsafe { slice::from_raw_parts(host, bytes) })
-        })
-    }
-
-    fn buffer(&self, address: CUdeviceptr, bytes: usize) -> Result<DeviceBuffer<u8>> {
-        if address == 0 && bytes > 0 {
-            return Err(Error::invalid(format!("a buffer of {bytes} bytes is null")));
+    body.addresses = list;
+    let needed = match layout.link {
+        Link::Rows(size) => scale(0..rows, size)?.end,
+        _ => 0,
+    };
+    for (child, field) in children.into_iter().zip(&layout.children) {
+        // SAFETY: passed on from the caller.
+        let child = unsafe { adopt(owner, stream, child, field.data_type()) };
+        let child = child.map_err(in_field(field.name()))?;
+        if child.len < needed {
+            let reason = format!(
+                "there are {} rows, and its parent needs {needed}",
+                child.len
+            );
+            return Err(in_field(field.name())(Error::invalid(reason)));
         }
-        // SAFETY: the struct says that the buffer has these bytes, and the stream has waited for them.
-        unsafe { wrap(&self.owner, self.stream.into(), address, bytes) }
+        body.children.push(child);
     }
+    let validity = (null_count != Some(0)).then(|| buffer(bitmap, rows.div_ceil(8)));
+    Ok(DeviceArray {
+        offset,
+        null_count,
+        validity: validity.transpose()?.map(Arc::new),
+        ..DeviceArray::new(data_type.clone(), len, body)
+    })
+}
+
+/// The buffers' addresses, and the children or the dictionary, if they are those that the type calls for.
+///
+/// # Safety
+/// Every pointer in `array` must be null or valid.
+unsafe fn parts<'a>(
+    array: &'a ArrowArray,
+    data_type: &DataType,
+    layout: &Layout,
+) -> Result<(Vec<CUdeviceptr>, Vec<&'a ArrowArray>)> {
+    let is_dictionary = matches!(data_type, DataType::Dictionary(..));
+    let count = layout.children.len() - usize::from(is_dictionary);
+    let extra = i64::from(layout.has_validity) + i64::from(layout.has_text || layout.is_variadic);
+    let least = layout.buffers.len() as i64 + extra;
+    let most = least + i64::from(layout.is_variadic) * MAX_DATA_BUFFERS;
+    let (buffers, found) = (array.n_buffers, array.n_children);
+    let reason = if array.release.is_none() {
+        return Err(released("array"));
+    } else if buffers < least {
+        format!("it has {buffers} buffer(s), where {data_type} has at least {least}")
+    } else if buffers > most {
+        format!("it has {buffers} buffer(s), where {data_type} has at most {most}")
+    } else if found != count as i64 {
+        format!("it has {found} children, where {data_type} has {count}")
+    } else if array.buffers.is_null() && buffers > 0 {
+        "its list of buffers is null".to_owned()
+    } else if array.dictionary.is_null() == is_dictionary {
+        let article = if is_dictionary { "no" } else { "a" };
+        format!("it has {article} dictionary, and its type is {data_type}")
+    } else {
+        // SAFETY: passed on from the caller. The lists have the lengths that were just checked.
+        return unsafe {
+            let address = |index| (*array.buffers.add(index)).expose_provenance() as u64;
+            let mut children = children(array.children, count)?;
+            children.extend(array.dictionary.as_ref());
+            Ok(((0..buffers as usize).map(address).collect(), children))
+        };
+    };
+    Err(Error::invalid(reason))
 }
 
 /// The offset, the length, and the number of nulls if that is known.
@@ -229,10 +184,7 @@ fn extent(
 ) -> Result<(usize, usize, Option<usize>)> {
     let len = non_negative("length", array.length)?;
     let offset = non_negative("offset", array.offset)?;
-    if (offset.checked_add(len)).is_none_or(|rows| rows >= isize::MAX as usize) {
-        let reason = format!("its offset {offset} plus its length {len} overflows");
-        return Err(Error::invalid(reason));
-    }
+    check_len(offset.saturating_add(len))?;
     let null_count = match array.null_count {
         // It has no bitmap, and producers differ on whether they count its rows.
         _ if *data_type == DataType::Null => Some(0),

@@ -53,9 +53,7 @@ impl Layout {
                 return Err(refuse("run ends are Int16, Int32 or Int64"));
             }
             D::Utf8 | D::LargeUtf8 | D::Binary | D::LargeBinary => (Link::Offsets, Vec::new()),
-            D::List(item) | D::LargeList(item) | D::Map(item, _) => {
-                (Link::Offsets, vec![item.clone()])
-            }
+            D::List(it) | D::LargeList(it) | D::Map(it, _) => (Link::Offsets, vec![it.clone()]),
             D::ListView(item) | D::LargeListView(item) => (Link::Free, vec![item.clone()]),
             D::FixedSizeList(item, size) => (Link::Rows(*size as usize), vec![item.clone()]),
             D::Struct(fields) => (Link::Rows(1), fields.to_vec()),
@@ -63,10 +61,8 @@ impl Layout {
                 let (ids, fields): (Vec<_>, Vec<_>) =
                     fields.iter().map(|(id, it)| (id, it.clone())).unzip();
                 UnionFields::try_new(ids, fields.clone()).map_err(from_arrow)?;
-                match mode {
-                    UnionMode::Sparse => (Link::Rows(1), fields),
-                    UnionMode::Dense => (Link::Free, fields),
-                }
+                let is_sparse = *mode == UnionMode::Sparse;
+                (if is_sparse { Link::Rows(1) } else { Link::Free }, fields)
             }
             D::RunEndEncoded(ends, values) => (Link::Runs, vec![ends.clone(), values.clone()]),
             D::Dictionary(_, values) => {
@@ -101,6 +97,19 @@ impl Layout {
             (Some(width), extra) => scale(rows.start..rows.end + extra, width),
             (None, _) => Ok(rows.start / 8..rows.end.div_ceil(8)),
         }
+    }
+
+    /// The size that buffer `index` needs for `rows` rows, if it may lie at `address`.
+    pub(super) fn size(&self, index: usize, rows: usize, address: u64) -> Result<usize> {
+        if let BufferSpec::FixedWidth { alignment, .. } = self.buffers[index] {
+            // Arrow asks for no more than 8 bytes, whatever Rust does.
+            let unit = alignment.min(8) as u64;
+            if rows > 0 && !address.is_multiple_of(unit) {
+                let reason = format!("the buffer at {address:#x} is not aligned to {unit} bytes");
+                return Err(Error::invalid(reason));
+            }
+        }
+        Ok(self.bytes(index, 0..rows)?.end)
     }
 }
 

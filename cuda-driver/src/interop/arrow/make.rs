@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::{GenericStringArray, OffsetSizeTrait};
-use arrow_data::BufferSpec;
 use arrow_schema::{DataType, Fields};
 use bytemuck::Pod;
 
 use super::array::{Body, DeviceArray, check_flat, wrong_type};
-use super::data::Data;
-use super::layout::{Layout, Link, scale};
-use super::types::{check_native, check_supported, in_field};
+use super::layout::Layout;
+use super::types::{check_len, check_native, check_supported, in_field};
 use crate::buffer::device::DeviceBuffer;
 use crate::error::{Doing, Error, Result};
-use crate::stream::Stream;
 
 const MAKE: &str = "make an Arrow array";
 
@@ -32,8 +29,12 @@ impl DeviceArray {
     /// # Errors
     /// If the type is another, or the buffer is too short or misaligned.
     pub fn from_bytes(data_type: DataType, len: usize, bytes: DeviceBuffer<u8>) -> Result<Self> {
-        check_flat(&data_type).doing(MAKE)?;
-        make(data_type, len, vec![bytes], Vec::new(), None).doing(MAKE)
+        check_len(len).and(check_flat(&data_type)).doing(MAKE)?;
+        let layout = Layout::of(&data_type).doing(MAKE)?;
+        let needed = layout.size(0, len, bytes.as_raw()).doing(MAKE)?;
+        check_room("values", &bytes, needed, len).doing(MAKE)?;
+        let body = Body::new(layout, vec![bytes], Vec::new());
+        Ok(Self::new(data_type, len, body))
     }
 
     /// An array with no nulls whose row `i` is `text[offsets[i]..offsets[i + 1]]`:
@@ -52,8 +53,9 @@ impl DeviceArray {
         let none = || Error::invalid("there is no offset; there must be one more than rows");
         let len = offsets.len().checked_sub(1).ok_or_else(none).doing(MAKE)?;
         let data_type = GenericStringArray::<O>::DATA_TYPE;
-        let buffers = vec![offsets.into_cast()?, text];
-        make(data_type, len, buffers, Vec::new(), None).doing(MAKE)
+        let (layout, offsets) = (Layout::of(&data_type)?, offsets.into_cast()?);
+        let body = Body::new(layout, vec![offsets], vec![text]);
+        Ok(Self::new(data_type, len, body))
     }
 
     /// A struct array of `len` rows with no nulls.
@@ -61,31 +63,27 @@ impl DeviceArray {
     /// # Errors
     /// If the children do not match the fields and the length, or are nested beyond the [limits](super).
     pub fn from_children(fields: Fields, len: usize, children: Vec<Self>) -> Result<Self> {
-        if let Some((field, child)) = fields.iter().zip(&children).find(|it| it.1.len != len) {
-            let reason = format!("the column has {} rows, not {len}", child.len);
-            return Err(in_field(field.name())(Error::invalid(reason)).doing(MAKE));
+        let (wanted, found) = (fields.len(), children.len());
+        if wanted != found {
+            let reason = format!("there are {wanted} field(s) and {found} column(s)");
+            return Err(Error::invalid(reason).doing(MAKE));
         }
-        make(DataType::Struct(fields), len, Vec::new(), children, None).doing(MAKE)
-    }
-
-    /// An array of any type with no nulls. `buffers` are those of [`buffer`](Self::buffer) and then the
-    /// [`data_buffers`](Self::data_buffers). A dictionary array has its values as its one child.
-    /// For a view type, the data buffers' lengths are uploaded on `stream`.
-    ///
-    /// # Errors
-    /// If the parts are not those of the type, are too short or misaligned, or are beyond the [limits](super).
-    ///
-    /// # Safety
-    /// Whenever the array is used, its offsets, views, keys, type ids, run ends and text must be valid by Arrow's
-    /// format. They are on the device and not checked, and those who import the array rely on them.
-    pub unsafe fn from_parts(
-        stream: &Stream,
-        data_type: DataType,
-        len: usize,
-        buffers: Vec<DeviceBuffer<u8>>,
-        children: Vec<Self>,
-    ) -> Result<Self> {
-        make(data_type, len, buffers, children, Some(stream)).doing(MAKE)
+        for (field, child) in fields.iter().zip(&children) {
+            let reason = match (&child.data_type, field.data_type()) {
+                (found, wanted) if found != wanted => format!("is {found}, not {wanted}"),
+                _ if child.len != len => format!("has {} rows, not {len}", child.len),
+                _ => continue,
+            };
+            let error = Error::invalid(format!("the column {reason}"));
+            return Err(in_field(field.name())(error).doing(MAKE));
+        }
+        let data_type = DataType::Struct(fields);
+        check_len(len)
+            .and(check_supported(&data_type))
+            .doing(MAKE)?;
+        let mut body = Body::new(Layout::of(&data_type)?, Vec::new(), Vec::new());
+        body.children = children;
+        Ok(Self::new(data_type, len, body))
     }
 
     /// The array with another validity bitmap, in which bit [`offset`](Self::offset) `+ i` is clear if row `i` is null.
@@ -104,91 +102,6 @@ impl DeviceArray {
             ..self
         })
     }
-}
-
-/// Only view types need the `stream`.
-pub(super) fn make(
-    data_type: DataType,
-    len: usize,
-    mut buffers: Vec<DeviceBuffer<u8>>,
-    children: Vec<DeviceArray>,
-    stream: Option<&Stream>,
-) -> Result<DeviceArray> {
-    check_supported(&data_type)?;
-    let layout = Layout::of(&data_type)?;
-    let (given, wanted) = (
-        buffers.len(),
-        layout.buffers.len() + usize::from(layout.has_text),
-    );
-    if given < wanted || (given > wanted && !layout.is_variadic) {
-        let reason = format!("there are {given} buffer(s), where {data_type} has {wanted}");
-        return Err(Error::invalid(reason));
-    }
-    let data = buffers.split_off(layout.buffers.len());
-    let sizes: Vec<_> = data.iter().map(|it| it.len() as i64).collect();
-    let mut data = Data::known(data);
-    if let Some(stream) = stream.filter(|_| layout.is_variadic) {
-        data.sizes = Some(stream.upload(&sizes)?.into_cast()?);
-    }
-    assemble(
-        data_type,
-        len,
-        Body {
-            data,
-            buffers,
-            children,
-            layout,
-        },
-    )
-}
-
-/// Every array is made here, after a check of all that can be known without reading device memory.
-pub(super) fn assemble(data_type: DataType, len: usize, body: Body) -> Result<DeviceArray> {
-    let layout = &body.layout;
-    if len >= isize::MAX as usize {
-        return Err(Error::invalid(format!("its length {len} overflows")));
-    }
-    for (index, buffer) in body.buffers.iter().enumerate() {
-        check_room("values", buffer, layout.bytes(index, 0..len)?.end, len)?;
-        if let BufferSpec::FixedWidth { alignment, .. } = layout.buffers[index] {
-            // Arrow asks for no more than 8 bytes, whatever Rust does.
-            let (address, alignment) = (buffer.as_raw(), alignment.min(8));
-            if len > 0 && !address.is_multiple_of(alignment as u64) {
-                let reason =
-                    format!("the buffer at {address:#x} is not aligned to {alignment} bytes");
-                return Err(Error::invalid(reason));
-            }
-        }
-    }
-    let (fields, children) = (layout.children.len(), body.children.len());
-    if fields != children {
-        let reason = format!("there are {fields} field(s) and {children} column(s)");
-        return Err(Error::invalid(reason));
-    }
-    let needed = match layout.link {
-        Link::Rows(size) => scale(0..len, size)?.end,
-        Link::Runs => body.children[0].len,
-        Link::Offsets | Link::Free => 0,
-    };
-    for (field, child) in layout.children.iter().zip(&body.children) {
-        let (found, wanted, rows) = (&child.data_type, field.data_type(), child.len);
-        let reason = if found != wanted {
-            format!("the column is {found}, not {wanted}")
-        } else if rows < needed {
-            format!("there are {rows} rows, and the array around it needs {needed}")
-        } else {
-            continue;
-        };
-        return Err(in_field(field.name())(Error::invalid(reason)));
-    }
-    Ok(DeviceArray {
-        data_type,
-        len,
-        offset: 0,
-        null_count: Some(0),
-        validity: None,
-        body: Arc::new(body),
-    })
 }
 
 fn check_room(what: &str, buffer: &DeviceBuffer<u8>, needed: usize, rows: usize) -> Result<()> {

@@ -24,7 +24,6 @@
 mod abi;
 mod array;
 mod batch;
-mod data;
 mod export;
 mod host;
 mod import;

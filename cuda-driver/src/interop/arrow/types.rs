@@ -2,7 +2,8 @@
 
 use std::any::{TypeId, type_name};
 
-use arrow_schema::{DataType, IntervalUnit};
+use arrow_array::{ArrowPrimitiveType, downcast_primitive};
+use arrow_schema::DataType;
 
 use super::layout::Layout;
 use crate::error::{Error, Result};
@@ -12,6 +13,14 @@ const MAX_DEPTH: usize = 32;
 
 /// The most fields that a schema can have, the children of nested types included.
 const MAX_FIELDS: usize = 1 << 18;
+
+/// Fails unless the C struct can hold this number of rows, and that of their offsets.
+pub(super) fn check_len(rows: usize) -> Result<()> {
+    let overflow = || Error::invalid(format!("its end at row {rows} overflows"));
+    (rows < isize::MAX as usize)
+        .then_some(())
+        .ok_or_else(overflow)
+}
 
 /// Says which field an error is about.
 pub(super) fn in_field(name: &str) -> impl Fn(Error) -> Error {
@@ -56,29 +65,12 @@ pub(super) fn check_supported(data_type: &DataType) -> Result<()> {
 
 /// Fails unless the values of `data_type` are stored as `T`.
 pub(super) fn check_native<T: 'static>(data_type: &DataType) -> Result<()> {
-    use DataType as D;
-    fn is<T: 'static, Native: 'static>() -> bool {
-        TypeId::of::<T>() == TypeId::of::<Native>()
+    macro_rules! native {
+        ($arrow:ty) => {
+            Some(TypeId::of::<<$arrow as ArrowPrimitiveType>::Native>())
+        };
     }
-    let matches = match data_type {
-        D::Int8 => is::<T, i8>(),
-        D::Int16 => is::<T, i16>(),
-        D::Int32 | D::Date32 | D::Time32(_) | D::Decimal32(..) => is::<T, i32>(),
-        D::Interval(IntervalUnit::YearMonth) => is::<T, i32>(),
-        D::Int64 | D::Date64 | D::Time64(_) | D::Decimal64(..) => is::<T, i64>(),
-        D::Timestamp(..) | D::Duration(_) => is::<T, i64>(),
-        D::Decimal128(..) => is::<T, i128>(),
-        D::UInt8 => is::<T, u8>(),
-        D::UInt16 => is::<T, u16>(),
-        D::UInt32 => is::<T, u32>(),
-        D::UInt64 => is::<T, u64>(),
-        #[cfg(feature = "half")]
-        D::Float16 => is::<T, half::f16>(),
-        D::Float32 => is::<T, f32>(),
-        D::Float64 => is::<T, f64>(),
-        _ => false,
-    };
-    if matches {
+    if downcast_primitive!(data_type => (native), _ => None) == Some(TypeId::of::<T>()) {
         return Ok(());
     }
     Err(Error::invalid(format!(

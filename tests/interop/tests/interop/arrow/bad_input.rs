@@ -10,15 +10,15 @@ use cuda_harness::{TestResult, cuda_test};
 use crate::common::{Gpu, assert_refused};
 
 #[repr(C)]
-struct Array {
-    length: i64,
-    null_count: i64,
-    offset: i64,
-    n_buffers: i64,
-    n_children: i64,
-    buffers: *mut u64,
+pub struct Array {
+    pub length: i64,
+    pub null_count: i64,
+    pub offset: i64,
+    pub n_buffers: i64,
+    pub n_children: i64,
+    pub buffers: *mut u64,
     children: *mut *mut Array,
-    dictionary: *mut Array,
+    pub dictionary: *mut Array,
     release: Option<extern "C" fn(&mut Array)>,
     private_data: usize,
 }
@@ -123,11 +123,11 @@ fn bad_structs_are_refused_and_released_once() -> TestResult {
         (|it| it.top.array.length = -2, "its length is -2"),
         (
             |it| it.top.array.length = 3,
-            "in `c`, there are 2 rows, and the struct around it needs 3",
+            "in `c`, there are 2 rows, and its parent needs 3",
         ),
         (
             |it| it.top.array.n_children = -1,
-            "1 buffer(s) and -1 children",
+            "it has -1 children",
         ),
         (
             |it| it.top.array.children = null_mut(),
@@ -153,7 +153,7 @@ fn bad_structs_are_refused_and_released_once() -> TestResult {
         ),
         (
             |it| it.column.n_buffers = 2,
-            "it has 2 buffer(s) and 0 children, where Utf8 has 3",
+            "it has 2 buffer(s), where Utf8 has at least 3",
         ),
         (
             |it| it.column.buffers = null_mut(),
@@ -169,7 +169,7 @@ fn bad_structs_are_refused_and_released_once() -> TestResult {
             |it| it.buffers[1] = it.children[0] as u64,
             "is not device memory",
         ),
-        (|it| it.buffers[2] = 0, "0x0 is not device memory"),
+        (|it| it.buffers[2] = 0, "a buffer of 2 bytes is null"),
         (|it| it.schema.release = None, "the schema is released"),
         (
             |it| it.schema.format = c"i".as_ptr(),
@@ -192,17 +192,17 @@ fn bad_structs_are_refused_and_released_once() -> TestResult {
         (|it| it.field.format = c"?".as_ptr(), "\"?\""),
         (
             |it| it.field.format = c"+l".as_ptr(),
-            "in `c`, the type List is not supported",
+            "in `c`, the schema has 0 children, where \"+l\" has 1",
         ),
         (
-            |it| it.field.format = c"z".as_ptr(),
-            "in `c`, the type Binary is not supported",
+            |it| it.field.format = c"w:-1".as_ptr(),
+            "in `c`, Arrow has no type FixedSizeBinary(-1)",
         ),
         (|it| it.field.name = c"\xe9".as_ptr(), "is not UTF-8"),
         (|it| it.field.metadata = &-1, "Invalid number of entries"),
         (
             |it| it.field.dictionary = it.fields[0],
-            "the type Dictionary",
+            "nested more than 32 deep",
         ),
     ];
     let gpu = Gpu::new()?;
@@ -227,7 +227,8 @@ fn bad_strings_on_the_device_are_found_by_the_download() -> TestResult {
     let gpu = Gpu::new()?;
     for (offsets, reason) in [
         ([-1, 1, 2, 0], "negative or decrease"),
-        ([0, 2, 1, 0], "negative or decrease"),
+        ([0, 2, 1, 0], "out of bounds: 2 > 1"),
+([1, 0, 2, 0], "negative or decrease"),
         ([0, 1, 3, 0], "UTF8"),
         ([0, 1, -2, 0], "negative or decrease"),
         ([0, 1, i32::MAX, 0], "where the allocation has"),
@@ -253,7 +254,7 @@ fn the_offsets_of_a_batch_and_of_its_column_add_up() -> TestResult {
     assert_refused(read(&gpu, OFFSETS, spoil, 1), "UTF8");
     assert_refused(
         read(&gpu, OFFSETS, |it| it.top.array.offset = 1, 1),
-        "the struct around it needs 3",
+        "its parent needs 3",
     );
     // The batch's own row is in order, and the column's last offset is not.
     let first_row = |it: &mut Parts| it.top.array.length = 1;

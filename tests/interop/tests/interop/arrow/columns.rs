@@ -1,77 +1,21 @@
 use std::sync::Arc;
 
-use cuda_driver::arrow::arrow_array::{
-    self as host, Array, ArrayRef, RecordBatch, RecordBatchOptions, types::Int32Type,
-};
+use cuda_driver::arrow::arrow_array::{self as host, RecordBatch, RecordBatchOptions};
 use cuda_driver::arrow::arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
 use cuda_driver::arrow::{DeviceArray, DeviceBatch};
-use cuda_driver::{Context, Result};
+use cuda_driver::Context;
 use cuda_harness::{TestResult, cuda_test, take_logs};
 
-use super::sample;
+use super::{pass_on, sample};
 use crate::common::{Gpu, assert_refused, in_foreign_callback};
 
-fn pass_on(gpu: &Gpu, array: &DeviceArray) -> Result<DeviceArray> {
-    let (array, schema) = array.export(&gpu.ours)?;
-    // SAFETY: the two structs belong together.
-    unsafe { DeviceArray::import(&gpu.theirs, array, &schema) }
-}
-
 #[cuda_test]
-fn every_slice_of_every_kind_of_column_comes_back_equal() -> TestResult {
+fn a_slice_beyond_the_rows_is_refused() -> TestResult {
     let gpu = Gpu::new()?;
-    let numbers = || (0..12).map(|i| (i != 9).then_some(i));
-    let mut columns: Vec<ArrayRef> = vec![
-        Arc::new(
-            numbers()
-                .map(|i| Some(i? as u8))
-                .collect::<host::UInt8Array>(),
-        ),
-        Arc::new(
-            numbers()
-                .map(|i| Some(half::f16::from_f32(i? as f32)))
-                .collect::<host::Float16Array>(),
-        ),
-        Arc::new(
-            numbers()
-                .collect::<host::TimestampSecondArray>()
-                .with_timezone("+01:00"),
-        ),
-        Arc::new(
-            numbers()
-                .map(|i| Some(i128::from(i?) << 70))
-                .collect::<host::Decimal128Array>(),
-        ),
-        Arc::new(
-            numbers()
-                .map(|i| Some(i?.to_string()))
-                .collect::<host::LargeStringArray>(),
-        ),
-        Arc::new(host::StringArray::from(vec![""; 12])),
-        Arc::new(host::StructArray::from(sample()?)),
-    ];
-    columns.extend_from_slice(sample()?.columns());
-    for column in columns {
-        let whole = DeviceArray::upload(&gpu.ours, &column)?;
-        for (offset, len) in [(0, 12), (3, 7), (9, 3), (5, 0), (12, 0)] {
-            let expected = column.slice(offset, len);
-            for slice in [
-                whole.slice(offset..offset + len),
-                DeviceArray::upload(&gpu.ours, &expected)?,
-            ] {
-                assert!(
-                    slice
-                        .null_count()
-                        .is_none_or(|it| it == expected.null_count())
-                );
-                assert_eq!(&slice.download(&gpu.theirs)?, &expected);
-                assert_eq!(&pass_on(&gpu, &slice)?.download(&gpu.ours)?, &expected);
-            }
-        }
-        assert_refused(whole.try_slice(12..=12), "12..13 is not within 12 rows");
-        assert_refused(whole.try_slice(13..), "13..12 is not within 12 rows");
-        assert_refused(whole.try_slice(..=usize::MAX), "is not within 12 rows");
-    }
+    let whole = DeviceArray::upload(&gpu.ours, sample()?.column(0))?;
+    assert_refused(whole.try_slice(12..=12), "12..13 is not within 12 rows");
+    assert_refused(whole.try_slice(13..), "13..12 is not within 12 rows");
+    assert_refused(whole.try_slice(..=usize::MAX), "is not within 12 rows");
     Ok(())
 }
 
@@ -116,7 +60,7 @@ fn an_import_has_the_same_memory_and_cannot_be_written() -> TestResult {
         imported.values::<i32>(),
         "the values of Float32 are not `i32`",
     );
-    assert_refused(imported.offsets::<i32>(), "its type is Float32, not Utf8");
+    assert_refused(imported.offsets::<i32>(), "Float32 has no offsets");
     Ok(())
 }
 
@@ -270,11 +214,9 @@ fn parts_that_do_not_fit_together_are_refused() -> TestResult {
         DeviceArray::from_children(Fields::empty(), usize::MAX, Vec::new()),
         "overflows",
     );
-    let list = host::ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)])]);
-    let batch = RecordBatch::try_from_iter([("items", Arc::new(list) as ArrayRef)])?;
     assert_refused(
-        DeviceBatch::upload(&gpu.ours, &batch),
-        "in `items`, the type List(Int32) is not supported",
+        DeviceArray::from_bytes(DataType::Utf8View, 1, gpu.ours.zeros(16)?),
+        "not one with values of a fixed size",
     );
 
     let nest = |inner: DeviceArray| {

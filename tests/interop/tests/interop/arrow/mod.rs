@@ -1,7 +1,10 @@
 //! Arrow against arrow-rs and spoilt structs. `c_side` and `programs` have the independent parties.
 
+mod bad_contents;
 mod bad_input;
 mod columns;
+mod kernels;
+mod types;
 
 use std::sync::Arc;
 
@@ -9,7 +12,17 @@ use cuda_driver::arrow::arrow_array::{
     ArrayRef, BooleanArray, Int32Array, RecordBatch, StringArray, StructArray,
 };
 use cuda_driver::arrow::arrow_schema::{DataType, Field};
+use cuda_driver::{Result, arrow::DeviceArray};
 use cuda_harness::TestResult;
+
+use crate::common::Gpu;
+
+/// Exports on one stream, and imports on the other.
+fn pass_on(gpu: &Gpu, array: &DeviceArray) -> Result<DeviceArray> {
+    let (array, schema) = array.export(&gpu.ours)?;
+    // SAFETY: the two structs belong together.
+    unsafe { DeviceArray::import(&gpu.theirs, array, &schema) }
+}
 
 /// Twelve rows of `id`, `name` and `inner`, a struct of `flag`, each with nulls.
 pub fn sample() -> TestResult<RecordBatch> {
