@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 use std::fmt;
-use std::ops::{Bound, Range, RangeBounds};
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use arrow_array::OffsetSizeTrait;
@@ -11,8 +11,7 @@ use bytemuck::Pod;
 use once_cell::sync::OnceCell;
 
 use super::abi::ArrowDeviceArray;
-use super::layout::{Layout, Link};
-use super::types::check_native;
+use super::layout::{Layout, Link, check_native};
 use crate::buffer::device::DeviceBuffer;
 use crate::buffer::view::View;
 use crate::buffer::wrapped::Ready;
@@ -107,9 +106,8 @@ impl DeviceArray {
     /// # Errors
     /// If they are not `T`, or are misaligned for it.
     pub fn values<T: Pod>(&self) -> Result<View<'_, T>> {
-        check_native::<T>(&self.data_type)
-            .and_then(|()| self.value_bytes()?.cast())
-            .doing(VIEW)
+        check_native::<T>(&self.data_type).doing(VIEW)?;
+        self.buffer(0)
     }
 
     /// The bytes of primitive or fixed-size binary values, or the bitmap of booleans (see [`offset`](Self::offset)).
@@ -133,7 +131,7 @@ impl DeviceArray {
         match (index < layout.buffers.len()).then(|| layout.width(index)) {
             Some(None) => buffers[index].cast().doing(VIEW),
             Some(Some(width)) if width.is_multiple_of(size_of::<T>()) => {
-                let bytes = layout.bytes(index, self.rows())?;
+                let bytes = layout.bytes(index, self.offset..self.offset + self.len)?;
                 buffers[index].try_slice(bytes)?.cast().doing(VIEW)
             }
             _ => Err(self.lacks(&format!("buffer {index} of `{}`", type_name::<T>()))),
@@ -240,10 +238,6 @@ impl DeviceArray {
         }
     }
 
-    pub(super) fn rows(&self) -> Range<usize> {
-        self.offset..self.offset + self.len
-    }
-
     fn lacks(&self, part: &str) -> Error {
         Error::invalid(format!("its type {} has no {part}", self.data_type)).doing(VIEW)
     }
@@ -291,9 +285,6 @@ pub(super) unsafe fn wrap(
     address: u64,
     bytes: usize,
 ) -> Result<DeviceBuffer<u8>> {
-    if address == 0 && bytes > 0 {
-        return Err(Error::invalid(format!("a buffer of {bytes} bytes is null")));
-    }
     let owner = Arc::clone(owner);
     // SAFETY: passed on from the caller.
     unsafe { DeviceBuffer::wrap_read_only(ready, address, bytes, move |_| drop(owner)) }

@@ -10,7 +10,7 @@ use bytemuck::{Pod, pod_read_unaligned};
 use super::array::{Body, Buffers, DeviceArray};
 use super::from_arrow;
 use super::layout::{Layout, Link, scale};
-use super::types::{check_supported, in_field};
+use super::schema::{check_supported, in_field};
 use crate::buffer::view::View;
 use crate::error::{Doing, Error, Result};
 use crate::stream::Stream;
@@ -50,22 +50,21 @@ fn upload(stream: &Stream, array: &ArrayData) -> Result<DeviceArray> {
     let data = data.iter().map(|it| stream.upload(&it[reach(it.len())]));
     let mut body = Body::new(layout, fixed?, data.collect::<Result<_>>()?);
     for child in array.child_data() {
-        let child = child.slice(reach(child.len()).start, reach(child.len()).len());
+        let rows = reach(child.len());
+        let child = child.slice(rows.start, rows.len());
         body.children.push(upload(stream, &child)?);
     }
     let mut uploaded = DeviceArray::new(array.data_type().clone(), len, body);
     uploaded.offset = offset;
-    match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => Ok(DeviceArray {
-            null_count: Some(nulls.null_count()),
-            ..uploaded.with_validity(stream.upload(&nulls.inner().sliced()[..len.div_ceil(8)])?)?
-        }),
-        None => Ok(uploaded),
+    if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        let bitmap = stream.upload(&nulls.inner().sliced()[..len.div_ceil(8)])?;
+        (uploaded.null_count, uploaded.validity) = (Some(nulls.null_count()), Some(bitmap.into()));
     }
+    Ok(uploaded)
 }
 
 fn download(stream: &Stream, array: &DeviceArray) -> Result<ArrayData> {
-    let (body, Range { start, end }) = (&array.body, array.rows());
+    let (body, start, end) = (&array.body, array.offset, array.offset + array.len);
     let fetch = |buffer: View<'_, u8>, bytes: Range<usize>| -> Result<Buffer> {
         Ok(stream.download(&buffer.try_slice(bytes)?)?.into())
     };
@@ -91,8 +90,8 @@ fn download(stream: &Stream, array: &DeviceArray) -> Result<ArrayData> {
         .map_err(from_arrow)
 }
 
-/// The layout's buffers, cut to `rows`. `read` gives their bytes. With them come the part of the
-/// children or the text that they count from, unless that is the whole, and what is left of the array's offset.
+/// The layout's buffers, cut to `rows`, with bytes from `read`. With them come the part of the children or the text
+/// that they now count from, unless that is the whole, and the offset that is left, which only run ends need.
 fn trim(
     layout: &Layout,
     rows: Range<usize>,

@@ -8,9 +8,8 @@ use once_cell::sync::OnceCell;
 
 use super::abi::{ArrowArray, ArrowDeviceArray, children, released};
 use super::array::{Body, DeviceArray, wrap};
-use super::layout::{Layout, Link, scale};
-use super::schema;
-use super::types::{check_len, in_field};
+use super::layout::{Layout, Link, check_len, scale};
+use super::schema::{self, in_field};
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{check_device, non_negative};
@@ -86,12 +85,12 @@ unsafe fn adopt(
     let layout = &body.layout;
     // SAFETY: passed on from the caller.
     let (mut list, children) = unsafe { parts(array, data_type, layout) }?;
-    let bitmap = if layout.has_validity {
-        list.remove(0)
-    } else {
-        0
-    };
-    let (offset, len, null_count) = extent(array, data_type, bitmap != 0)?;
+    let bitmap = (list.drain(..usize::from(layout.has_validity)).next()).unwrap_or(0);
+    let len = non_negative("length", array.length)?;
+    let offset = non_negative("offset", array.offset)?;
+    check_len(offset.saturating_add(len))?;
+    let offset = if len == 0 { 0 } else { offset };
+    let null_count = null_count(array, data_type, bitmap != 0)?;
     let rows = offset + len;
     // Some producers leave out the single offset of an array with no rows.
     let is_bare = len == 0 && layout.link == Link::Offsets;
@@ -105,11 +104,10 @@ unsafe fn adopt(
         body.buffers.push(buffer(sizes, list.len() * 8)?);
     }
     if is_bare && layout.has_text {
-        body.data = vec![stream.uninit(0)?].into();
+        (body.addresses, body.data) = (vec![0], vec![stream.uninit(0)?].into());
     } else if !list.is_empty() {
-        (body.owner, body.data) = (Some(Arc::clone(owner)), OnceCell::new());
+        (body.owner, body.addresses, body.data) = (Some(Arc::clone(owner)), list, OnceCell::new());
     }
-    body.addresses = list;
     let needed = match layout.link {
         Link::Rows(size) => scale(0..rows, size)?.end,
         _ => 0,
@@ -117,15 +115,13 @@ unsafe fn adopt(
     for (child, field) in children.into_iter().zip(&layout.children) {
         // SAFETY: passed on from the caller.
         let child = unsafe { adopt(owner, stream, child, field.data_type()) };
-        let child = child.map_err(in_field(field.name()))?;
-        if child.len < needed {
-            let reason = format!(
-                "there are {} rows, and its parent needs {needed}",
-                child.len
-            );
-            return Err(in_field(field.name())(Error::invalid(reason)));
-        }
-        body.children.push(child);
+        let child = child.and_then(|child| match child.len {
+            found if found < needed => Err(Error::invalid(format!(
+                "there are {found} rows, and its parent needs {needed}"
+            ))),
+            _ => Ok(child),
+        });
+        body.children.push(child.map_err(in_field(field.name()))?);
     }
     let validity = (null_count != Some(0)).then(|| buffer(bitmap, rows.div_ceil(8)));
     Ok(DeviceArray {
@@ -176,27 +172,17 @@ unsafe fn parts<'a>(
     Err(Error::invalid(reason))
 }
 
-/// The offset, the length, and the number of nulls if that is known.
-fn extent(
-    array: &ArrowArray,
-    data_type: &DataType,
-    has_validity: bool,
-) -> Result<(usize, usize, Option<usize>)> {
-    let len = non_negative("length", array.length)?;
-    let offset = non_negative("offset", array.offset)?;
-    check_len(offset.saturating_add(len))?;
-    let null_count = match array.null_count {
+/// The number of rows that the bitmap marks as null, if that is known.
+fn null_count(array: &ArrowArray, data_type: &DataType, has_bitmap: bool) -> Result<Option<usize>> {
+    let (len, article) = (array.length, if has_bitmap { "a" } else { "no" });
+    match array.null_count {
         // It has no bitmap, and producers differ on whether they count its rows.
-        _ if *data_type == DataType::Null => Some(0),
-        -1 if has_validity && len > 0 => None,
-        -1 | 0 => Some(0),
-        nulls if has_validity && (1..=array.length).contains(&nulls) => Some(nulls as usize),
-        nulls => {
-            let bitmap = if has_validity { "a" } else { "no" };
-            return Err(Error::invalid(format!(
-                "its null count is {nulls}, with {len} rows and {bitmap} validity bitmap"
-            )));
-        }
-    };
-    Ok((if len == 0 { 0 } else { offset }, len, null_count))
+        _ if *data_type == DataType::Null => Ok(Some(0)),
+        -1 if has_bitmap && len > 0 => Ok(None),
+        -1 | 0 => Ok(Some(0)),
+        nulls if has_bitmap && (1..=len).contains(&nulls) => Ok(Some(nulls as usize)),
+        nulls => Err(Error::invalid(format!(
+            "its null count is {nulls}, with {len} rows and {article} validity bitmap"
+        ))),
+    }
 }

@@ -1,11 +1,12 @@
 //! How a type's values lie in memory. arrow-rs describes the buffers, and this adds how rows find their children.
 
+use std::any::{TypeId, type_name};
 use std::ops::Range;
 
+use arrow_array::{ArrowPrimitiveType, downcast_primitive};
 use arrow_data::BufferSpec;
-use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionFields, UnionMode};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionMode};
 
-use super::from_arrow;
 use crate::error::{Error, Result};
 
 pub(super) struct Layout {
@@ -38,19 +39,14 @@ impl Layout {
     pub(super) fn of(data_type: &DataType) -> Result<Self> {
         use {DataType as D, TimeUnit as U};
         // arrow-rs can name types that Arrow does not have, and panics on arrays of them.
-        let refuse = |rule| Error::invalid(format!("Arrow has no type {data_type}; {rule}"));
+        let no = |rule| Error::invalid(format!("Arrow has no type {data_type}; {rule}"));
         let (link, children) = match data_type {
-            D::Time32(U::Microsecond | U::Nanosecond) | D::Time64(U::Second | U::Millisecond) => {
-                return Err(refuse("use Time32 down to milliseconds, then Time64"));
-            }
-            D::FixedSizeBinary(..0) | D::FixedSizeList(_, ..0) => {
-                return Err(refuse("a size cannot be negative"));
-            }
-            D::Dictionary(keys, _) if !keys.is_dictionary_key_type() => {
-                return Err(refuse("keys are integers"));
-            }
+            D::Time32(U::Microsecond | U::Nanosecond) => return Err(no("use Time64")),
+            D::Time64(U::Second | U::Millisecond) => return Err(no("use Time32")),
+            D::FixedSizeBinary(..0) | D::FixedSizeList(_, ..0) => return Err(no("negative size")),
+            D::Dictionary(keys, _) if !keys.is_integer() => return Err(no("keys are integers")),
             D::RunEndEncoded(ends, _) if !ends.data_type().is_run_ends_type() => {
-                return Err(refuse("run ends are Int16, Int32 or Int64"));
+                return Err(no("run ends are Int16, Int32 or Int64"));
             }
             D::Utf8 | D::LargeUtf8 | D::Binary | D::LargeBinary => (Link::Offsets, Vec::new()),
             D::List(it) | D::LargeList(it) | D::Map(it, _) => (Link::Offsets, vec![it.clone()]),
@@ -58,9 +54,7 @@ impl Layout {
             D::FixedSizeList(item, size) => (Link::Rows(*size as usize), vec![item.clone()]),
             D::Struct(fields) => (Link::Rows(1), fields.to_vec()),
             D::Union(fields, mode) => {
-                let (ids, fields): (Vec<_>, Vec<_>) =
-                    fields.iter().map(|(id, it)| (id, it.clone())).unzip();
-                UnionFields::try_new(ids, fields.clone()).map_err(from_arrow)?;
+                let fields = fields.iter().map(|(_, it)| it.clone()).collect();
                 let is_sparse = *mode == UnionMode::Sparse;
                 (if is_sparse { Link::Rows(1) } else { Link::Free }, fields)
             }
@@ -118,4 +112,28 @@ pub(super) fn scale(range: Range<usize>, size: usize) -> Result<Range<usize>> {
     let overflow = || Error::invalid(format!("the size of {} times {size} overflows", range.end));
     let end = range.end.checked_mul(size).ok_or_else(overflow)?;
     Ok(range.start * size..end)
+}
+
+/// Fails unless the C struct can hold this number of rows, and that of their offsets.
+pub(super) fn check_len(rows: usize) -> Result<()> {
+    if rows >= isize::MAX as usize {
+        return Err(Error::invalid(format!("its end at row {rows} overflows")));
+    }
+    Ok(())
+}
+
+/// Fails unless the values of `data_type` are stored as `T`.
+pub(super) fn check_native<T: 'static>(data_type: &DataType) -> Result<()> {
+    macro_rules! is_native {
+        ($arrow:ty) => {
+            TypeId::of::<<$arrow as ArrowPrimitiveType>::Native>() == TypeId::of::<T>()
+        };
+    }
+    if downcast_primitive!(data_type => (is_native), _ => false) {
+        return Ok(());
+    }
+    Layout::of(data_type)?;
+    let (name, advice) = (type_name::<T>(), "use the matching type, or their bytes");
+    let reason = format!("the values of {data_type} are not `{name}`; {advice}");
+    Err(Error::invalid(reason))
 }

@@ -7,8 +7,8 @@ use arrow_schema::{DataType, Fields};
 use bytemuck::Pod;
 
 use super::array::{Body, DeviceArray, check_flat, wrong_type};
-use super::layout::Layout;
-use super::types::{check_len, check_native, check_supported, in_field};
+use super::layout::{Layout, check_len, check_native};
+use super::schema::{check_supported, in_field};
 use crate::buffer::device::DeviceBuffer;
 use crate::error::{Doing, Error, Result};
 
@@ -78,9 +78,8 @@ impl DeviceArray {
             return Err(in_field(field.name())(error).doing(MAKE));
         }
         let data_type = DataType::Struct(fields);
-        check_len(len)
-            .and(check_supported(&data_type))
-            .doing(MAKE)?;
+        check_len(len).doing(MAKE)?;
+        check_supported(&data_type).doing(MAKE)?;
         let mut body = Body::new(Layout::of(&data_type)?, Vec::new(), Vec::new());
         body.children = children;
         Ok(Self::new(data_type, len, body))
@@ -94,7 +93,7 @@ impl DeviceArray {
         if !self.body.layout.has_validity {
             return Err(wrong_type(&self.data_type, "one with a validity bitmap").doing(MAKE));
         }
-        let rows = self.rows().end;
+        let rows = self.offset + self.len;
         check_room("validity", &bitmap, rows.div_ceil(8), rows).doing(MAKE)?;
         Ok(Self {
             null_count: None,
@@ -105,11 +104,10 @@ impl DeviceArray {
 }
 
 fn check_room(what: &str, buffer: &DeviceBuffer<u8>, needed: usize, rows: usize) -> Result<()> {
-    if buffer.len() >= needed {
+    let found = buffer.len();
+    if found >= needed {
         return Ok(());
     }
-    Err(Error::invalid(format!(
-        "{rows} rows need {needed} byte(s) of {what}, and the buffer has {}",
-        buffer.len()
-    )))
+    let reason = format!("{rows} rows need {needed} byte(s) of {what}, and the buffer has {found}");
+    Err(Error::invalid(reason))
 }

@@ -32,7 +32,6 @@ mod make;
 mod producer;
 mod reader;
 mod schema;
-mod types;
 
 pub use arrow_array;
 pub use arrow_schema;

@@ -10,7 +10,7 @@ use arrow_schema::{DataType, SchemaRef};
 use super::abi::{ArrowDeviceArray, ArrowDeviceArrayStream};
 use super::batch::DeviceBatch;
 use super::export::export;
-use super::types::check_supported;
+use super::schema::check_supported;
 use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::interop::CUDA;
 use crate::runtime::process;

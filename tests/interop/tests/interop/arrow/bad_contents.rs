@@ -24,7 +24,13 @@ fn read(gpu: &Gpu, column: &dyn host::Array, spoil: impl FnOnce(&mut Array)) -> 
 
 /// Checks that `column` is refused once buffer `index` of its C struct holds `words`.
 #[track_caller]
-fn refused(gpu: &Gpu, column: &dyn host::Array, index: usize, words: &[i32], reason: &str) -> TestResult {
+fn refused(
+    gpu: &Gpu,
+    column: &dyn host::Array,
+    index: usize,
+    words: &[i32],
+    reason: &str,
+) -> TestResult {
     let buffer = gpu.ours.upload(words)?;
     // SAFETY: the list has that entry, and the buffer outlives the work on it.
     let spoil = |it: &mut Array| unsafe { *it.buffers.add(index) = buffer.as_raw() };
@@ -51,7 +57,12 @@ fn rows_that_point_outside_a_child_are_refused() -> TestResult {
     let dictionary = host::Int32DictionaryArray::try_new(vec![0, 2].into(), numbers())?;
     refused(&gpu, &dictionary, 1, &[0, 3], "out of bounds: 3")?;
     let members = UnionFields::try_new([0], [Field::new("n", DataType::Int32, true)])?;
-    let union = host::UnionArray::try_new(members, vec![0].into(), Some(vec![2].into()), vec![numbers()])?;
+    let union = host::UnionArray::try_new(
+        members,
+        vec![0].into(),
+        Some(vec![2].into()),
+        vec![numbers()],
+    )?;
     refused(&gpu, &union, 0, &[5], "got 5 at index 0")?;
     refused(&gpu, &union, 1, &[3], "within the length of the child")
 }
@@ -61,7 +72,13 @@ fn views_and_sizes_that_do_not_fit_the_data_are_refused() -> TestResult {
     let gpu = Gpu::new()?;
     let text = host::StringViewArray::from(vec!["more than twelve"]);
     let prefix = i32::from_le_bytes(*b"more");
-    refused(&gpu, &text, 1, &[16, prefix, 1, 0], "got index 1 but only has 1")?;
+    refused(
+        &gpu,
+        &text,
+        1,
+        &[16, prefix, 1, 0],
+        "got index 1 but only has 1",
+    )?;
     refused(&gpu, &text, 1, &[17, prefix, 0, 0], "got 0..17")?;
     refused(&gpu, &text, 2, &[prefix, -1, -1, -1], "non-UTF-8")?;
     refused(&gpu, &text, 3, &[15, 0], "has length 15")?;
@@ -81,9 +98,17 @@ fn counts_that_do_not_fit_the_type_are_refused() -> TestResult {
     let cases: &[Case<'_>] = &[
         (&text, |it| it.n_buffers = 2, "Utf8View has at least 3"),
         (&text, |it| it.n_buffers = 1 << 40, "has at most 1048579"),
-        (&dictionary, |it| it.dictionary = null_mut(), "it has no dictionary"),
+        (
+            &dictionary,
+            |it| it.dictionary = null_mut(),
+            "it has no dictionary",
+        ),
         (&dictionary, |it| it.n_children = 1, "it has 1 children"),
-        (&triple, |it| it.offset = 1, "3 rows, and its parent needs 6"),
+        (
+            &triple,
+            |it| it.offset = 1,
+            "3 rows, and its parent needs 6",
+        ),
         (&triple, |it| it.length = i64::MAX - 1, "overflows"),
         (&runs, |it| it.n_buffers = 1, "has at most 0"),
         (&runs, |it| it.null_count = 1, "no validity bitmap"),
@@ -92,6 +117,9 @@ fn counts_that_do_not_fit_the_type_are_refused() -> TestResult {
     for (column, spoil, reason) in cases {
         assert_refused(read(&gpu, *column, spoil), reason);
     }
-    assert_eq!(read(&gpu, &runs, |it| it.buffers = null_mut())?.len(), runs.len());
+    assert_eq!(
+        read(&gpu, &runs, |it| it.buffers = null_mut())?.len(),
+        runs.len()
+    );
     Ok(())
 }

@@ -125,10 +125,7 @@ fn bad_structs_are_refused_and_released_once() -> TestResult {
             |it| it.top.array.length = 3,
             "in `c`, there are 2 rows, and its parent needs 3",
         ),
-        (
-            |it| it.top.array.n_children = -1,
-            "it has -1 children",
-        ),
+        (|it| it.top.array.n_children = -1, "it has -1 children"),
         (
             |it| it.top.array.children = null_mut(),
             "child 0 of 1 is null",
@@ -163,16 +160,16 @@ fn bad_structs_are_refused_and_released_once() -> TestResult {
             |it| it.column.dictionary = it.children[0],
             "it has a dictionary",
         ),
-        (|it| it.buffers[1] = 0, "a buffer of 12 bytes is null"),
+        (|it| it.buffers[1] = 0, "0x0 is not device memory"),
         (|it| it.buffers[1] += 2, "is not aligned to 4 bytes"),
         (
             |it| it.buffers[1] = it.children[0] as u64,
             "is not device memory",
         ),
-        (|it| it.buffers[2] = 0, "a buffer of 2 bytes is null"),
+        (|it| it.buffers[2] = 0, "0x0 is not device memory"),
         (|it| it.schema.release = None, "the schema is released"),
         (
-            |it| it.schema.format = c"i".as_ptr(),
+            |it| (it.schema.format, it.schema.n_children) = (c"i".as_ptr(), 0),
             "its type is Int32, not a struct",
         ),
         (|it| it.schema.n_children = -1, "number of children is -1"),
@@ -228,7 +225,7 @@ fn bad_strings_on_the_device_are_found_by_the_download() -> TestResult {
     for (offsets, reason) in [
         ([-1, 1, 2, 0], "negative or decrease"),
         ([0, 2, 1, 0], "out of bounds: 2 > 1"),
-([1, 0, 2, 0], "negative or decrease"),
+        ([1, 0, 2, 0], "negative or decrease"),
         ([0, 1, 3, 0], "UTF8"),
         ([0, 1, -2, 0], "negative or decrease"),
         ([0, 1, i32::MAX, 0], "where the allocation has"),

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
+use cuda_driver::Context;
 use cuda_driver::arrow::arrow_array::{self as host, RecordBatch, RecordBatchOptions};
 use cuda_driver::arrow::arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
 use cuda_driver::arrow::{DeviceArray, DeviceBatch};
-use cuda_driver::Context;
 use cuda_harness::{TestResult, cuda_test, take_logs};
 
 use super::{pass_on, sample};

@@ -45,7 +45,10 @@ unsafe extern "C" {
 /// All rows but the first, as a consumer gets them.
 fn imported(gpu: &Gpu, array: &dyn Array) -> TestResult<DeviceArray> {
     gpu.delay(&gpu.ours)?;
-    Ok(pass_on(gpu, &DeviceArray::upload(&gpu.ours, array)?.slice(1..))?)
+    Ok(pass_on(
+        gpu,
+        &DeviceArray::upload(&gpu.ours, array)?.slice(1..),
+    )?)
 }
 
 #[cuda_test]
@@ -54,7 +57,10 @@ fn a_kernel_sums_the_child_of_a_list() -> TestResult {
     let (stream, kernels) = (gpu.context.create_stream()?, Columns::load(&gpu.context)?);
     let rows = [vec![100], vec![1, 2, 3], vec![], vec![40, 50]];
     let rows = rows.map(|row| Some(row.into_iter().map(Some)));
-    let lists = imported(&gpu, &host::ListArray::from_iter_primitive::<Int32Type, _, _>(rows))?;
+    let lists = imported(
+        &gpu,
+        &host::ListArray::from_iter_primitive::<Int32Type, _, _>(rows),
+    )?;
 
     let items = &lists.children()[0];
     let mut sums = stream.zeros::<i32>(lists.len())?;

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use cuda_driver::arrow::arrow_array::builder::{Int32Builder, MapBuilder, StringBuilder, StringViewBuilder};
+use cuda_driver::arrow::arrow_array::builder::{
+    Int32Builder, MapBuilder, StringBuilder, StringViewBuilder,
+};
 use cuda_driver::arrow::arrow_array::types::Int32Type;
 use cuda_driver::arrow::arrow_array::{self as host, Array, ArrayRef, make_array};
-use cuda_driver::arrow::arrow_schema::{DataType, Field, FieldRef, IntervalUnit, TimeUnit, UnionFields};
-use cuda_driver::arrow::DeviceArray;
+use cuda_driver::arrow::arrow_schema::{
+    DataType, Field, FieldRef, IntervalUnit, Schema, TimeUnit, UnionFields,
+};
+use cuda_driver::arrow::{ArrowDeviceArrayStream, DeviceArray};
 use cuda_harness::{TestResult, cuda_test};
 
 use super::{pass_on, sample};
@@ -41,14 +45,21 @@ fn fixed_size() -> TestResult<Vec<ArrayRef>> {
     types.extend([D::Decimal32(9, 2), D::Decimal64(18, -1)]);
     types.extend([D::Decimal128(38, 0), D::Decimal256(76, 5)]);
     types.extend([D::Time32(T::Second), D::Time64(T::Nanosecond)]);
-    types.extend([D::Duration(T::Millisecond), D::Timestamp(T::Second, Some("+01:00".into()))]);
+    types.extend([
+        D::Duration(T::Millisecond),
+        D::Timestamp(T::Second, Some("+01:00".into())),
+    ]);
     types.extend([I::YearMonth, I::DayTime, I::MonthDayNano].map(D::Interval));
     types.extend([0, 3].map(D::FixedSizeBinary));
     let bytes = host::UInt8Array::from_iter_values((0..12 * 32).map(|i| (i % 101) as u8));
     let nulls: host::BooleanArray = rows().map(|i| i.map(|_| true)).collect();
     let fill = |data_type| {
         let data = bytes.to_data().into_builder().data_type(data_type).len(12);
-        Ok(make_array(data.nulls(nulls.nulls().cloned()).align_buffers(true).build()?))
+        Ok(make_array(
+            data.nulls(nulls.nulls().cloned())
+                .align_buffers(true)
+                .build()?,
+        ))
     };
     types.into_iter().map(fill).collect()
 }
@@ -57,7 +68,9 @@ fn fixed_size() -> TestResult<Vec<ArrayRef>> {
 fn leaves() -> Vec<ArrayRef> {
     vec![
         Arc::new(host::NullArray::new(12)),
-        Arc::new(host::BooleanArray::from_iter(rows().map(|i| Some(i? % 3 == 0)))),
+        Arc::new(host::BooleanArray::from_iter(
+            rows().map(|i| Some(i? % 3 == 0)),
+        )),
         Arc::new(host::StringArray::from(vec![""; 12])),
         Arc::new(host::StringArray::from_iter(words())),
         Arc::new(host::LargeStringArray::from_iter(words())),
@@ -85,17 +98,38 @@ fn around(item: &ArrayRef) -> TestResult<Vec<ArrayRef>> {
     let members = UnionFields::try_new([7, 2], [field("n", &numbers), it()])?;
     let union = |offsets| {
         let ids = (0..12).map(|i| if i % 3 == 0 { 7 } else { 2 }).collect();
-        host::UnionArray::try_new(members.clone(), ids, offsets, vec![Arc::clone(&numbers), item()])
+        host::UnionArray::try_new(
+            members.clone(),
+            ids,
+            offsets,
+            vec![Arc::clone(&numbers), item()],
+        )
     };
     let keys = rows().map(|i| Some((i? * 7 % 12) as u8)).collect();
     let ends = host::Int16Array::from(vec![2, 3, 8, 12]);
     Ok(vec![
         Arc::new(host::ListArray::try_new(it(), small, item(), nulls())?),
         Arc::new(host::LargeListArray::try_new(it(), large, item(), nulls())?),
-        Arc::new(host::ListViewArray::try_new(it(), starts.clone().collect(), sizes.to_vec().into(), item(), nulls())?),
-        Arc::new(host::LargeListViewArray::try_new(it(), starts.map(wide).collect(), sizes.map(wide).to_vec().into(), item(), nulls())?),
+        Arc::new(host::ListViewArray::try_new(
+            it(),
+            starts.clone().collect(),
+            sizes.to_vec().into(),
+            item(),
+            nulls(),
+        )?),
+        Arc::new(host::LargeListViewArray::try_new(
+            it(),
+            starts.map(wide).collect(),
+            sizes.map(wide).to_vec().into(),
+            item(),
+            nulls(),
+        )?),
         Arc::new(host::FixedSizeListArray::try_new(it(), 1, item(), nulls())?),
-        Arc::new(host::StructArray::try_new([it()].into(), vec![item()], nulls())?),
+        Arc::new(host::StructArray::try_new(
+            [it()].into(),
+            vec![item()],
+            nulls(),
+        )?),
         Arc::new(union(None)?),
         Arc::new(union(Some((0..12).collect()))?),
         Arc::new(host::UInt8DictionaryArray::try_new(keys, item())?),
@@ -105,7 +139,10 @@ fn around(item: &ArrayRef) -> TestResult<Vec<ArrayRef>> {
 
 fn triples() -> host::FixedSizeListArray {
     let triple = |i: usize| [Some(i as i32), None, Some(-1)];
-    host::FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(rows().map(|i| i.map(triple)), 3)
+    host::FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(
+        rows().map(|i| i.map(triple)),
+        3,
+    )
 }
 
 fn maps() -> TestResult<host::MapArray> {
@@ -159,7 +196,9 @@ fn every_type_with_children_comes_back_equal() -> TestResult {
     ];
     columns.extend(around(&(Arc::new(views()) as ArrayRef))?);
     columns.extend(around(&(Arc::new(host::NullArray::new(12)) as ArrayRef))?);
-    columns.iter().try_for_each(|column| assert_comes_back(&gpu, column))
+    columns
+        .iter()
+        .try_for_each(|column| assert_comes_back(&gpu, column))
 }
 
 #[cuda_test]
@@ -178,7 +217,10 @@ fn every_nested_type_comes_back_equal_inside_every_other() -> TestResult {
 #[cuda_test(simulator)]
 fn no_type_blocks_to_cross_the_interface() -> TestResult {
     let gpu = Gpu::new()?;
-    for column in leaves().into_iter().chain(around(&(Arc::new(views()) as ArrayRef))?) {
+    for column in leaves()
+        .into_iter()
+        .chain(around(&(Arc::new(views()) as ArrayRef))?)
+    {
         let column = DeviceArray::upload(&gpu.ours, &column)?;
         gpu.delay(&gpu.ours)?;
         cuda_sim::reset_counts();
@@ -191,7 +233,8 @@ fn no_type_blocks_to_cross_the_interface() -> TestResult {
 #[cuda_test]
 fn children_are_cut_to_a_slice_unless_it_points_into_them() -> TestResult {
     let gpu = Gpu::new()?;
-    let slice = |array: &dyn Array| TestResult::Ok(DeviceArray::upload(&gpu.ours, array)?.slice(2..5));
+    let slice =
+        |array: &dyn Array| TestResult::Ok(DeviceArray::upload(&gpu.ours, array)?.slice(2..5));
     let items = &slice(&triples())?.children()[0];
     assert_eq!(&items.download(&gpu.ours)?, triples().slice(2, 3).values());
     let mut lengths = Vec::new();
@@ -199,7 +242,10 @@ fn children_are_cut_to_a_slice_unless_it_points_into_them() -> TestResult {
         lengths.push(slice(&column)?.children().last().map(DeviceArray::len));
     }
     let [whole, cut, runs] = [12, 3, 4].map(Some);
-    assert_eq!(lengths, [whole, whole, whole, whole, cut, cut, cut, whole, None, runs]);
+    assert_eq!(
+        lengths,
+        [whole, whole, whole, whole, cut, cut, cut, whole, None, runs]
+    );
     Ok(())
 }
 
@@ -216,6 +262,32 @@ fn uploading_a_slice_of_a_list_leaves_out_the_other_items() -> TestResult {
 fn a_type_with_no_validity_bitmap_takes_none() -> TestResult {
     let gpu = Gpu::new()?;
     let nulls = DeviceArray::upload(&gpu.ours, &host::NullArray::new(3))?;
-    assert_refused(nulls.with_validity(gpu.ours.zeros(1)?), "its type is Null, not one with a validity bitmap");
+    assert_refused(
+        nulls.with_validity(gpu.ours.zeros(1)?),
+        "its type is Null, not one with a validity bitmap",
+    );
+    Ok(())
+}
+
+#[cuda_test]
+fn nested_types_that_arrow_does_not_have_are_refused() -> TestResult {
+    let gpu = Gpu::new()?;
+    let text = || Arc::new(Field::new("text", DataType::Utf8, false));
+    let keys = DataType::Dictionary(DataType::Utf8.into(), DataType::Utf8.into());
+    for (data_type, reason) in [
+        (keys, "keys are integers"),
+        (
+            DataType::RunEndEncoded(text(), text()),
+            "run ends are Int16",
+        ),
+        (DataType::FixedSizeList(text(), -1), "negative size"),
+    ] {
+        let schema = Arc::new(Schema::new(vec![Field::new("c", data_type, true)]));
+        let batches = std::iter::empty::<cuda_driver::Result<_>>();
+        assert_refused(
+            ArrowDeviceArrayStream::new(&gpu.ours, schema, batches),
+            reason,
+        );
+    }
     Ok(())
 }
