@@ -40,10 +40,10 @@ pub struct DeviceArray {
 pub(super) struct Body {
     /// The import that has `data`. Dropped first, so that its last reference is a buffer's, which goes in the background.
     pub(super) owner: Option<Arc<ArrowDeviceArray>>,
-    /// The layout's buffers. A view type has one more, with the length of each data buffer as an `i64`.
+    /// The layout's buffers. An import of a view type has one more if the sizes of its data buffers are on the device.
     pub(super) buffers: Buffers,
-    /// The data buffers. The C struct does not say how long they are. Only `buffers` do, on the device and perhaps
-    /// not yet written. So an import keeps their `addresses`, and they are measured when someone first asks for them.
+    /// The data buffers. For most imports only `buffers` say how long they are, on the device and perhaps not yet
+    /// written. So we keep their `addresses`, and they are measured when someone first asks for them.
     pub(super) data: OnceCell<Buffers>,
     pub(super) addresses: Vec<u64>,
     pub(super) children: Vec<DeviceArray>,
@@ -163,8 +163,8 @@ impl DeviceArray {
 
     /// The whole buffers that the offsets or views of a string or binary array point into. Other arrays have none.
     ///
-    /// For an imported array, the first call downloads their lengths on `stream`, and so blocks until the producer
-    /// has finished. Make it before any capture that needs them.
+    /// If an imported array has their lengths on the device, the first call downloads those on `stream`, and so blocks
+    /// until the producer has finished. Make it before any capture that needs them.
     ///
     /// # Errors
     /// If a length is negative or beyond the allocation, or the download fails.
@@ -236,6 +236,12 @@ impl DeviceArray {
             null_count: (self.null_count).filter(|&nulls| nulls == 0 || len == self.len),
             ..self.clone()
         }
+    }
+
+    /// The array's own buffers, without those of its children and data buffers that are not yet measured.
+    pub(super) fn own_buffers(&self) -> impl Iterator<Item = &DeviceBuffer<u8>> {
+        let data = self.body.data.get().into_iter().flatten();
+        (self.body.buffers.iter().chain(data)).chain(self.validity.as_deref())
     }
 
     fn lacks(&self, part: &str) -> Error {

@@ -12,8 +12,9 @@ use arrow_schema::ffi::FFI_ArrowSchema;
 
 use super::abi::{ArrowArray, ArrowDeviceArray};
 use super::array::DeviceArray;
-use super::from_arrow;
+use super::{from_arrow, sizes};
 use crate::buffer::endpoint::{AsView, Sealed};
+use crate::buffer::pinned::PinnedBuffer;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{CUDA, begin_export};
@@ -29,6 +30,7 @@ struct Private {
     child_pointers: Vec<*mut ArrowArray>,
     _hold: Hold,
     _array: DeviceArray,
+    _sizes: Option<PinnedBuffer<i64>>,
     _event: Arc<SyncEvent>,
 }
 
@@ -41,6 +43,9 @@ struct SyncEvent {
 impl DeviceArray {
     /// Shares the array with someone else. `stream` waits for the work that writes it, and `sync_event` is
     /// recorded there. The host does not wait, and the stream is not kept.
+    ///
+    /// A view type gives the sizes of its data buffers in pinned memory, which the host and the device can read at once.
+    /// If it was imported with those on the device, this blocks as [`data_buffers`](Self::data_buffers) does.
     ///
     /// No event comes back, so the consumer must call `release` only when its work on the array has finished, or
     /// the memory may be reused under that work. It may do so on any thread, in a driver callback, or never.
@@ -75,31 +80,42 @@ pub(super) fn export(array: &DeviceArray, stream: &Stream) -> Result<ArrowDevice
 
 fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Result<ArrowArray> {
     let (body, validity) = (&array.body, array.validity.as_deref());
-    // Imported data buffers that are not yet measured are ready when the others are.
-    let data = body.data.get().into_iter().flatten();
-    let buffers = body.buffers.iter().chain(validity).chain(data);
-    if let Some(other) = buffers.clone().find(|it| it.context() != stream.context()) {
+    if let Some(other) = array
+        .own_buffers()
+        .find(|it| it.context() != stream.context())
+    {
         return Err(Error::invalid(format!(
             "a buffer belongs to {:?} and the stream to {:?}; an array is on one device",
             other.context(),
             stream.context()
         )));
     }
-    let reads: Vec<_> = buffers.map(|it| it.region(Sealed).read()).collect();
+    let sizes = body.layout.is_variadic.then(|| sizes::pin(array, stream));
+    let sizes = sizes.transpose()?;
+    // Imported text that is not yet measured is ready when its offsets are, and is kept by them.
+    let regions = array.own_buffers().map(|it| it.region(Sealed));
+    let regions = regions.chain(sizes.iter().map(PinnedBuffer::bytes));
+    let reads: Vec<_> = regions.map(|it| it.read()).collect();
+    let hold = begin_export(stream, &reads)?;
     let bitmap = validity.map_or(0, |it| it.as_raw());
-    let (fixed, sizes) = body.buffers.split_at(body.layout.buffers.len());
+    let fixed = &body.buffers[..body.layout.buffers.len()];
     let addresses = (body.layout.has_validity.then_some(bitmap).into_iter())
         .chain(fixed.iter().map(|it| it.as_raw()))
         .chain(body.addresses.iter().copied())
-        .chain(sizes.iter().map(|it| it.as_raw()));
+        .chain(
+            sizes
+                .iter()
+                .map(|it| it.as_raw().expose_provenance() as u64),
+        );
     let pointer = |address| ptr::with_exposed_provenance(address as usize);
     let child = |child| describe(child, stream, event);
     let private = Box::into_raw(Box::new(Private {
         buffers: addresses.map(pointer).collect(),
-        _hold: begin_export(stream, &reads)?,
+        _hold: hold,
         children: body.children.iter().map(child).collect::<Result<_>>()?,
         child_pointers: Vec::new(),
         _array: array.clone(),
+        _sizes: sizes,
         _event: Arc::clone(event),
     }));
     // SAFETY: it was just allocated, and nobody else has it.

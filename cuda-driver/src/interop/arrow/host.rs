@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrow_array::{Array, ArrayRef, OffsetSizeTrait, make_array};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::ArrayData;
+use arrow_schema::DataType;
 use bytemuck::{Pod, pod_read_unaligned};
 
 use super::array::{Body, Buffers, DeviceArray};
@@ -26,7 +27,8 @@ impl DeviceArray {
             .doing("upload an Arrow array")
     }
 
-    /// Copies the array to the host, and blocks until it is there. What arrives is validated in full.
+    /// Copies the array to the host, and blocks until it is there. What arrives is validated in full, but for the
+    /// text, views and keys of null rows, which Arrow leaves undefined.
     ///
     /// # Errors
     /// If offsets, views, keys, type ids, run ends or text are invalid, or as [`Stream::download`].
@@ -41,11 +43,8 @@ fn upload(stream: &Stream, array: &ArrayData) -> Result<DeviceArray> {
     let (layout, len) = (Layout::of(array.data_type())?, array.len());
     let (fixed, data) = array.buffers().split_at(layout.buffers.len());
     let read = |i: usize, at: Range<usize>| Ok(fixed[i].slice_with_length(at.start, at.len()));
-    let (mut fixed, reach, offset) = trim(&layout, array.offset()..array.offset() + len, read)?;
+    let (fixed, reach, offset) = trim(&layout, array.offset()..array.offset() + len, read)?;
     let reach = |whole| reach.clone().unwrap_or(0..whole);
-    if layout.is_variadic {
-        fixed.push(data.iter().map(|it| it.len() as i64).collect());
-    }
     let fixed: Result<Buffers> = fixed.iter().map(|it| stream.upload(&it[..])).collect();
     let data = data.iter().map(|it| stream.upload(&it[reach(it.len())]));
     let mut body = Body::new(layout, fixed?, data.collect::<Result<_>>()?);
@@ -76,18 +75,62 @@ fn download(stream: &Stream, array: &DeviceArray) -> Result<ArrayData> {
     }
     let bitmap = (array.validity()).map(|it| fetch(it, start / 8..end.div_ceil(8)));
     let nulls = |bytes| NullBuffer::new(BooleanBuffer::new(bytes, start % 8, array.len));
+    let nulls = bitmap.transpose()?.map(nulls);
+    if let Some(nulls) = &nulls {
+        clear_null_rows(&array.data_type, nulls, &mut buffers);
+    }
     let child = |it: &DeviceArray| download(stream, &it.try_slice(reach(it.len))?);
     let children = (body.children.iter().zip(&body.layout.children))
         .map(|(it, field)| child(it).map_err(in_field(field.name())));
     ArrayData::builder(array.data_type.clone())
         .len(array.len)
         .offset(offset)
-        .nulls(bitmap.transpose()?.map(nulls))
+        .nulls(nulls)
         .buffers(buffers)
         .child_data(children.collect::<Result<_>>()?)
         .align_buffers(true)
         .build()
         .map_err(from_arrow)
+}
+
+/// Arrow lets a null row's text or view hold anything, but arrow-rs reads them, and so requires valid ones. Zeros are.
+/// It takes any dictionary key in a null row, and Arrow requires offsets and a list view's sizes to be valid in all rows.
+fn clear_null_rows(data_type: &DataType, nulls: &NullBuffer, buffers: &mut [Buffer]) {
+    let is_null = !nulls.inner();
+    let rows = is_null.set_indices();
+    match (data_type, buffers) {
+        (DataType::Utf8, [offsets, text]) => {
+            clear(text, rows.filter_map(|it| span::<i32>(offsets, it)))
+        }
+        (DataType::LargeUtf8, [offsets, text]) => {
+            clear(text, rows.filter_map(|it| span::<i64>(offsets, it)))
+        }
+        (DataType::Utf8View | DataType::BinaryView, [views, ..]) => {
+            clear(views, rows.map(|row| row * 16..(row + 1) * 16));
+        }
+        _ => {}
+    }
+}
+
+/// The bytes of text that a row takes, unless an offset is negative.
+fn span<O: OffsetSizeTrait + Pod>(offsets: &[u8], row: usize) -> Option<Range<usize>> {
+    let width = size_of::<O>();
+    let at = |row: usize| pod_read_unaligned::<O>(&offsets[row * width..][..width]).to_usize();
+    Some(at(row)?..at(row + 1)?)
+}
+
+/// Zeroes the `ranges`, which ascend. It stops at one that is out of order or of bounds, which validation then reports.
+fn clear(buffer: &mut Buffer, ranges: impl Iterator<Item = Range<usize>>) {
+    let mut bytes = (std::mem::take(buffer).into_vec::<u8>()).unwrap_or_else(|it| it.to_vec());
+    let mut done = 0;
+    for range in ranges {
+        match bytes.get_mut(range.clone()) {
+            Some(row) if range.start >= done => row.fill(0),
+            _ => break,
+        }
+        done = range.end;
+    }
+    *buffer = bytes.into();
 }
 
 /// The layout's buffers, cut to `rows`, with bytes from `read`. With them come the part of the children or the text

@@ -10,6 +10,7 @@ use super::abi::{ArrowArray, ArrowDeviceArray, children, released};
 use super::array::{Body, DeviceArray, wrap};
 use super::layout::{Layout, Link, check_len, scale};
 use super::schema::{self, in_field};
+use super::sizes;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{check_device, non_negative};
@@ -35,6 +36,7 @@ impl DeviceArray {
     /// # Safety
     /// Every pointer in the structs must be null or valid. The buffers must hold what the structs say once the event
     /// has happened, and nobody may write them until `release` is called, which must work on any thread.
+    /// A view type may have the sizes of its data buffers on the device or the host. On the host they are read at once.
     pub unsafe fn import(
         stream: &Stream,
         array: ArrowDeviceArray,
@@ -100,10 +102,18 @@ unsafe fn adopt(
             bytes => buffer(address, bytes)?,
         });
     }
-    if let Some(sizes) = list.pop_if(|_| layout.is_variadic) {
-        body.buffers.push(buffer(sizes, list.len() * 8)?);
+    let mut lengths = None;
+    if let Some(address) = list.pop_if(|_| layout.is_variadic) {
+        // SAFETY: passed on from the caller.
+        lengths = unsafe { sizes::read_on_host(stream, address, list.len()) }?;
+        if lengths.is_none() {
+            body.buffers.push(buffer(address, list.len() * 8)?);
+        }
     }
-    if is_bare && layout.has_text {
+    if let Some(lengths) = lengths {
+        let data = list.iter().zip(lengths).map(|(&at, len)| buffer(at, len));
+        (body.data, body.addresses) = (data.collect::<Result<Vec<_>>>()?.into(), list);
+    } else if is_bare && layout.has_text {
         (body.addresses, body.data) = (vec![0], vec![stream.uninit(0)?].into());
     } else if !list.is_empty() {
         (body.owner, body.addresses, body.data) = (Some(Arc::clone(owner)), list, OnceCell::new());

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow_array::{ArrowPrimitiveType, downcast_primitive};
 use arrow_data::BufferSpec;
-use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionMode};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionFields, UnionMode};
 
 use crate::error::{Error, Result};
 
@@ -54,7 +54,11 @@ impl Layout {
             D::FixedSizeList(item, size) => (Link::Rows(*size as usize), vec![item.clone()]),
             D::Struct(fields) => (Link::Rows(1), fields.to_vec()),
             D::Union(fields, mode) => {
-                let fields = fields.iter().map(|(_, it)| it.clone()).collect();
+                let (ids, fields): (Vec<_>, Vec<_>) =
+                    fields.iter().map(|(id, it)| (id, it.clone())).unzip();
+                if ids.is_empty() || UnionFields::try_new(ids, fields.clone()).is_err() {
+                    return Err(no("a union has members, with distinct ids from 0 to 127"));
+                }
                 let is_sparse = *mode == UnionMode::Sparse;
                 (if is_sparse { Link::Rows(1) } else { Link::Free }, fields)
             }

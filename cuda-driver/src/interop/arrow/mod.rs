@@ -32,6 +32,7 @@ mod make;
 mod producer;
 mod reader;
 mod schema;
+mod sizes;
 
 pub use arrow_array;
 pub use arrow_schema;

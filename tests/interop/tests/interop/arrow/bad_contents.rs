@@ -13,7 +13,11 @@ use super::bad_input::Array;
 use crate::common::{Gpu, assert_refused};
 
 /// Exports `column`, and imports and downloads it after `spoil`.
-fn read(gpu: &Gpu, column: &dyn host::Array, spoil: impl FnOnce(&mut Array)) -> Result<ArrayRef> {
+pub fn read(
+    gpu: &Gpu,
+    column: &dyn host::Array,
+    spoil: impl FnOnce(&mut Array),
+) -> Result<ArrayRef> {
     let (mut array, schema) = DeviceArray::upload(&gpu.ours, column)?.export(&gpu.ours)?;
     // SAFETY: the struct begins with an `Array`, and `spoil` leaves each pointer valid or null.
     unsafe {

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use cuda_driver::arrow::DeviceArray;
-use cuda_driver::arrow::arrow_array::{self as host, Array, types::Int32Type};
+use cuda_driver::arrow::arrow_array::{
+    self as host, Array,
+    types::{Float32Type, Int32Type},
+};
+use cuda_driver::arrow::arrow_schema::DataType;
 use cuda_harness::{TestResult, cuda_test};
 
 use super::{pass_on, types};
@@ -113,5 +117,60 @@ fn a_kernel_follows_views_into_each_data_buffer() -> TestResult {
     assert!(buffers.iter().map(|it| it.len()).eq(lengths));
     // The C struct's buffer of sizes is not one of the array's.
     assert_refused(column.buffer::<i64>(1), "has no buffer 1");
+    Ok(())
+}
+
+#[cuda_test]
+fn a_kernel_makes_a_list() -> TestResult {
+    let gpu = Gpu::new()?;
+    let (stream, kernels) = (gpu.context.create_stream()?, Columns::load(&gpu.context)?);
+    let rows = [vec![2, 0], vec![], vec![1]].map(|row| Some(row.into_iter().map(Some)));
+    let lists = host::ListArray::from_iter_primitive::<Int32Type, _, _>(rows);
+    let lists = DeviceArray::upload(&stream, &lists)?;
+    let table = stream.upload(&[0.5f32, 1.5, 2.5])?;
+    gpu.delay(&stream)?;
+
+    let codes = &lists.children()[0];
+    let mut items = stream.zeros::<f32>(codes.len())?;
+    kernels.decode(&stream, &codes.values()?, &table, &mut items)?;
+    let items = DeviceArray::from_values(DataType::Float32, items)?;
+    let offsets = stream.upload(&lists.offsets::<i32>()?)?.into_cast()?;
+    let list = DataType::new_list(DataType::Float32, true);
+    // SAFETY: the offsets are those of a list with as many items.
+    let column =
+        unsafe { DeviceArray::from_parts(list, lists.len(), vec![offsets], vec![items], None)? };
+
+    let rows = [vec![2.5, 0.5], vec![], vec![1.5]].map(|row| Some(row.into_iter().map(Some)));
+    let expected = host::ListArray::from_iter_primitive::<Float32Type, _, _>(rows);
+    let back = pass_on(&gpu, &column)?.download(&gpu.theirs)?;
+    assert_eq!(back.to_data(), expected.to_data());
+    Ok(())
+}
+
+#[cuda_test]
+fn a_kernel_makes_the_keys_of_a_dictionary() -> TestResult {
+    let gpu = Gpu::new()?;
+    let (stream, kernels) = (gpu.context.create_stream()?, Columns::load(&gpu.context)?);
+    let (offsets, items) = (stream.upload(&[0, 2, 2, 3])?, stream.upload(&[1, 1, 99])?);
+    let words = host::StringArray::from(vec!["none", "one", "two"]);
+    let values = Some(DeviceArray::upload(&stream, &words)?);
+    let mut keys = stream.zeros::<i32>(3)?;
+    gpu.delay(&stream)?;
+    kernels.sum_lists(&stream, &offsets, &items, &mut keys)?;
+
+    let data_type = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+    let (keys, validity) = (vec![keys.into_cast()?], stream.upload(&[0b011u8])?);
+    // SAFETY: the keys are 2, 0 and 99, and the last row is null.
+    let column = unsafe { DeviceArray::from_parts(data_type, 3, keys, Vec::new(), values)? };
+    let column = column.with_validity(validity)?;
+
+    let expected: host::Int32DictionaryArray =
+        [Some("two"), Some("none"), None].into_iter().collect();
+    let back = pass_on(&gpu, &column)?.download(&gpu.theirs)?;
+    assert_eq!(back.to_data(), expected.to_data());
+    assert_refused(
+        column.with_validity(stream.upload(&[0b111u8])?),
+        "may point anywhere",
+    );
     Ok(())
 }

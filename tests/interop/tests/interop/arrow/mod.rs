@@ -4,7 +4,10 @@ mod bad_contents;
 mod bad_input;
 mod columns;
 mod kernels;
+mod null_rows;
+mod parts;
 mod types;
+mod view_sizes;
 
 use std::sync::Arc;
 

@@ -65,7 +65,7 @@ fn fixed_size() -> TestResult<Vec<ArrayRef>> {
 }
 
 /// The other types that have no children.
-fn leaves() -> Vec<ArrayRef> {
+pub fn leaves() -> Vec<ArrayRef> {
     vec![
         Arc::new(host::NullArray::new(12)),
         Arc::new(host::BooleanArray::from_iter(
@@ -83,7 +83,7 @@ fn leaves() -> Vec<ArrayRef> {
 }
 
 /// Twelve rows of each type that has children, around the twelve of `item`.
-fn around(item: &ArrayRef) -> TestResult<Vec<ArrayRef>> {
+pub fn around(item: &ArrayRef) -> TestResult<Vec<ArrayRef>> {
     let (item, it) = (|| Arc::clone(item), || field("item", item));
     let nulls = || Some(rows().map(|i| i.is_some()).collect());
     let lengths = [0, 2, 1, 0, 0, 3, 1, 1, 0, 1, 2, 1];
@@ -137,7 +137,7 @@ fn around(item: &ArrayRef) -> TestResult<Vec<ArrayRef>> {
     ])
 }
 
-fn triples() -> host::FixedSizeListArray {
+pub fn triples() -> host::FixedSizeListArray {
     let triple = |i: usize| [Some(i as i32), None, Some(-1)];
     host::FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(
         rows().map(|i| i.map(triple)),
@@ -145,7 +145,7 @@ fn triples() -> host::FixedSizeListArray {
     )
 }
 
-fn maps() -> TestResult<host::MapArray> {
+pub fn maps() -> TestResult<host::MapArray> {
     let mut builder = MapBuilder::new(None, StringBuilder::new(), Int32Builder::new());
     for row in rows() {
         for entry in 0..row.unwrap_or(0) % 4 {
