@@ -62,8 +62,8 @@ def read(kind: type, address: int, index: int) -> int:
     return value.value
 
 
-def sizes(array: Array, kind: pa.DataType) -> list[int]:
-    """The size of each buffer, by Arrow's specification."""
+def sizes(array: Array, kind: pa.DataType) -> list[int | None]:
+    """The size of each buffer, by Arrow's specification, unless it is not to be moved."""
     rows = array.offset + array.length
     bitmap = (rows + 7) // 8
     offset = c_int64 if str(kind).startswith("large_") else ctypes.c_int32
@@ -84,8 +84,9 @@ def sizes(array: Array, kind: pa.DataType) -> list[int]:
         case "string" | "binary":
             return [bitmap, (rows + 1) * width, read(offset, array.buffers[1], rows)]
         case "string_view" | "binary_view":
-            data = [read(c_int64, array.buffers[array.n_buffers - 1], i) for i in range(array.n_buffers - 3)]
-            return [bitmap, rows * 16, *data, len(data) * 8]
+            # The last buffer stays where it is, since Arrow C++ writes and reads it on the host.
+            data = ctypes.cast(array.buffers[array.n_buffers - 1], POINTER(c_int64))
+            return [bitmap, rows * 16, *(data[i] for i in range(array.n_buffers - 3)), None]
         case _:
             return [bitmap, (rows * kind.bit_width + 7) // 8]
 
@@ -94,7 +95,7 @@ def slots(array: Array, kind: pa.DataType) -> Iterator[tuple[Array, int, int]]:
     """Each buffer that is not null, with its size."""
     own = sizes(array, kind)
     assert (array.n_buffers, array.n_children) == (len(own), kind.num_fields), kind
-    yield from ((array, index, size) for index, size in enumerate(own) if array.buffers[index])
+    yield from ((array, index, size) for index, size in enumerate(own) if size is not None and array.buffers[index])
     for index in range(kind.num_fields):
         yield from slots(array.children[index].contents, kind.field(index).type)
     if pa.types.is_dictionary(kind):
@@ -105,7 +106,7 @@ KEPT: list[pa.Buffer] = []
 
 
 def move(exported: DeviceArray, schema: pa.Schema, device_type: int) -> None:
-    """Copies every buffer to the device or the host, and points the struct at the copies."""
+    """Copies the buffers to the device or the host, and points the struct at the copies."""
     if exported.sync_event:
         call("cuEventSynchronize", c_void_p(exported.sync_event[0]))
     for array, index, size in slots(exported.array, pa.struct(schema)):

@@ -18,7 +18,7 @@ use crate::buffer::pinned::PinnedBuffer;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{CUDA, begin_export};
-use crate::order::Hold;
+use crate::order::{Hold, Operand};
 use crate::runtime::process;
 use crate::stream::Stream;
 use crate::sys::CUevent;
@@ -30,7 +30,7 @@ struct Private {
     child_pointers: Vec<*mut ArrowArray>,
     _hold: Hold,
     _array: DeviceArray,
-    _sizes: Option<PinnedBuffer<i64>>,
+    _sizes: Option<Arc<PinnedBuffer<i64>>>,
     _event: Arc<SyncEvent>,
 }
 
@@ -93,10 +93,11 @@ fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Res
     let sizes = body.layout.is_variadic.then(|| sizes::pin(array, stream));
     let sizes = sizes.transpose()?;
     // Imported text that is not yet measured is ready when its offsets are, and is kept by them.
-    let regions = array.own_buffers().map(|it| it.region(Sealed));
-    let regions = regions.chain(sizes.iter().map(PinnedBuffer::bytes));
-    let reads: Vec<_> = regions.map(|it| it.read()).collect();
-    let hold = begin_export(stream, &reads)?;
+    let reads = array.own_buffers().map(|it| it.region(Sealed).read());
+    let operands: Vec<_> = reads
+        .chain(sizes.iter().map(|it| Operand::KeepAlive(it)))
+        .collect();
+    let hold = begin_export(stream, &operands)?;
     let bitmap = validity.map_or(0, |it| it.as_raw());
     let fixed = &body.buffers[..body.layout.buffers.len()];
     let addresses = (body.layout.has_validity.then_some(bitmap).into_iter())

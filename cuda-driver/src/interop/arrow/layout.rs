@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow_array::{ArrowPrimitiveType, downcast_primitive};
 use arrow_data::BufferSpec;
-use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionFields, UnionMode};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionMode};
 
 use crate::error::{Error, Result};
 
@@ -45,6 +45,7 @@ impl Layout {
             D::Time64(U::Second | U::Millisecond) => return Err(no("use Time32")),
             D::FixedSizeBinary(..0) | D::FixedSizeList(_, ..0) => return Err(no("negative size")),
             D::Dictionary(keys, _) if !keys.is_integer() => return Err(no("keys are integers")),
+            D::Union(fields, _) if fields.is_empty() => return Err(no("a union needs a member")),
             D::RunEndEncoded(ends, _) if !ends.data_type().is_run_ends_type() => {
                 return Err(no("run ends are Int16, Int32 or Int64"));
             }
@@ -54,11 +55,7 @@ impl Layout {
             D::FixedSizeList(item, size) => (Link::Rows(*size as usize), vec![item.clone()]),
             D::Struct(fields) => (Link::Rows(1), fields.to_vec()),
             D::Union(fields, mode) => {
-                let (ids, fields): (Vec<_>, Vec<_>) =
-                    fields.iter().map(|(id, it)| (id, it.clone())).unzip();
-                if ids.is_empty() || UnionFields::try_new(ids, fields.clone()).is_err() {
-                    return Err(no("a union has members, with distinct ids from 0 to 127"));
-                }
+                let fields = fields.iter().map(|(_, it)| it.clone()).collect();
                 let is_sparse = *mode == UnionMode::Sparse;
                 (if is_sparse { Link::Rows(1) } else { Link::Free }, fields)
             }

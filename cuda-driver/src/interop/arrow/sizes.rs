@@ -4,6 +4,7 @@
 //! waiting for `sync_event`. Others put it on the device with the rest. So we take either, and give pinned memory.
 
 use std::ptr;
+use std::sync::Arc;
 
 use super::array::DeviceArray;
 use crate::buffer::pinned::PinnedBuffer;
@@ -63,8 +64,8 @@ fn is_on_device(stream: &Stream, address: CUdeviceptr) -> Result<bool> {
 }
 
 /// The sizes for an export, written by the time that this returns.
-pub(super) fn pin(array: &DeviceArray, stream: &Stream) -> Result<PinnedBuffer<i64>> {
+pub(super) fn pin(array: &DeviceArray, stream: &Stream) -> Result<Arc<PinnedBuffer<i64>>> {
     let data = array.data_buffers(stream)?;
     let sizes: Vec<_> = data.iter().map(|it| it.len() as i64).collect();
-    PinnedBuffer::from_slice(stream.context(), &sizes)
+    PinnedBuffer::from_slice(stream.context(), &sizes).map(Arc::new)
 }

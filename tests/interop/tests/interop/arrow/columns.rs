@@ -104,7 +104,8 @@ fn an_export_can_be_released_in_a_callback_or_on_another_thread() -> TestResult 
     let gpu = Gpu::new()?;
     let export = || TestResult::Ok(DeviceBatch::upload(&gpu.ours, &sample()?)?.export(&gpu.ours)?);
     let (first, second) = (export()?, export()?);
-    in_foreign_callback(&gpu.theirs, move || drop(first))?;
+    let views = DeviceArray::upload(&gpu.ours, &super::types::views())?.export(&gpu.ours)?;
+    in_foreign_callback(&gpu.theirs, move || drop((first, views)))?;
     std::thread::spawn(move || drop(second))
         .join()
         .map_err(|_| "the release panicked")?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cuda_driver::arrow::DeviceArray;
 use cuda_driver::arrow::arrow_array::{self as host, ArrayRef, make_array};
-use cuda_driver::arrow::arrow_schema::{DataType, Field, UnionMode};
+use cuda_driver::arrow::arrow_schema::{DataType, Field, UnionFields, UnionMode};
 use cuda_driver::{Context, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 
@@ -88,12 +88,6 @@ fn parts_that_are_not_those_of_the_type_are_refused() -> TestResult {
     );
     let keys = D::Dictionary(D::Int8.into(), D::Int32.into());
     let runs = D::RunEndEncoded(field(D::Int16), field(D::Int32));
-    let union = |ids: &[i8]| {
-        D::Union(
-            ids.iter().map(|&id| (id, field(D::Int32))).collect(),
-            UnionMode::Sparse,
-        )
-    };
     let (two, no_shorts, no_ints) = (&ints.slice(1..), &shorts.slice(3..), &ints.slice(3..));
     let refused = |data_type: &D, len, sizes: &[usize], children: &[&DeviceArray], reason| {
         assert_refused(make(&stream, data_type, len, sizes, children, None), reason);
@@ -148,9 +142,8 @@ fn parts_that_are_not_those_of_the_type_are_refused() -> TestResult {
         &[ints],
         "entries struct",
     );
-    for ids in [&[][..], &[-1], &[1, 1]] {
-        refused(&union(ids), 3, &[3], &[ints], "distinct ids from 0 to 127");
-    }
+    let union = D::Union(UnionFields::empty(), UnionMode::Sparse);
+    refused(&union, 0, &[0], &[], "a union needs a member");
     let with_dictionary =
         |data_type, children, values| make(&stream, data_type, 1, &[8], children, Some(values));
     let child = [ints];

@@ -47,7 +47,7 @@ unsafe fn import_with(stream: &Stream, column: &DeviceArray, address: u64) -> Re
 }
 
 #[cuda_test]
-fn the_host_and_the_device_can_read_exported_sizes() -> TestResult {
+fn exported_sizes_are_pinned_and_ready_before_the_event() -> TestResult {
     let gpu = Gpu::new()?;
     let column = DeviceArray::upload(&gpu.ours, &views())?;
     // The first export pins memory, which may wait for the GPU.
@@ -127,5 +127,27 @@ fn views_cross_inside_the_hosts_capture_unless_their_sizes_are_pageable() -> Tes
     })?;
     replay()?;
     assert_eq!(gpu.theirs.download(&copy)?, first.as_slice());
+    Ok(())
+}
+
+#[cuda_test]
+fn the_hosts_graph_keeps_the_sizes_of_a_released_export() -> TestResult {
+    let gpu = Gpu::new()?;
+    let (column, count) = (DeviceArray::upload(&gpu.ours, &views())?, sizes().len());
+    let mut copy = None;
+    let replay = gpu.capture_as_host(|| {
+        let (mut array, _schema) = column.export(&gpu.theirs)?;
+        // SAFETY: the graph keeps the sizes, each as large as two floats.
+        copy = Some(unsafe { gpu.read_unseen(&gpu.theirs, *last_buffer(&mut array), count * 2)? });
+        Ok(())
+    })?;
+    gpu.context.flush()?;
+    let _reused = PinnedBuffer::<i64>::zeros(&gpu.context, count)?;
+    replay()?;
+    assert_eq!(
+        gpu.theirs
+            .download(&copy.ok_or("no copy")?.cast::<i64>()?)?,
+        sizes()
+    );
     Ok(())
 }
