@@ -11,15 +11,14 @@ use arrow_schema::Field;
 use arrow_schema::ffi::FFI_ArrowSchema;
 
 use super::abi::{ArrowArray, ArrowDeviceArray};
-use super::array::{Body, DeviceArray};
-use super::from_arrow;
-use super::text::Text;
-use crate::buffer::device::DeviceBuffer;
+use super::array::DeviceArray;
+use super::{from_arrow, sizes};
 use crate::buffer::endpoint::{AsView, Sealed};
+use crate::buffer::pinned::PinnedBuffer;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{CUDA, begin_export};
-use crate::order::Hold;
+use crate::order::{Hold, Operand};
 use crate::runtime::process;
 use crate::stream::Stream;
 use crate::sys::CUevent;
@@ -31,6 +30,7 @@ struct Private {
     child_pointers: Vec<*mut ArrowArray>,
     _hold: Hold,
     _array: DeviceArray,
+    _sizes: Option<Arc<PinnedBuffer<i64>>>,
     _event: Arc<SyncEvent>,
 }
 
@@ -43,6 +43,9 @@ struct SyncEvent {
 impl DeviceArray {
     /// Shares the array with someone else. `stream` waits for the work that writes it, and `sync_event` is
     /// recorded there. The host does not wait, and the stream is not kept.
+    ///
+    /// A view type gives the sizes of its data buffers in pinned memory, which the host and the device can read at once.
+    /// If it was imported with those on the device, this blocks as [`data_buffers`](Self::data_buffers) does.
     ///
     /// No event comes back, so the consumer must call `release` only when its work on the array has finished, or
     /// the memory may be reused under that work. It may do so on any thread, in a driver callback, or never.
@@ -57,21 +60,6 @@ impl DeviceArray {
         schema
             .and_then(|schema| Ok((export(self, stream)?, schema)))
             .doing("export an Arrow array")
-    }
-
-    /// The buffers that are ours to order, not counting the children's.
-    fn buffers(&self) -> impl Iterator<Item = &DeviceBuffer<u8>> {
-        let [first, second] = match &*self.body {
-            Body::Values(values) => [Some(values), None],
-            Body::Strings { offsets, text } => match text {
-                Text::Known(text) => [Some(offsets), Some(text)],
-                Text::Imported { .. } => [Some(offsets), None],
-            },
-            Body::Struct(_) => [None, None],
-        };
-        [self.validity.as_deref(), first, second]
-            .into_iter()
-            .flatten()
     }
 }
 
@@ -91,56 +79,68 @@ pub(super) fn export(array: &DeviceArray, stream: &Stream) -> Result<ArrowDevice
 }
 
 fn describe(array: &DeviceArray, stream: &Stream, event: &Arc<SyncEvent>) -> Result<ArrowArray> {
-    if let Some(other) = array.buffers().find(|it| it.context() != stream.context()) {
+    let (body, validity) = (&array.body, array.validity.as_deref());
+    if let Some(other) = array
+        .own_buffers()
+        .find(|it| it.context() != stream.context())
+    {
         return Err(Error::invalid(format!(
             "a buffer belongs to {:?} and the stream to {:?}; an array is on one device",
             other.context(),
             stream.context()
         )));
     }
-    let reads: Vec<_> = array.buffers().map(|it| it.region(Sealed).read()).collect();
-    let mut addresses = vec![array.validity.as_ref().map_or(0, |it| it.as_raw())];
-    match &*array.body {
-        Body::Values(values) => addresses.push(values.as_raw()),
-        Body::Strings { offsets, text } => addresses.extend([offsets.as_raw(), text.address()]),
-        Body::Struct(_) => {}
-    }
+    let sizes = body.layout.is_variadic.then(|| sizes::pin(array, stream));
+    let sizes = sizes.transpose()?;
+    // Imported text that is not yet measured is ready when its offsets are, and is kept by them.
+    let reads = array.own_buffers().map(|it| it.region(Sealed).read());
+    let operands: Vec<_> = reads
+        .chain(sizes.iter().map(|it| Operand::KeepAlive(it)))
+        .collect();
+    let hold = begin_export(stream, &operands)?;
+    let bitmap = validity.map_or(0, |it| it.as_raw());
+    let fixed = &body.buffers[..body.layout.buffers.len()];
+    let addresses = (body.layout.has_validity.then_some(bitmap).into_iter())
+        .chain(fixed.iter().map(|it| it.as_raw()))
+        .chain(body.addresses.iter().copied())
+        .chain(
+            sizes
+                .iter()
+                .map(|it| it.as_raw().expose_provenance() as u64),
+        );
     let pointer = |address| ptr::with_exposed_provenance(address as usize);
     let child = |child| describe(child, stream, event);
     let private = Box::into_raw(Box::new(Private {
-        buffers: addresses.into_iter().map(pointer).collect(),
-        _hold: begin_export(stream, &reads)?,
-        children: array
-            .body
-            .children()
-            .iter()
-            .map(child)
-            .collect::<Result<_>>()?,
+        buffers: addresses.map(pointer).collect(),
+        _hold: hold,
+        children: body.children.iter().map(child).collect::<Result<_>>()?,
         child_pointers: Vec::new(),
         _array: array.clone(),
+        _sizes: sizes,
         _event: Arc::clone(event),
     }));
     // SAFETY: it was just allocated, and nobody else has it.
     let owned = unsafe { &mut *private };
     owned.child_pointers = owned.children.iter_mut().map(ptr::from_mut).collect();
+    let dictionary = array.dictionary().and_then(|_| owned.child_pointers.pop());
     Ok(ArrowArray {
         length: array.len as i64,
-        null_count: array.null_count.map_or(-1, |nulls| nulls as i64),
+        null_count: array.null_count().map_or(-1, |nulls| nulls as i64),
         offset: array.offset as i64,
         n_buffers: owned.buffers.len() as i64,
-        n_children: owned.children.len() as i64,
+        n_children: owned.child_pointers.len() as i64,
         buffers: owned.buffers.as_mut_ptr(),
-        children: match owned.children.len() {
+        children: match owned.child_pointers.len() {
             0 => ptr::null_mut(),
             _ => owned.child_pointers.as_mut_ptr(),
         },
-        dictionary: ptr::null_mut(),
+        dictionary: dictionary.unwrap_or(ptr::null_mut()),
         release: Some(release),
         private_data: private.cast(),
     })
 }
 
-/// Dropping the private data releases the children that were not moved out.
+/// Dropping the private data releases the children and the dictionary that were not moved out.
 ///
 /// # Safety
 /// `array` must be null, or a struct from `describe` or a move of one.

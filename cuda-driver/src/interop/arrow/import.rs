@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use arrow_schema::ffi::FFI_ArrowSchema;
-use arrow_schema::{DataType, Fields};
 use once_cell::sync::OnceCell;
 
 use super::abi::{ArrowArray, ArrowDeviceArray, children, released};
-use super::array::{Body, DeviceArray, fixed_bytes};
-use super::schema;
-use super::text::{Text, wrap};
-use super::types::{Layout, in_field};
-use crate::buffer::device::DeviceBuffer;
+use super::array::{Body, DeviceArray, wrap};
+use super::layout::{Layout, Link, check_len, scale};
+use super::schema::{self, in_field};
+use super::sizes;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::interop::{check_device, non_negative};
 use crate::stream::Stream;
 use crate::sys::{CUdeviceptr, CUevent};
+
+/// The most data buffers that an array of a view type can have.
+const MAX_DATA_BUFFERS: i64 = 1 << 20;
 
 impl DeviceArray {
     /// Uses someone else's array in place. `stream` waits for its `sync_event`, and so does later work on it on any
@@ -27,13 +29,14 @@ impl DeviceArray {
     /// the GPU has finished with it, usually on the background thread.
     ///
     /// # Errors
-    /// If a struct is released, the data is not on the stream's device, a type is not supported, the schema is beyond
+    /// If a struct is released, the data is not on the stream's device, its parts are not those of its type, it is beyond
     /// the [limits](super), a length is negative or overflows, a buffer is missing, misaligned or not within an
     /// allocation, or there is a `sync_event` and the stream is in our own capture.
     ///
     /// # Safety
     /// Every pointer in the structs must be null or valid. The buffers must hold what the structs say once the event
     /// has happened, and nobody may write them until `release` is called, which must work on any thread.
+    /// A view type may have the sizes of its data buffers on the device or the host. On the host they are read at once.
     pub unsafe fn import(
         stream: &Stream,
         array: ArrowDeviceArray,
@@ -65,137 +68,131 @@ pub(super) unsafe fn import(
             stream.wait_event(&Event::borrow_raw(context, event)?)?;
         }
     }
-    let importer = Importer {
-        owner: Arc::new(array),
-        stream,
-    };
-    importer.array(&importer.owner.array, data_type)
+    let owner = Arc::new(array);
+    // SAFETY: passed on from the caller, and the stream has waited.
+    unsafe { adopt(&owner, stream, &owner.array, data_type) }
 }
 
-/// Only made for structs that the caller of `import` vouched for, and a stream that has waited for their event.
-struct Importer<'a> {
-    owner: Arc<ArrowDeviceArray>,
-    stream: &'a Stream,
-}
-
-impl Importer<'_> {
-    fn array(&self, array: &ArrowArray, data_type: &DataType) -> Result<DeviceArray> {
-        let layout = Layout::of(data_type)?;
-        let [validity, first, second] = self.addresses(array, data_type, &layout)?;
-        let (offset, len, null_count) = extent(array, validity != 0)?;
-        let rows = offset + len;
-        let body = match layout {
-            Layout::Fixed(width) => Body::Values(self.buffer(first, rows, width)?),
-            Layout::Bits => Body::Values(self.buffer(first, rows.div_ceil(8), 1)?),
-            // Some producers leave out the single offset of an array with no rows.
-            Layout::Strings(width) if len == 0 => Body::Strings {
-                text: Text::Known(self.stream.uninit(0)?),
-                offsets: self.stream.zeros(width)?,
-            },
-            Layout::Strings(width) => Body::Strings {
-                offsets: self.buffer(first, rows + 1, width)?,
-                text: Text::Imported {
-                    owner: Arc::clone(&self.owner),
-                    address: second,
-                    measured: OnceCell::new(),
-                },
-            },
-            Layout::Struct(fields) => Body::Struct(self.children(array, fields, rows)?),
-        };
-        let validity = (null_count != Some(0)).then(|| self.buffer(validity, rows.div_ceil(8), 1));
-        Ok(DeviceArray {
-            offset,
-            null_count,
-            validity: validity.transpose()?.map(Arc::new),
-            ..DeviceArray::new(data_type.clone(), len, body)
-        })
-    }
-
-    /// The buffers' addresses, once the struct is known to have the parts that its type calls for.
-    fn addresses(
-        &self,
-        array: &ArrowArray,
-        data_type: &DataType,
-        layout: &Layout<'_>,
-    ) -> Result<[CUdeviceptr; 3]> {
-        let (buffers, children) = match layout {
-            Layout::Fixed(_) | Layout::Bits => (2, 0),
-            Layout::Strings(_) => (3, 0),
-            Layout::Struct(fields) => (1, fields.len()),
-        };
-        if array.release.is_none() {
-            return Err(released("array"));
-        }
-        if (array.n_buffers, array.n_children) != (buffers as i64, children as i64) {
-            return Err(Error::invalid(format!(
-                "it has {} buffer(s) and {} children, where {data_type} has {buffers} and {children}",
-                array.n_buffers, array.n_children
-            )));
-        }
-        if array.buffers.is_null() {
-            return Err(Error::invalid("its list of buffers is null"));
-        }
-        if !array.dictionary.is_null() {
-            return Err(Error::invalid(
-                "it has a dictionary, and its schema has none",
-            ));
-        }
-        // SAFETY: the list is valid, and has `n_buffers` entries.
-        let list = unsafe { std::slice::from_raw_parts(array.buffers, buffers) };
-        Ok([0, 1, 2].map(|index| {
-            list.get(index)
-                .map_or(0, |it| it.expose_provenance() as u64)
-        }))
-    }
-
-    fn children(
-        &self,
-        array: &ArrowArray,
-        fields: &Fields,
-        rows: usize,
-    ) -> Result<Vec<DeviceArray>> {
-        let import = |child, data_type| match self.array(child, data_type)? {
-            child if child.len >= rows => Ok(child),
-            child => Err(Error::invalid(format!(
-                "there are {} rows, and the struct around it needs {rows}",
-                child.len
-            ))),
-        };
-        // SAFETY: the list is null or valid, and `addresses` has compared its length.
-        let children = unsafe { children(array.children, fields.len()) }?;
-        (children.into_iter().zip(fields))
-            .map(|(child, field)| import(child, field.data_type()).map_err(in_field(field.name())))
-            .collect()
-    }
-
-    fn buffer(&self, address: CUdeviceptr, count: usize, width: usize) -> Result<DeviceBuffer<u8>> {
-        let bytes = fixed_bytes(address, count, width)?;
-        if address == 0 && bytes > 0 {
-            return Err(Error::invalid(format!("a buffer of {bytes} bytes is null")));
-        }
-        // SAFETY: the struct says that the buffer has these bytes, and the stream has waited for them.
-        unsafe { wrap(&self.owner, self.stream.into(), address, bytes) }
-    }
-}
-
-/// The offset, the length, and the number of nulls if that is known.
-fn extent(array: &ArrowArray, has_validity: bool) -> Result<(usize, usize, Option<usize>)> {
+/// # Safety
+/// As for [`import`]. `array` is `owner` or lies within it, and `stream` has waited for its event.
+unsafe fn adopt(
+    owner: &Arc<ArrowDeviceArray>,
+    stream: &Stream,
+    array: &ArrowArray,
+    data_type: &DataType,
+) -> Result<DeviceArray> {
+    // SAFETY: the struct says that the buffer has these bytes, and the stream has waited for them.
+    let buffer = |address, bytes| unsafe { wrap(owner, stream.into(), address, bytes) };
+    let mut body = Body::new(Layout::of(data_type)?, Vec::new(), Vec::new());
+    let layout = &body.layout;
+    // SAFETY: passed on from the caller.
+    let (mut list, children) = unsafe { parts(array, data_type, layout) }?;
+    let bitmap = (list.drain(..usize::from(layout.has_validity)).next()).unwrap_or(0);
     let len = non_negative("length", array.length)?;
     let offset = non_negative("offset", array.offset)?;
-    if (offset.checked_add(len)).is_none_or(|rows| rows >= isize::MAX as usize) {
-        let reason = format!("its offset {offset} plus its length {len} overflows");
-        return Err(Error::invalid(reason));
+    check_len(offset.saturating_add(len))?;
+    let offset = if len == 0 { 0 } else { offset };
+    let null_count = null_count(array, data_type, bitmap != 0)?;
+    let rows = offset + len;
+    // Some producers leave out the single offset of an array with no rows.
+    let is_bare = len == 0 && layout.link == Link::Offsets;
+    for (index, address) in list.drain(..layout.buffers.len()).enumerate() {
+        body.buffers.push(match layout.size(index, rows, address)? {
+            bytes if is_bare => stream.zeros(bytes)?,
+            bytes => buffer(address, bytes)?,
+        });
     }
-    let null_count = match array.null_count {
-        -1 if has_validity && len > 0 => None,
-        -1 | 0 => Some(0),
-        nulls if has_validity && (1..=array.length).contains(&nulls) => Some(nulls as usize),
-        nulls => {
-            let bitmap = if has_validity { "a" } else { "no" };
-            return Err(Error::invalid(format!(
-                "its null count is {nulls}, with {len} rows and {bitmap} validity bitmap"
-            )));
+    let mut lengths = None;
+    if let Some(address) = list.pop_if(|_| layout.is_variadic) {
+        // SAFETY: passed on from the caller.
+        lengths = unsafe { sizes::read_on_host(stream, address, list.len()) }?;
+        if lengths.is_none() {
+            body.buffers.push(buffer(address, list.len() * 8)?);
         }
+    }
+    if let Some(lengths) = lengths {
+        let data = list.iter().zip(lengths).map(|(&at, len)| buffer(at, len));
+        (body.data, body.addresses) = (data.collect::<Result<Vec<_>>>()?.into(), list);
+    } else if is_bare && layout.has_text {
+        (body.addresses, body.data) = (vec![0], vec![stream.uninit(0)?].into());
+    } else if !list.is_empty() {
+        (body.owner, body.addresses, body.data) = (Some(Arc::clone(owner)), list, OnceCell::new());
+    }
+    let needed = match layout.link {
+        Link::Rows(size) => scale(0..rows, size)?.end,
+        _ => 0,
     };
-    Ok((if len == 0 { 0 } else { offset }, len, null_count))
+    for (child, field) in children.into_iter().zip(&layout.children) {
+        // SAFETY: passed on from the caller.
+        let child = unsafe { adopt(owner, stream, child, field.data_type()) };
+        let child = child.and_then(|child| match child.len {
+            found if found < needed => Err(Error::invalid(format!(
+                "there are {found} rows, and its parent needs {needed}"
+            ))),
+            _ => Ok(child),
+        });
+        body.children.push(child.map_err(in_field(field.name()))?);
+    }
+    let validity = (null_count != Some(0)).then(|| buffer(bitmap, rows.div_ceil(8)));
+    Ok(DeviceArray {
+        offset,
+        null_count,
+        validity: validity.transpose()?.map(Arc::new),
+        ..DeviceArray::new(data_type.clone(), len, body)
+    })
+}
+
+/// The buffers' addresses, and the children or the dictionary, if they are those that the type calls for.
+///
+/// # Safety
+/// Every pointer in `array` must be null or valid.
+unsafe fn parts<'a>(
+    array: &'a ArrowArray,
+    data_type: &DataType,
+    layout: &Layout,
+) -> Result<(Vec<CUdeviceptr>, Vec<&'a ArrowArray>)> {
+    let is_dictionary = matches!(data_type, DataType::Dictionary(..));
+    let count = layout.children.len() - usize::from(is_dictionary);
+    let extra = i64::from(layout.has_validity) + i64::from(layout.has_text || layout.is_variadic);
+    let least = layout.buffers.len() as i64 + extra;
+    let most = least + i64::from(layout.is_variadic) * MAX_DATA_BUFFERS;
+    let (buffers, found) = (array.n_buffers, array.n_children);
+    let reason = if array.release.is_none() {
+        return Err(released("array"));
+    } else if buffers < least {
+        format!("it has {buffers} buffer(s), where {data_type} has at least {least}")
+    } else if buffers > most {
+        format!("it has {buffers} buffer(s), where {data_type} has at most {most}")
+    } else if found != count as i64 {
+        format!("it has {found} children, where {data_type} has {count}")
+    } else if array.buffers.is_null() && buffers > 0 {
+        "its list of buffers is null".to_owned()
+    } else if array.dictionary.is_null() == is_dictionary {
+        let article = if is_dictionary { "no" } else { "a" };
+        format!("it has {article} dictionary, and its type is {data_type}")
+    } else {
+        // SAFETY: passed on from the caller. The lists have the lengths that were just checked.
+        return unsafe {
+            let address = |index| (*array.buffers.add(index)).expose_provenance() as u64;
+            let mut children = children(array.children, count)?;
+            children.extend(array.dictionary.as_ref());
+            Ok(((0..buffers as usize).map(address).collect(), children))
+        };
+    };
+    Err(Error::invalid(reason))
+}
+
+/// The number of rows that the bitmap marks as null, if that is known.
+fn null_count(array: &ArrowArray, data_type: &DataType, has_bitmap: bool) -> Result<Option<usize>> {
+    let (len, article) = (array.length, if has_bitmap { "a" } else { "no" });
+    match array.null_count {
+        // It has no bitmap, and producers differ on whether they count its rows.
+        _ if *data_type == DataType::Null => Ok(Some(0)),
+        -1 if has_bitmap && len > 0 => Ok(None),
+        -1 | 0 => Ok(Some(0)),
+        nulls if has_bitmap && (1..=len).contains(&nulls) => Ok(Some(nulls as usize)),
+        nulls => Err(Error::invalid(format!(
+            "its null count is {nulls}, with {len} rows and {article} validity bitmap"
+        ))),
+    }
 }
