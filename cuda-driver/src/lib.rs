@@ -6,6 +6,10 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+// The macros' output names this crate, and the features use them.
+#[cfg(any(feature = "cublas", feature = "nccl"))]
+extern crate self as cuda_driver;
+
 mod alloc;
 mod buffer;
 mod context;
@@ -15,7 +19,6 @@ mod error;
 mod event;
 mod function;
 mod graph;
-#[cfg(any(feature = "arrow", feature = "dlpack"))]
 mod interop;
 mod launch;
 mod module;
@@ -50,8 +53,12 @@ pub use self::function::{Binding, Group, Handle, Status};
 pub use self::graph::{CaptureOptions, Graph};
 #[cfg(feature = "arrow")]
 pub use self::interop::arrow;
+#[cfg(feature = "cublas")]
+pub use self::interop::cublas;
 #[cfg(feature = "dlpack")]
 pub use self::interop::dlpack;
+#[cfg(feature = "nccl")]
+pub use self::interop::nccl;
 pub use self::launch::macros::{Param, kernels};
 pub use self::launch::{
     Args, ByValue, LaunchConfig, Occupancy, Param, Signature, SignatureItem, TypedKernel,

@@ -1,10 +1,11 @@
 //! Other libraries' handles as ordered resources.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::idle::{IdleHandles, Owned, Releasable};
+use super::idle::{IdleHandles, Pooled};
 use super::watch::{Watch, Watched};
 use crate::alloc::place::Place;
 use crate::alloc::{allocate, kinds};
@@ -75,11 +76,22 @@ struct Binder<T> {
 
 /// What becomes of the raw handle.
 struct Release {
-    /// The mutex only makes this `Sync`.
-    handle: Mutex<Box<dyn Releasable>>,
-    /// Its key among the idle handles, if it is pooled.
-    key: Option<String>,
+    /// Never blocks. The mutex only makes this `Sync`.
+    let_go: Mutex<LetGo>,
     watched: Arc<Watched>,
+}
+
+type LetGo = Box<dyn FnOnce(Context) + Send>;
+
+struct AnyThread<T>(T);
+
+// SAFETY: as for `Handle`.
+unsafe impl<T> Send for AnyThread<T> {}
+
+impl<T: Copy> AnyThread<T> {
+    fn get(&self) -> T {
+        self.0
+    }
 }
 
 impl<T: Copy + 'static> Handle<T> {
@@ -97,14 +109,22 @@ impl<T: Copy + 'static> Handle<T> {
         raw: T,
         release: impl FnOnce(T) + Send + 'static,
     ) -> Self {
-        let release = Box::new(release);
-        Self::new(context, Box::new(Owned { raw, release }), None)
+        let sent = AnyThread(raw);
+        let let_go = move |context: Context| {
+            let raw_context = context.raw();
+            let release = move || {
+                release(sent.get());
+                drop(context);
+            };
+            between_captures(raw_context, Box::new(release));
+        };
+        Self::new(context, raw, Box::new(let_go))
     }
 
     /// Takes a handle with this `key` that was dropped earlier, or has `create` make one with the context current.
     ///
     /// A handle that is dropped is kept for the next such call, so no drop can break a capture. `destroy` is called once
-    /// the context and all that was made from it have been dropped.
+    /// the context and all that was made from it have been dropped, with a last wrap of the context and the key.
     ///
     /// # Errors
     /// That of `create`.
@@ -114,22 +134,24 @@ impl<T: Copy + 'static> Handle<T> {
     /// whatever state their users leave them.
     pub unsafe fn pooled(
         context: &Context,
-        key: &str,
+        key: impl AsRef<OsStr>,
         create: impl FnOnce() -> Result<T>,
-        destroy: impl FnOnce(T) + Send + 'static,
+        destroy: fn(&Context, &OsStr, T) -> Result<()>,
     ) -> Result<Self> {
         let _current = context.make_current_relaxed().doing("make a handle")?;
-        let release = Box::new(destroy);
-        let make = || create().map(|raw| Box::new(Owned { raw, release }));
-        let owned = IdleHandles::of(context).take(key).map_or_else(make, Ok)?;
-        Ok(Self::new(context, owned, Some(key.to_owned())))
+        let key = key.as_ref().to_owned();
+        let raw = IdleHandles::of(context)
+            .take(&key)
+            .map_or_else(create, Ok)?;
+        let pooled = Pooled { raw, key, destroy };
+        let let_go = move |context: Context| IdleHandles::of(&context).put(pooled);
+        Ok(Self::new(context, raw, Box::new(let_go)))
     }
 
-    fn new(context: &Context, owned: Box<Owned<T>>, key: Option<String>) -> Self {
-        let (raw, watched) = (owned.raw, Arc::default());
+    fn new(context: &Context, raw: T, let_go: LetGo) -> Self {
+        let watched = Arc::default();
         let backing = Box::new(Release {
-            handle: Mutex::new(owned),
-            key,
+            let_go: Mutex::new(let_go),
             watched: Arc::clone(&watched),
         });
         Self {
@@ -275,28 +297,11 @@ impl<T> Binder<T> {
 
 impl Backing for Release {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
-        let Self {
-            handle,
-            key,
-            watched,
-        } = *self;
-        let (handle, held) = (
-            handle.into_inner().unwrap_or_else(PoisonError::into_inner),
-            context.clone(),
-        );
+        let (Self { let_go, watched }, held) = (*self, context.clone());
+        let let_go = move || let_go.into_inner().unwrap_or_else(PoisonError::into_inner)(held);
+        let (raw, is_watched) = (context.raw(), watched.thread.get().is_some());
         *watched.last.lock() = Some(uses.clone());
         let has_finished = uses.iter().all(Use::is_known_finished);
-        let (raw, is_watched) = (context.raw(), watched.thread.get().is_some());
-        let let_go = move || match key {
-            Some(key) => IdleHandles::of(&held).put(key, handle),
-            None => between_captures(
-                raw,
-                Box::new(move || {
-                    handle.release();
-                    drop(held);
-                }),
-            ),
-        };
         if has_finished && !is_watched {
             return let_go();
         }

@@ -1,37 +1,41 @@
 //! The [pooled](super::Handle::pooled) handles that nobody is using.
 
 use std::any::Any;
+use std::ffi::{OsStr, OsString};
 use std::sync::Arc;
 
 use crate::context::{Context, Layer, Service};
 use crate::error::Result;
 use crate::runtime::current::RawContext;
+use crate::runtime::failure::log_failure;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::open_captures::between_captures;
 
-/// Another library's handle, and how to be rid of it.
-pub(super) struct Owned<T> {
+/// It captures nothing. Declared functions hold their context, which could then never end.
+pub(super) type Destroy<T> = fn(&Context, &OsStr, T) -> Result<()>;
+
+pub(super) struct Pooled<T> {
     pub(super) raw: T,
-    pub(super) release: Box<dyn FnOnce(T) + Send>,
+    pub(super) key: OsString,
+    pub(super) destroy: Destroy<T>,
 }
 
 // SAFETY: whoever makes a `Handle` vouches that any thread may use the raw one.
-unsafe impl<T> Send for Owned<T> {}
+unsafe impl<T> Send for Pooled<T> {}
 
-pub(super) trait Releasable: Any + Send {
-    fn release(self: Box<Self>);
+trait AnyPooled: Any + Send {
+    fn destroy(&self, context: &Context) -> Result<()>;
 }
 
-impl<T: 'static> Releasable for Owned<T> {
-    fn release(self: Box<Self>) {
-        (self.release)(self.raw);
+impl<T: Copy + 'static> AnyPooled for Pooled<T> {
+    fn destroy(&self, context: &Context) -> Result<()> {
+        (self.destroy)(context, &self.key, self.raw)
     }
 }
 
 pub(super) struct IdleHandles {
     context: RawContext,
-    /// With their keys.
-    all: LeafMutex<Vec<(String, Box<dyn Releasable>)>>,
+    all: LeafMutex<Vec<Box<dyn AnyPooled>>>,
     /// Shared with each job that destroys one.
     destroying: Arc<()>,
 }
@@ -45,30 +49,34 @@ impl IdleHandles {
         })
     }
 
-    pub(super) fn take<T: 'static>(&self, key: &str) -> Option<Box<Owned<T>>> {
+    pub(super) fn take<T: Copy + 'static>(&self, key: &OsStr) -> Option<T> {
         let mut all = self.all.lock();
-        let fits = |(its_key, idle): &(String, Box<dyn Releasable>)| {
-            its_key == key && (&**idle as &dyn Any).is::<Owned<T>>()
-        };
-        let index = all.iter().rposition(fits)?;
-        (all.swap_remove(index).1 as Box<dyn Any>).downcast().ok()
+        let found = all.iter().enumerate().rev().find_map(|(index, idle)| {
+            let idle = (&**idle as &dyn Any).downcast_ref::<Pooled<T>>()?;
+            (idle.key == key).then_some((index, idle.raw))
+        });
+        let (index, raw) = found?;
+        all.swap_remove(index);
+        Some(raw)
     }
 
-    pub(super) fn put(&self, key: String, handle: Box<dyn Releasable>) {
-        self.all.lock().push((key, handle));
+    pub(super) fn put<T: Copy + 'static>(&self, handle: Pooled<T>) {
+        self.all.lock().push(Box::new(handle));
     }
 }
 
 impl Service for IdleHandles {
     fn wind_down(&self) -> Result<bool> {
         let all = std::mem::take(&mut *self.all.lock());
-        for (_, handle) in all {
-            let destroying = Arc::clone(&self.destroying);
+        for handle in all {
+            let (raw, destroying) = (self.context, Arc::clone(&self.destroying));
             let destroy = move || {
-                handle.release();
+                // SAFETY: the context is not released before this job has let go of `destroying`.
+                let context = unsafe { Context::borrow_raw(raw.handle) };
+                log_failure("a handle", context.and_then(|it| handle.destroy(&it)));
                 drop(destroying);
             };
-            between_captures(self.context, Box::new(destroy));
+            between_captures(raw, Box::new(destroy));
         }
         Ok(Arc::strong_count(&self.destroying) == 1)
     }

@@ -16,7 +16,7 @@ use crate::buffer::device::DeviceBuffer;
 use crate::buffer::view::View;
 use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
-use crate::interop::non_negative;
+use crate::interop::protocols::non_negative;
 use crate::stream::Stream;
 
 pub(super) type Buffers = Vec<DeviceBuffer<u8>>;

@@ -17,7 +17,7 @@ use crate::buffer::endpoint::{AsView, Sealed};
 use crate::buffer::pinned::PinnedBuffer;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
-use crate::interop::{CUDA, begin_export};
+use crate::interop::protocols::{CUDA, begin_export};
 use crate::order::{Hold, Operand};
 use crate::runtime::process;
 use crate::stream::Stream;

@@ -13,7 +13,7 @@ use super::schema::{self, in_field};
 use super::sizes;
 use crate::error::{Doing, Error, Result};
 use crate::event::Event;
-use crate::interop::{check_device, non_negative};
+use crate::interop::protocols::{check_device, non_negative};
 use crate::stream::Stream;
 use crate::sys::{CUdeviceptr, CUevent};
 

@@ -12,7 +12,7 @@ use super::batch::DeviceBatch;
 use super::export::export;
 use super::schema::check_supported;
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::interop::CUDA;
+use crate::interop::protocols::CUDA;
 use crate::runtime::process;
 use crate::stream::Stream;
 

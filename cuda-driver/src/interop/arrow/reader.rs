@@ -12,7 +12,7 @@ use super::abi::{ArrowDeviceArray, ArrowDeviceArrayStream, released};
 use super::batch::{DeviceBatch, read_schema};
 use super::producer::ENOMEM;
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::interop::check_device_type;
+use crate::interop::protocols::check_device_type;
 use crate::stream::Stream;
 
 /// The batches of an [`ArrowDeviceArrayStream`], each [imported](DeviceBatch::import) on one stream.

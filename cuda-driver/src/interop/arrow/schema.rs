@@ -9,7 +9,7 @@ use super::abi::{ArrowSchema, children, released};
 use super::from_arrow;
 use super::layout::Layout;
 use crate::error::{Error, Result};
-use crate::interop::non_negative;
+use crate::interop::protocols::non_negative;
 
 /// How many types with children can lie one inside another. A record batch counts as one.
 const MAX_DEPTH: usize = 32;

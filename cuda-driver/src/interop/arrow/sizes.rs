@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::array::DeviceArray;
 use crate::buffer::pinned::PinnedBuffer;
 use crate::error::{Error, Result};
-use crate::interop::non_negative;
+use crate::interop::protocols::non_negative;
 use crate::runtime::table::call;
 use crate::stream::Stream;
 use crate::sys::{CUdeviceptr, CUmemorytype, CUpointer_attribute};

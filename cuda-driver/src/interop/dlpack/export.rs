@@ -16,7 +16,7 @@ use super::managed::{ManagedTensor, Pointer};
 use super::tensor::Tensor;
 use crate::buffer::endpoint::{AsView, Sealed};
 use crate::error::{Doing, Error, Result};
-use crate::interop::begin_export;
+use crate::interop::protocols::begin_export;
 use crate::order::{Hold, Mode};
 use crate::runtime::process;
 

@@ -11,7 +11,7 @@ use crate::buffer::device::DeviceBuffer;
 use crate::buffer::endpoint::{AsView, Sealed};
 use crate::buffer::wrapped::Ready;
 use crate::error::{Doing, Error, Result};
-use crate::interop::{check_device, non_negative};
+use crate::interop::protocols::{check_device, non_negative};
 use crate::order::{Mode, Operation};
 use crate::stream::Stream;
 

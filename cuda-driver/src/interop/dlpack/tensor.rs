@@ -8,7 +8,7 @@ use crate::buffer::device::DeviceBuffer;
 use crate::buffer::view::{View, ViewMut};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
-use crate::interop::CUDA;
+use crate::interop::protocols::CUDA;
 use crate::sys::CUdeviceptr;
 
 const VIEW: &str = "view a tensor";

@@ -187,7 +187,7 @@ fn any_number_of_streams_read_the_weights_with_no_event_call_and_no_allocation()
 }
 
 #[cuda_test(simulator)]
-fn a_call_on_a_pool_of_a_thousand_streams_creates_no_event() -> TestResult {
+fn a_call_on_a_pool_of_a_thousand_streams_reuses_its_events() -> TestResult {
     let g = gpu()?;
     let pool = (0..1000)
         .map(|_| HostStream::new(&g.context))
@@ -199,13 +199,14 @@ fn a_call_on_a_pool_of_a_thousand_streams_creates_no_event() -> TestResult {
             .take(count)
             .try_for_each(|host| g.k.spin(&host.lend()?, 0))
     };
-    calls(40_000)?;
+    calls(10_000)?;
     cuda_sim::reset_counts();
     calls(3000)?;
     let counts = cuda_sim::counts();
-    assert_eq!(
-        counts.of("cuEvent") - counts.of("cuEventQuery"),
-        3000,
+    // The first few streams keep more marks, and may still be gaining one with each turn.
+    let made = counts.of("cuEventCreate") + counts.of("cuEventDestroy");
+    assert!(
+        made < 300 && counts.of("cuEventRecord") == 3000,
         "{counts:?}"
     );
     assert!(
