@@ -47,7 +47,7 @@ pub(super) fn find_nvcc(choice: Option<&PathBuf>, root: &Path) -> Result<Compile
     let missing = |tried: &str| {
         Error::missing_compiler(format!(
             "launchers need nvcc, and there is none ({tried}); install the CUDA toolkit, or NVIDIA's Python wheels \
-             (`pip install \"cuda-toolkit[nvcc,cccl]\"`), and set `NVCC` to the program"
+             (`pip install \"cuda-toolkit[nvcc,cccl]==13.0.*\"` for a CUDA 13.0 driver), and set `NVCC` to the program"
         ))
     };
     // A clang in the variable is meant for the script's kernels.
