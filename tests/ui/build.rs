@@ -7,7 +7,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use cuda_driver_build::Kernels;
+use cuda_driver_build::{Functions, Kernels};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let file = "kernels/signatures.cu";
@@ -16,6 +16,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         .instantiate(file, ["ops::scale<float>", "apply<negate>"])
         .prebuilt("prebuilt")
         .build()?;
+
+    println!("cargo::rustc-check-cfg=cfg(cxx)");
+    match Functions::new().header("kernels/library.h").build() {
+        Ok(()) => println!("cargo::rustc-cfg=cxx"),
+        Err(error) if error.is_missing_compiler() && env::var_os("CI").is_none() => {}
+        Err(error) => return Err(error.into()),
+    }
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let fields = String::from_iter((0..300).map(|i| format!("member_number_{i:03}: f32,")));

@@ -39,6 +39,7 @@ const PLAIN: &[(&str, &str)] = &[
     ("kernels", "xtask kernels --check"),
     ("api", "xtask api --check"),
     ("imports", "xtask imports"),
+    ("headers", "xtask headers"),
     ("install", "xtask install"),
 ];
 

@@ -7,6 +7,7 @@ mod bench;
 mod bindings;
 mod bundle;
 mod ci;
+mod headers;
 mod imports;
 mod install;
 mod kernels;
@@ -40,6 +41,8 @@ enum Task {
     Bundle(bundle::Options),
     /// Run every check that needs no GPU
     Ci(ci::Options),
+    /// Check the declarations of cuBLAS and NCCL against NVIDIA's headers
+    Headers,
     /// Check that no files of a published crate import each other in a circle
     Imports,
     /// Run the README's program in a new crate, from git and from the packages
@@ -80,6 +83,7 @@ fn dispatch(task: Task) -> Result<()> {
         Task::Bindings(rerun) => rerun.with("bindgen", "bindings"),
         Task::Bundle(options) => bundle::run(&options),
         Task::Ci(options) => ci::run(&options),
+        Task::Headers => headers::run(),
         Task::Imports => imports::run(),
         Task::Install => install::run(),
         Task::Kernels(options) => kernels::run(&options),

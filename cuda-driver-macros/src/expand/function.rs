@@ -111,8 +111,8 @@ fn lower(callee: &Callee, function: &Function, index: usize, param: &Param) -> T
         role,
         ..
     } = param;
-    let ([call, stream, carried], label) = (
-        ["call", "stream", "carried"].map(local),
+    let ([call, stream, room], label) = (
+        ["call", "stream", "room"].map(local),
         name.unraw().to_string(),
     );
     let needs = callee.alignments.iter().filter(|it| it.0 == index);
@@ -137,18 +137,20 @@ fn lower(callee: &Callee, function: &Function, index: usize, param: &Param) -> T
             if Scalar::of(element).is_some() || is_void(element) || function.is_grouped {
                 return address;
             }
-            let (carrier, carry) = carry(element, &quote!(#name), &label, needs, true);
+            let (carrier, facts) = carrier(element, &label, needs, true);
+            // SAFETY: the method borrows the value until it returns, and the checks have ruled out a shared write.
             quote! {
                 #address
-                let mut #carried = #carry;
-                let #name = #carrier::pointer(&mut #carried, #name);
+                let #room = &mut ::core::mem::MaybeUninit::uninit();
+                let #name = unsafe { #carrier::refer(#call, #name, #facts, #room) };
             }
         }
         (Passing::Pointer { .. }, _) => quote!(if !#name.is_null() { #call.untracked(); }),
         (Passing::Value, _) if Scalar::of(ty).is_some() || function.is_grouped => quote!(),
         (Passing::Value, _) => {
-            let (_, carry) = carry(ty, &quote!(&raw const #name), &label, needs, false);
-            quote!(let #name = #carry;)
+            let (carrier, facts) = carrier(ty, &label, needs, false);
+            // SAFETY: the method owns the value until it returns, and the checks have ruled out a drop.
+            quote!(let #name = unsafe { #carrier::carry(#call, &raw const #name, #facts) };)
         }
     }
 }
@@ -160,15 +162,14 @@ fn pointer(mutable: bool) -> TokenStream {
     }
 }
 
-/// The `Carry` for a type, and the expression that uses it on the value at `pointer`.
-fn carry<'a>(
+/// The `Carry` for a type, and the arguments that describe a value to it.
+fn carrier<'a>(
     ty: &Type,
-    pointer: &TokenStream,
     label: &str,
     needs: impl Iterator<Item = &'a (usize, usize, usize)>,
     is_referred_to: bool,
 ) -> (TokenStream, TokenStream) {
-    let (call, layout) = (local("call"), element_layout(ty));
+    let layout = element_layout(ty);
     let float = if is_referred_to {
         quote!(0)
     } else {
@@ -176,9 +177,10 @@ fn carry<'a>(
     };
     let carrier = quote!(<__cuda::Carrier<{ #layout.words_with_views() }, { #layout.has_views(false) }, #float> as __cuda::Carry<#ty>>);
     let needs = needs.map(|(_, offset, bytes)| quote!((#offset, #bytes)));
-    // SAFETY: the method owns or borrows the value until it returns, and the checks have ruled out a drop and a shared write.
-    let carry = quote!(unsafe { #carrier::carry(#call, #pointer, &const { #layout.named(#label) }, &[#(#needs),*]) });
-    (carrier, carry)
+    (
+        carrier,
+        quote!(&const { #layout.named(#label) }, &[#(#needs),*]),
+    )
 }
 
 /// Makes the call, or leaves it to the group. `library` is given if the result is a status.

@@ -3,7 +3,7 @@
 //! Most types are passed as they are. A struct with views of device memory is larger in Rust than in C, so its C form is
 //! built in words. The macro only knows a type's name, so it lets the compiler choose by the type's [`Layout`].
 
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr;
 
 use super::invocation::Invocation;
@@ -37,8 +37,23 @@ pub trait Carry<T> {
     where
         T: 'a;
 
-    /// For a function that takes a pointer: `value`, or the C form that was made of it.
-    fn pointer(carried: &mut Self::Value, value: *mut T) -> *mut T;
+    /// The same for a function that takes a pointer. `room` gets the C form, if `value` is not that already.
+    ///
+    /// # Safety
+    /// As for [`carry`](Self::carry).
+    unsafe fn refer<'a>(
+        call: &mut Invocation<'a>,
+        value: *mut T,
+        named: &Named,
+        alignments: &[(usize, usize)],
+        room: &mut MaybeUninit<Self::Value>,
+    ) -> *mut T
+    where
+        T: 'a,
+    {
+        // SAFETY: passed on from the caller.
+        ptr::from_mut(room.write(unsafe { Self::carry(call, value, named, alignments) })).cast()
+    }
 }
 
 impl<T> Carry<T> for Carrier<0, false, 0> {
@@ -62,7 +77,19 @@ impl<T> Carry<T> for Carrier<0, false, 0> {
     }
 
     #[inline(always)]
-    fn pointer(_: &mut Self::Value, value: *mut T) -> *mut T {
+    unsafe fn refer<'a>(
+        call: &mut Invocation<'a>,
+        value: *mut T,
+        named: &Named,
+        _: &[(usize, usize)],
+        _: &mut MaybeUninit<Self::Value>,
+    ) -> *mut T
+    where
+        T: 'a,
+    {
+        if named.layout.raw {
+            call.untracked();
+        }
         value
     }
 }
@@ -80,7 +107,7 @@ pub struct Words<T, A, B> {
 macro_rules! with_views {
     ($([$($generics:tt)*] $carrier:ty: $words:expr, $first:ty, $second:ty = $split:expr;)*) => {$(
         impl<T: Param, $($generics)*> Carry<T> for $carrier {
-            type Value = Words<Aligned<T>, $first, $second>;
+            type Value = Words<ManuallyDrop<T>, $first, $second>;
 
             unsafe fn carry<'a>(call: &mut Invocation<'a>, value: *const T, named: &Named, alignments: &[(usize, usize)]) -> Self::Value
             where
@@ -91,10 +118,6 @@ macro_rules! with_views {
                 let (first, second) = $split(words);
                 Words { alignment: [], first, second }
             }
-
-            fn pointer(carried: &mut Self::Value, _: *mut T) -> *mut T {
-                ptr::from_mut(carried).cast()
-            }
         }
     )*};
 }
@@ -103,8 +126,6 @@ with_views! {
     [] Carrier<2, true, 1>: 2, f64, u64 = |[first, second]: [u64; 2]| (f64::from_bits(first), second);
     [] Carrier<2, true, 2>: 2, u64, f64 = |[first, second]: [u64; 2]| (first, f64::from_bits(second));
 }
-
-type Aligned<T> = ManuallyDrop<T>;
 
 #[doc(hidden)]
 impl Layout {

@@ -112,6 +112,7 @@ impl Graph {
                 let _alone = graph_lock.lock();
                 // SAFETY: this is an operation in that capture, and we hold the graph's lock.
                 unsafe { capture.embed(raw, recorded.graph.handle) }
+                    .map_err(explain_refusal_to_nest)
             };
             operands.push(Operand::KeepAlive(&*self.recording));
             operands.extend(recorded.has_untracked.then_some(Operand::Untracked));
@@ -244,6 +245,19 @@ impl Graph {
     pub fn as_raw(&self) -> CUgraphExec {
         self.exec
     }
+}
+
+#[cold]
+fn explain_refusal_to_nest(error: Error) -> Error {
+    if error.kind() != ErrorKind::Unsupported {
+        return error;
+    }
+    error.explained(ErrorKind::Unsupported, |reason| {
+        format!(
+            "the driver cannot nest a graph that allocates memory or has a conditional node ({reason}); if a function in it \
+             calls `cudaMallocAsync`, give that a workspace, or make its call directly in this capture"
+        )
+    })
 }
 
 impl Drop for Graph {

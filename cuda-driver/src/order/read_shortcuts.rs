@@ -23,7 +23,7 @@ pub(super) struct CachePadded(pub(super) Shortcut);
 /// By the address of their resource, which closes them before it goes. The resource has each of them too.
 #[derive(Default)]
 pub(super) struct ReadShortcuts {
-    all: HashMap<usize, Arc<CachePadded>, BuildHasherDefault<AddressHasher>>,
+    all: QuickMap<usize, Arc<CachePadded>>,
     prune_at: usize,
 }
 
@@ -43,11 +43,13 @@ impl ReadShortcuts {
     }
 }
 
-/// The default hasher would cost more than all else that a launch does for a buffer.
-#[derive(Default)]
-struct AddressHasher(u64);
+/// For keys that are one word. The default hasher would cost more than all else that a launch does for a buffer.
+pub(super) type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<WordHasher>>;
 
-impl Hasher for AddressHasher {
+#[derive(Default)]
+pub(super) struct WordHasher(u64);
+
+impl Hasher for WordHasher {
     #[inline]
     fn write_usize(&mut self, address: usize) {
         self.0 = (address as u64)
@@ -56,7 +58,7 @@ impl Hasher for AddressHasher {
     }
 
     fn write(&mut self, _: &[u8]) {
-        unreachable!("the keys are addresses");
+        unreachable!("the keys are words");
     }
 
     #[inline]

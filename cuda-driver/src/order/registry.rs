@@ -1,10 +1,11 @@
 //! What ordering keeps in a context: its timelines, and the calls that are under way.
 
-use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::hold_record::HoldRecord;
+use super::read_shortcuts::QuickMap;
 use super::submit_state::SubmitState;
 use super::timeline::Timeline;
 use super::uses::{Use, Uses};
@@ -34,10 +35,17 @@ pub(super) enum Identity {
     Unknown,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq)]
 enum Key {
     Stream(u64),
     Timeline(u64),
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let (Self::Stream(id) | Self::Timeline(id)) = self;
+        hasher.write_usize(*id as usize);
+    }
 }
 
 /// One for each [`Context`] and its clones.
@@ -58,7 +66,7 @@ pub(super) struct SharedRegistry {
 
 #[derive(Default)]
 struct Timelines {
-    all: BTreeMap<Key, Arc<Timeline>>,
+    all: QuickMap<Key, Arc<Timeline>>,
     sweep_at: usize,
     /// The greatest id of a stream whose timeline was retired, and how often one up to that has been wrapped since.
     last_retired: u64,
@@ -131,6 +139,7 @@ impl Timelines {
             }
             is_kept
         });
+        self.all.shrink_to(2 * self.all.len().max(KEPT));
         // What is kept for a pool that has gone shrinks again.
         self.returns -= self.returns.min(retired / 4);
         (self.last_retired, self.sweep_at) = (last, self.all.len() * 3 / 2);

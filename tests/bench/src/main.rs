@@ -58,6 +58,7 @@ fn run(options: &Options) -> Result<()> {
         );
     }
     let rig = Rig::new(options.check)?;
+    rows.retain(|row| !row.needs_gpu || rig.cudarc.is_some());
     let (mut figures, mut failed) = (Vec::<Value>::new(), Vec::new());
     for row in &rows {
         let start = Instant::now();

@@ -27,6 +27,8 @@ pub struct Row {
     pub bytes: Option<usize>,
     /// Whether its samples are bytes of memory, and not nanoseconds.
     pub is_memory: bool,
+    /// Whether it needs one of NVIDIA's libraries, which the simulator cannot run.
+    pub needs_gpu: bool,
     /// The heading under which it is listed, if it is one size of many.
     pub sweep: Option<&'static str>,
     /// How often everything is set up afresh, so that no contender keeps a lucky stream or address.
@@ -67,6 +69,13 @@ impl Timing {
         quartiles(ratios.collect())[1]
     }
 
+    /// The median over the rounds of how much longer this took than so many `times` the other's.
+    pub fn beyond(&self, times: f64, other: &Self) -> f64 {
+        let excess = std::iter::zip(&self.samples, &other.samples)
+            .map(|(ours, theirs)| ours - times * theirs);
+        quartiles(excess.collect())[1]
+    }
+
     pub fn quartiles(&self) -> [f64; 3] {
         quartiles(self.samples.clone())
     }
@@ -90,6 +99,7 @@ impl Row {
             targets: targets.to_vec(),
             bytes: None,
             is_memory: false,
+            needs_gpu: false,
             sweep: None,
             sets: 8,
             time: Duration::from_millis(500),

@@ -90,12 +90,16 @@ fn judge(target: Target, timings: &[Timing]) -> Option<Value> {
             )
         }
         Target::WithinPlus(times, other, plus) => {
-            let limit = times * timing(other)?.quartiles()[1] + plus;
-            let found = format!("{} of {}", duration(median), duration(limit));
+            let excess = ours.beyond(times, timing(other)?);
+            let found = format!(
+                "{}{}",
+                if excess < 0.0 { "−" } else { "+" },
+                duration(excess.abs())
+            );
             (
                 format!("time ≤ {times}x {other} + {}", duration(plus)),
                 found,
-                median <= limit,
+                excess <= plus,
             )
         }
         Target::Rate(times, other) => {

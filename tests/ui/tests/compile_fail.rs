@@ -7,6 +7,12 @@ fn wrong_declarations_are_explained() {
     trybuild::TestCases::new().compile_fail("cases/macro/*.rs");
 }
 
+#[test]
+#[cfg_attr(not(cxx), ignore = "needs a C++ compiler")]
+fn functions_that_differ_from_their_header_are_explained() {
+    trybuild::TestCases::new().compile_fail("cases/header/*.rs");
+}
+
 /// These are worded partly by rustc, and differently by each version.
 #[rustversion::attr(
     not(stable(1.95)),

@@ -126,7 +126,7 @@ impl Blas {
     ///
     /// # Errors
     /// If a buffer is too short for the product, results would overlap, anything is of another context, or cuBLAS fails.
-    pub fn gemm<T: Element<C>, C: Pod + sealed::Typed>(
+    pub fn gemm<T: Element<C>, C: Element<C>>(
         &mut self,
         stream: &Stream,
         product: &Product,

@@ -3,6 +3,7 @@
 //! Nothing here is safe in general. The rows keep the rules that [`Library`] states, with the context current.
 
 use std::ffi::{CStr, CString, c_void};
+use std::mem::ManuallyDrop;
 use std::ptr;
 
 use anyhow::{Result, ensure};
@@ -51,7 +52,7 @@ pub struct Bare {
 pub struct RawStream(pub CUstream);
 
 pub struct Buffer {
-    address: CUdeviceptr,
+    pub address: CUdeviceptr,
     len: usize,
     stream: CUstream,
 }
@@ -156,6 +157,30 @@ impl Bare {
             sys::CU_LAUNCH_PARAM_END,
         ];
         call!(cuLaunchKernelEx(&config, kernel, none, extra.as_mut_ptr()))
+    }
+
+    /// What a C function that launches `axpy` does.
+    pub fn launch_axpy(
+        &self,
+        stream: CUstream,
+        n: u32,
+        number: u32,
+        addresses: [CUdeviceptr; 2],
+    ) -> Result<()> {
+        let flat = Arguments {
+            n,
+            number,
+            addresses,
+        };
+        let [x, y] = flat.addresses.each_ref().map(argument);
+        let mut each = [argument(&flat.n), argument(&flat.number), x, y];
+        self.launch(
+            &ManuallyDrop::new(RawStream(stream)),
+            self.axpy,
+            n,
+            &flat,
+            &mut each,
+        )
     }
 
     /// Launches a kernel that takes a length, a number and two buffers.

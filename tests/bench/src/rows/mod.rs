@@ -17,6 +17,7 @@ macro_rules! each_library {
 }
 
 mod allocation;
+mod functions;
 mod graphs;
 mod guests;
 mod launches;
@@ -37,6 +38,7 @@ pub fn all(check: bool) -> Vec<Row> {
     let groups = [
         launches::rows(),
         guests::rows(),
+        functions::rows(),
         allocation::rows(),
         pipelines::rows(),
         graphs::rows(),
