@@ -132,7 +132,14 @@ pub(crate) struct Param {
     pub(crate) is_unchecked: bool,
     pub(crate) role: Role,
     /// `#[value]`. If there is one, the method fills this parameter in.
-    pub(crate) fixed: Option<Expr>,
+    pub(crate) fixed: Option<Fixed>,
+}
+
+pub(crate) enum Fixed {
+    /// Any expression that uses no parameter.
+    Plain(Expr),
+    /// An integer or a `bool` that does.
+    Computed(Expression),
 }
 
 impl Param {

@@ -13,7 +13,7 @@ use crate::{cargo, root, toolkit};
 const RELEASES: [[(&str, &str); 2]; 2] = [
     [
         ("nvidia-cublas-cu12==12.1.3.1", "nvidia/cublas/include"),
-        ("nvidia-nccl-cu12==2.18.1", "nvidia/nccl/include"),
+        ("nvidia-nccl-cu12==2.19.3", "nvidia/nccl/include"),
     ],
     [
         ("nvidia-cublas==13.11.0.59", "nvidia/cu13/include"),

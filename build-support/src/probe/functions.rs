@@ -16,9 +16,18 @@ use crate::preprocessed::spell;
 /// The start of the file name that each of a C file's types is given.
 const TYPE_FILE: &str = "cuda-driver-type-";
 
-/// Deduction, unlike a specialisation, sees through `noexcept`.
-const FUNCTION: &str = "namespace cuda_driver_probe {
-template <size Item, class R, class... A> void function(R (*)(A...)) { item<Item, R, A...>(); }
+/// Deduction, unlike a specialisation, sees through `noexcept`. C++ passes a class that has a destructor or a copy
+/// constructor through a hidden pointer, which Rust cannot do, so its name is marked.
+const FUNCTION: &str = "template <class T> class not_trivially_copyable { char bytes[sizeof(T)]; };
+namespace cuda_driver_probe {
+template <class T, bool IsTrivial> struct mark { typedef T type; };
+template <class T> struct mark<T, false> { typedef not_trivially_copyable<T> type; };
+template <class T, bool = (__is_class(T) || __is_union(T)) && (layout<T>::bytes > 0)> struct passed : mark<T, true> {};
+template <class T> struct passed<T, true>
+    : mark<T, __is_trivially_constructible(T, T) && __is_trivially_constructible(T, const T&)> {};
+template <size Item, class R, class... A> void function(R (*)(A...)) {
+  item<Item, typename passed<R>::type, typename passed<A>::type...>();
+}
 }\n";
 
 /// The declarations of each function that is to be described, by its symbol.

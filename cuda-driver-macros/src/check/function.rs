@@ -3,9 +3,9 @@
 use cuda_driver_image::{self as cpp, Kind};
 use quote::quote;
 
-use super::report::Report;
+use super::report::{Inside, Report};
 use super::types::{Verdict, Wanted};
-use super::{callee, suggest};
+use super::{callee, members, suggest};
 use crate::source::Image;
 use crate::syntax::{Callee, Passing, Role, Scalar, element_layout, spelling};
 
@@ -19,6 +19,14 @@ pub(super) fn check(function: &mut Callee, image: &Image, report: &mut Report<'_
         );
         return report.error(&function.item, function.item.name_error(message));
     };
+    let mut types = (actual.params.iter().flat_map(|it| &it.ty)).chain([&actual.result]);
+    if let Some(class) = types.find_map(|it| it.spelling.strip_prefix("not_trivially_copyable<")) {
+        let message = format!(
+            "`{name}` passes `{}` by value, which has a destructor or a copy constructor; have it take a pointer",
+            class.strip_suffix('>').unwrap_or(class).trim()
+        );
+        return report.error(&function.item, function.item.name_error(message));
+    }
     check_result(function, actual, image, report);
     let params = cpp::Kernel {
         name: actual.name.clone(),
@@ -51,8 +59,16 @@ fn check_result(function: &Callee, actual: &cpp::Function, image: &Image, report
         (Kind::Pointer(_), None) => Verdict::RightIf(quote!(::core::mem::size_of::<#ty>() == 8)),
         _ => Wanted::from_cpp(result, image).value(ty, &element_layout(ty)),
     };
-    report.verdict(&item.cfgs, ty, &verdict, || {
-        message(&format!("`{}`", spelling(ty)))
+    // Floats and integers come back in different registers, so the size of a struct is not enough.
+    let layout = element_layout(ty);
+    let compare =
+        || members::comparison(&quote!(#layout.named("result")), ty, result, false, image);
+    let inside = Inside {
+        comparison: members::is_compound(result).then(compare).flatten(),
+        ..Inside::default()
+    };
+    report.check(&item.cfgs, ty, &verdict, inside, || {
+        [message(&format!("`{}`", spelling(ty))), String::new()]
     });
 }
 

@@ -15,7 +15,10 @@ pub(super) fn declaration(
 ) -> String {
     let params = actual.params.iter().enumerate().map(|(index, cpp)| {
         let declared = callee.params.get(index);
-        let kept = declared.filter(|_| keep(index));
+        let is_misplaced = |it: &Param| {
+            it.role == Role::Stream && !is_stream(cpp) && actual.params.iter().any(is_stream)
+        };
+        let kept = declared.filter(|it| keep(index) && !is_misplaced(it));
         let is_hidden = cpp.ty.as_ref().is_some_and(|ty| is_hidden(ty, image));
         let mut text = String::new();
         if kept.is_some_and(|it| it.pointer.read_only.is_some()) {
@@ -41,7 +44,20 @@ pub(super) fn declaration(
             None if callee.function.is_some() && is_handle(cpp) => {
                 "&mut cuda_driver::Handle<*mut c_void>".into()
             }
-            None => replacement(declared, cpp, is_stored, is_hidden),
+            None => {
+                let ty = replacement(declared, cpp, is_stored, is_hidden);
+                let on_host = ty.strip_suffix(']').map(|it| it.replacen('[', "", 1));
+                match (
+                    on_host.filter(|_| ty.starts_with('&')),
+                    declared.map(|it| (it.role, &it.passing)),
+                ) {
+                    (Some(on_host), Some((Role::Reference { .. }, _))) => on_host,
+                    (Some(on_host), Some((Role::Plain, Passing::Value))) => {
+                        format!("{ty} /* or on the host {on_host} */")
+                    }
+                    _ => ty,
+                }
+            }
         };
         format!("{text}{name}: {ty}")
     });

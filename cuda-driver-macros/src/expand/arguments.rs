@@ -6,7 +6,9 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Ident, Lifetime, Type};
 
-use crate::syntax::{Expression, Operand, Param, Passing, Role, bare, inside, is_void, local};
+use crate::syntax::{
+    Expression, Fixed, Operand, Param, Passing, Role, bare, inside, is_void, local,
+};
 
 /// The generic parameter for the elements of a function's `&[c_void]`.
 pub(super) fn any_element(param: &Param) -> Option<Ident> {
@@ -57,14 +59,13 @@ pub(super) fn input(param: &Param, lifetime: Option<&Lifetime>) -> TokenStream {
 }
 
 /// Replaces a buffer by its address, length and access.
-pub(super) fn slice(
-    Param {
+pub(super) fn slice(param: &Param) -> Option<TokenStream> {
+    let Param {
         name,
         passing,
         role,
         ..
-    }: &Param,
-) -> Option<TokenStream> {
+    } = param;
     let Passing::Slice {
         mutable, nullable, ..
     } = passing
@@ -77,11 +78,12 @@ pub(super) fn slice(
         _ => "",
     };
     let function = format_ident!("{}{place}", if *mutable { "write" } else { "read" });
-    Some(if *nullable {
-        quote!(let #name = #name.map_or(__cuda::Slice::NULL, __cuda::Slice::#function);)
-    } else {
-        quote!(let #name = __cuda::Slice::#function(#name);)
-    })
+    let slice = match nullable {
+        true => quote!(#name.map_or(__cuda::Slice::NULL, __cuda::Slice::#function)),
+        false => quote!(__cuda::Slice::#function(#name)),
+    };
+    let element = any_element(param).into_iter();
+    Some(quote!(let #name = #slice #(.in_bytes::<#element>())*;))
 }
 
 /// An array of each operand's text and value.
@@ -110,6 +112,29 @@ pub(super) fn length(
             .unzip();
         quote!(let #name = #call.length::<#ty>(#text, &[#(#names),*], &[#(#slices.length),*]);)
     })
+}
+
+/// `#[value]`. A grouped call is made after the method has returned, so its value may not refer to a temporary.
+pub(super) fn value(
+    Param {
+        name, ty, fixed, ..
+    }: &Param,
+    is_grouped: bool,
+) -> Option<TokenStream> {
+    let value = match fixed.as_ref()? {
+        Fixed::Plain(value) if is_grouped => quote!(const { #value }),
+        Fixed::Plain(value) => value.to_token_stream(),
+        Fixed::Computed(Expression {
+            text,
+            code,
+            operands,
+        }) => {
+            let (call, label) = (local("call"), name.unraw().to_string());
+            let values = named(operands, |code| quote!(__cuda::Wide::of(#code)));
+            quote_spanned!(ty.span()=> #call.value(#label, #text, #code, &#values))
+        }
+    };
+    Some(quote!(let #name: #ty = #value;))
 }
 
 /// `#[requires]`.

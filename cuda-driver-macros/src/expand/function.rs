@@ -7,7 +7,7 @@ use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::{Lifetime, Type};
 
-use super::arguments::{any_element, condition, input, length, slice};
+use super::arguments::{any_element, condition, input, length, slice, value};
 use super::head::method_head;
 use crate::syntax::{
     Callee, Function, Library, Param, Passing, Role, Scalar, element_layout, is_void, local,
@@ -65,11 +65,9 @@ pub(super) fn expand(
     let takes_stream = params.iter().any(|it| it.role == Role::Stream);
     let slices = params.iter().filter_map(slice);
     let lengths = params.iter().filter_map(length);
-    let values = params.iter().filter_map(
-        |Param {
-             name, ty, fixed, ..
-         }| { fixed.as_ref().map(|value| quote!(let #name: #ty = #value;)) },
-    );
+    let values = params
+        .iter()
+        .filter_map(|param| value(param, function.is_grouped));
     let conditions = requires.iter().map(condition);
     // Handles come last, so that none is told of the stream for a call that is refused.
     let (handles, others): (Vec<_>, Vec<_>) =

@@ -79,7 +79,7 @@ fn load(block: &Block, Library { names, .. }: &Library) -> TokenStream {
             loaded.map(Self).map_err(|error| error.doing(#action))
         }
 
-        /// The name or the path by which the library was loaded.
+        /// The name or the path by which this process first loaded the library.
         #[allow(dead_code)]
         pub fn library_path(&self) -> &::std::path::Path {
             __cuda::Functions::path(&self.0)

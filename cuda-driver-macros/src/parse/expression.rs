@@ -1,12 +1,12 @@
-//! Translates the expressions of `#[launch]` and `#[requires]` into checked, wide arithmetic.
+//! Translates the expressions of `#[launch]`, `#[requires]` and `#[value]` into checked, wide arithmetic.
 
-use proc_macro2::{Literal, Span, TokenStream};
+use proc_macro2::{Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprMethodCall, Ident, Lit, UnOp};
 
 use crate::errors::bail;
-use crate::syntax::{Expression, Operand, Param, Passing, Role, local, spelling};
+use crate::syntax::{Expression, Operand, Param, Passing, Role, Scalar, local, spelling};
 
 /// How deep an expression may nest.
 const MAX_DEPTH: usize = 64;
@@ -64,6 +64,34 @@ impl<'a> Scope<'a> {
 
     pub(super) fn condition(&self, expr: &Expr) -> syn::Result<Expression> {
         self.expression(expr, Sort::Truth)
+    }
+
+    /// The `#[value]` of `param`, which takes a condition as 0 or 1.
+    pub(super) fn value(&self, expr: &Expr, param: &Param) -> syn::Result<Expression> {
+        let is_float = matches!(Scalar::of(&param.ty), Some((Scalar::Float, _)));
+        if is_float || !matches!(param.passing, Passing::Value) {
+            bail!(
+                expr,
+                "only an integer or a `bool` can be computed from other parameters"
+            );
+        }
+        (self.number(expr)).or_else(|error| self.condition(expr).map_err(|_| error))
+    }
+
+    /// Whether `tokens` name a parameter.
+    pub(super) fn is_used_in(&self, tokens: TokenStream) -> bool {
+        let tokens = Vec::from_iter(tokens);
+        tokens.iter().enumerate().any(|(at, token)| {
+            let is_label =
+                matches!(tokens.get(at + 1), Some(TokenTree::Punct(it)) if it.as_char() == ':');
+            let is_member =
+                matches!(&tokens[..at], [.., TokenTree::Punct(it)] if it.as_char() == '.');
+            match token {
+                TokenTree::Ident(name) => !is_label && !is_member && self.param(name).is_some(),
+                TokenTree::Group(group) => self.is_used_in(group.stream()),
+                _ => false,
+            }
+        })
     }
 
     /// A slice parameter, or a field of a struct parameter, as a `Slice`.

@@ -51,7 +51,7 @@ pub(super) fn check_stream(callee: &Callee) -> syn::Result<()> {
         return Ok(());
     };
     let advice = "mark the parameter that takes the stream `#[stream]`. If it has none and uses the default stream, \
-                  call it in `with_raw` on `Context::legacy_stream`";
+                  declare raw pointers and call it in `with_raw` on `Context::legacy_stream`";
     let mut params = callee.params.iter();
     if let Some(memory) =
         params.find(|it| matches!(it.passing, Passing::Slice { .. }) && it.role != Role::Host)

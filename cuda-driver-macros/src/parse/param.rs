@@ -1,5 +1,6 @@
 //! Parses the parameters of a kernel or a function.
 
+use quote::ToTokens;
 use syn::punctuated::Punctuated;
 use syn::{Attribute, FnArg, Pat, PointerMutability, Token, Type, parse_quote};
 
@@ -7,7 +8,7 @@ use super::attributes::{comma_separated, take_flag, take_one};
 use super::expression::Scope;
 use super::{Kind, pointer};
 use crate::errors::bail;
-use crate::syntax::{Param, Passing, Role, bare, inside, last_name, raw_handle, spelling};
+use crate::syntax::{Fixed, Param, Passing, Role, bare, inside, last_name, raw_handle, spelling};
 
 pub(super) fn all(kind: Kind, inputs: Punctuated<FnArg, Token![,]>) -> syn::Result<Vec<Param>> {
     let parsed: syn::Result<(Vec<_>, Vec<_>)> =
@@ -25,6 +26,14 @@ pub(super) fn all(kind: Kind, inputs: Punctuated<FnArg, Token![,]>) -> syn::Resu
             .iter()
             .map(|it| scope.buffer(it))
             .collect::<Result<_, _>>()?;
+    }
+    for index in 0..params.len() {
+        let scope = Scope::without_geometry(&params);
+        if let Some(Fixed::Plain(value)) = &params[index].fixed
+            && scope.is_used_in(value.to_token_stream())
+        {
+            params[index].fixed = Some(Fixed::Computed(scope.value(value, &params[index])?));
+        }
     }
     Ok(params)
 }
@@ -108,7 +117,9 @@ fn param(kind: Kind, input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         pointer,
         is_unchecked,
         role,
-        fixed: fixed.map(|attr| attr.parse_args()).transpose()?,
+        fixed: fixed
+            .map(|attr| attr.parse_args().map(Fixed::Plain))
+            .transpose()?,
     };
     Ok((param, len))
 }

@@ -206,8 +206,8 @@ impl Request<'_> {
         let mut stock = self.heap.stock();
         if need == Need::Everything || !stock.has_room_for(self.bytes) {
             let room = stock.make_room(self.origin, self.bytes, pool.idle_bytes()?, queue, need);
-            drop(stock);
-            self.free_in_order(queue, room)?;
+            self.heap
+                .while_leaving(stock, || self.free_in_order(queue, room))?;
         } else {
             drop(stock);
         }

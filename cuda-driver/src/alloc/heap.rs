@@ -260,10 +260,9 @@ impl Heap {
         let mut stock = self.stock();
         let freed = std::mem::take(&mut stock.freed);
         let keys: Vec<_> = stock.before(None).map(|(key, _)| key).collect();
-        drop(stock);
         let frees = freed.iter().map(|freed| ended(freed.event.synchronize()));
         let blocks = keys.into_iter().map(|key| self.free_if(key, |_| true));
-        frees.chain(blocks).fold(Ok(()), Result::and)?;
+        self.while_leaving(stock, || frees.chain(blocks).fold(Ok(()), Result::and))?;
         let trim = |pool: &Pool| self.context.release(|| pool.trim_to(0));
         self.existing_pool().map_or(Ok(()), trim)
     }
@@ -274,11 +273,20 @@ impl Heap {
         let Some(parked) = is_due(&stock).then(|| stock.remove(key)).flatten() else {
             return Ok(());
         };
-        let bytes = parked.block.bytes;
-        stock.leaving += bytes;
+        self.while_leaving(stock, || self.wait_and_free(parked))
+    }
+
+    /// Unlocks `stock` for `free`, which gives back what was just taken out of it.
+    /// An allocation that runs out of memory meanwhile then knows to try again.
+    pub(super) fn while_leaving<R>(
+        &self,
+        mut stock: MutexGuard<'_, Stock>,
+        free: impl FnOnce() -> R,
+    ) -> R {
+        stock.leaving += 1;
         drop(stock);
-        let freed = self.wait_and_free(parked);
-        self.stock().leaving -= bytes;
+        let freed = free();
+        self.stock().leaving -= 1;
         freed
     }
 

@@ -58,7 +58,7 @@ pub(super) struct Stock {
     /// The size of the parked blocks that are from the pool, and of the others.
     pub(super) pooled: usize,
     pub(super) unpooled: usize,
-    /// The size of the blocks that are no longer parked, and that some thread is about to free.
+    /// How many threads have taken blocks out, and are about to free them.
     pub(super) leaving: usize,
     pub(super) freed: Vec<Freed>,
     pub(super) drops: u64,
@@ -150,7 +150,8 @@ impl Stock {
 
     /// The number of drops so far, if no memory is parked or on its way to the driver.
     pub(super) fn drops_if_bare(&self) -> Option<u64> {
-        (self.pooled + self.unpooled + self.leaving == 0).then_some(self.drops)
+        let is_bare = self.pooled + self.unpooled + self.leaving == 0 && self.freed.is_empty();
+        is_bare.then_some(self.drops)
     }
 
     fn range(&self, keys: RangeInclusive<Key>) -> impl DoubleEndedIterator<Item = (Key, &Uses)> {

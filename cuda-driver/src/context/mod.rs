@@ -222,6 +222,9 @@ impl Context {
     }
 
     pub(crate) fn add_peer(&self, peer: &Self) {
+        // A kernel may read the peer's memory, and write to it.
+        spoilt::note_flow(self.id(), peer.id());
+        spoilt::note_flow(peer.id(), self.id());
         if !self.has_peer(peer) {
             let mut peers = self.0.peers.lock();
             peers.retain(|peer| peer.strong_count() > 0);

@@ -14,6 +14,7 @@ use crate::buffer::endpoint::{CopySource, CopyTarget, Endpoint, Sealed};
 use crate::buffer::guard::{first, wait_for_host_access};
 use crate::error::{Doing, Error, Result};
 use crate::order::{Hold, Holder, Mode, Operand, Operation};
+use crate::runtime::spoilt;
 use crate::stream::Stream;
 
 impl Stream {
@@ -165,6 +166,7 @@ pub(super) fn copy_operation<'a>(
     from: Region<'_>,
     to: Region<'_>,
 ) -> Operation<'a> {
+    spoilt::note_flow(to.context().id(), from.context().id());
     match is_between_contexts(from, to) {
         true => Operation::copy(operands).uncapturable(NO_PEER_COPY_IN_GRAPH),
         false => Operation::copy(operands),

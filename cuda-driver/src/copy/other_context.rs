@@ -7,6 +7,7 @@ use super::advice::NO_PEER_COPY_IN_GRAPH;
 use crate::alloc::place::Region;
 use crate::error::Result;
 use crate::order::{Holder, Operation};
+use crate::runtime::spoilt;
 use crate::stream::Stream;
 
 impl Stream {
@@ -22,6 +23,7 @@ impl Stream {
         let Some(context) = contexts().next().filter(|_| !is_here) else {
             return copy(self);
         };
+        spoilt::note_flow(self.context().id(), context.id());
         let (queue, advice) = (self.queue(), NO_PEER_COPY_IN_GRAPH);
         let operation = Operation::new(&[]).uncapturable(advice);
         queue.submit_unlocked(operation, Holder::Transfer, |_| {

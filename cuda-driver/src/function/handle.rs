@@ -12,8 +12,7 @@ use crate::alloc::{allocate, kinds};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::order::{self, Backing, Mode, Operand, Resource, Use, Uses};
-use crate::runtime::background::RELEASES;
-use crate::runtime::open_captures::between_captures;
+use crate::runtime::open_captures::{Job, between_captures};
 use crate::stream::Stream;
 use crate::sys::{CUdeviceptr, CUstream};
 
@@ -81,7 +80,8 @@ struct Release {
     watched: Arc<Watched>,
 }
 
-type LetGo = Box<dyn FnOnce(Context) + Send>;
+/// Is told whether the handle is a collective.
+type LetGo = Box<dyn FnOnce(Context, bool) + Send>;
 
 struct AnyThread<T>(T);
 
@@ -110,13 +110,14 @@ impl<T: Copy + 'static> Handle<T> {
         release: impl FnOnce(T) + Send + 'static,
     ) -> Self {
         let sent = AnyThread(raw);
-        let let_go = move |context: Context| {
-            let raw_context = context.raw();
-            let release = move || {
-                release(sent.get());
-                drop(context);
+        let let_go = move |context: Context, is_collective| {
+            let raw = context.raw();
+            let job = Job {
+                release: Box::new(move || release(sent.get())),
+                keep: Box::new(context),
+                is_collective,
             };
-            between_captures(raw_context, Box::new(release));
+            between_captures(raw, job);
         };
         Self::new(context, raw, Box::new(let_go))
     }
@@ -144,7 +145,7 @@ impl<T: Copy + 'static> Handle<T> {
             .take(&key)
             .map_or_else(create, Ok)?;
         let pooled = Pooled { raw, key, destroy };
-        let let_go = move |context: Context| IdleHandles::of(&context).put(pooled);
+        let let_go = move |context: Context, _| IdleHandles::of(&context).put(pooled);
         Ok(Self::new(context, raw, Box::new(let_go)))
     }
 
@@ -196,7 +197,7 @@ impl<T: Copy + 'static> Handle<T> {
     /// No wait that this library places can then lie behind such work and so deadlock it. A thread calls `check` every 20 ms,
     /// with how long some of the handle's work has been unfinished, if any is. If that fails, it calls `stop`, which has to
     /// end the work. From then on the error comes from the handle's calls and graphs. It also comes from every wait for
-    /// results in the context, until one has reported it and the handle has been dropped.
+    /// results in the context, until one has reported it and the handle has been dropped. Its release gets a thread of its own.
     ///
     /// # Errors
     /// If the thread cannot be started, or the handle is a collective already or is in a graph.
@@ -298,17 +299,15 @@ impl<T> Binder<T> {
 impl Backing for Release {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
         let (Self { let_go, watched }, held) = (*self, context.clone());
-        let let_go = move || let_go.into_inner().unwrap_or_else(PoisonError::into_inner)(held);
-        let (raw, is_watched) = (context.raw(), watched.thread.get().is_some());
+        let (id, is_watched) = (context.id(), watched.thread.get().is_some());
+        let let_go =
+            move || let_go.into_inner().unwrap_or_else(PoisonError::into_inner)(held, is_watched);
         *watched.last.lock() = Some(uses.clone());
         let has_finished = uses.iter().all(Use::is_known_finished);
         if has_finished && !is_watched {
             return let_go();
         }
-        order::after(context, uses, move || {
-            watched.thread.get().inspect(|thread| thread.unpark());
-            RELEASES.when(raw.id, move || Ok(Arc::strong_count(&watched) == 1), let_go);
-        });
+        order::after(context, uses, move || watched.after_watch(id, let_go));
     }
 }
 

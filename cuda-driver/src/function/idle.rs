@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::LeafMutex;
-use crate::runtime::open_captures::between_captures;
+use crate::runtime::open_captures::{Job, between_captures};
 
 /// It captures nothing. Declared functions hold their context, which could then never end.
 pub(super) type Destroy<T> = fn(&Context, &OsStr, T) -> Result<()>;
@@ -69,14 +69,18 @@ impl Service for IdleHandles {
     fn wind_down(&self) -> Result<bool> {
         let all = std::mem::take(&mut *self.all.lock());
         for handle in all {
-            let (raw, destroying) = (self.context, Arc::clone(&self.destroying));
+            let raw = self.context;
             let destroy = move || {
                 // SAFETY: the context is not released before this job has let go of `destroying`.
                 let context = unsafe { Context::borrow_raw(raw.handle) };
                 log_failure("a handle", context.and_then(|it| handle.destroy(&it)));
-                drop(destroying);
             };
-            between_captures(raw, Box::new(destroy));
+            let job = Job {
+                release: Box::new(destroy),
+                keep: Box::new(Arc::clone(&self.destroying)),
+                is_collective: false,
+            };
+            between_captures(raw, job);
         }
         Ok(Arc::strong_count(&self.destroying) == 1)
     }

@@ -76,6 +76,20 @@ impl<'a> Invocation<'a> {
         }
     }
 
+    #[inline]
+    pub fn value<T: Integer + Default>(
+        &mut self,
+        name: &str,
+        text: &str,
+        value: Wide,
+        values: &[(&str, Wide)],
+    ) -> T {
+        value.get().and_then(T::narrow).unwrap_or_else(|| {
+            self.fail(conditions::unfit::<T>(name, text, value, values));
+            T::default()
+        })
+    }
+
     /// Declares a slice, and returns its address.
     #[inline(always)]
     pub fn slice(&mut self, name: &str, slice: Slice<'a>, alignment: usize) -> u64 {

@@ -2,7 +2,6 @@
 
 use std::error::Error as _;
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
@@ -10,10 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, ptr};
 
 use libloading::Library;
+#[cfg(unix)]
+use libloading::os::unix::Library as System;
+#[cfg(windows)]
+use libloading::os::windows::Library as System;
 
 use super::search;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::locks::LeafMutex;
 
 #[derive(Debug)]
 #[doc(hidden)]
@@ -31,11 +35,34 @@ pub struct Functions {
 }
 
 struct Loaded {
-    /// Never unloaded, since the GPU and the library's own threads may go on using it.
-    library: ManuallyDrop<Library>,
-    path: PathBuf,
+    opened: &'static Opened,
     /// Of each function, once it has been called.
     addresses: Box<[AtomicPtr<c_void>]>,
+}
+
+/// A library of this process. It is never unloaded, since the GPU and its own threads may go on using it.
+struct Opened {
+    library: Library,
+    /// The system's handle, which is the same by whatever name the library is opened.
+    id: usize,
+    /// The first of those names.
+    path: PathBuf,
+}
+
+impl Opened {
+    fn of(library: Library, path: PathBuf) -> &'static Self {
+        static ALL: LeafMutex<Vec<&Opened>> = LeafMutex::new(Vec::new());
+        let raw = System::from(library).into_raw();
+        let mut all = ALL.lock();
+        if let Some(known) = all.iter().find(|known| known.id == raw as usize) {
+            return known;
+        }
+        // SAFETY: it has just come from `into_raw`.
+        let (library, id) = (unsafe { System::from_raw(raw) }.into(), raw as usize);
+        let new = Box::leak(Box::new(Self { library, id, path }));
+        all.push(new);
+        new
+    }
 }
 
 #[doc(hidden)]
@@ -75,8 +102,7 @@ impl Functions {
             return Err(not_found(&tried, &folders.unwrap_or_default()));
         };
         let loaded = Loaded {
-            library: ManuallyDrop::new(library),
-            path,
+            opened: Opened::of(library, path),
             addresses: (0..count).map(|_| AtomicPtr::default()).collect(),
         };
         Ok(Self {
@@ -89,9 +115,11 @@ impl Functions {
         &self.context
     }
 
-    /// The name or the path that the library was loaded by.
+    /// The name or the path that the library was first loaded by.
     pub fn path(&self) -> &Path {
-        self.loaded.as_ref().map_or(Path::new(""), |it| &it.path)
+        self.loaded
+            .as_ref()
+            .map_or(Path::new(""), |it| &it.opened.path)
     }
 
     /// Of the function with this index, which is looked up on first use.
@@ -112,10 +140,10 @@ impl Loaded {
     #[cold]
     fn look_up(&self, index: usize, symbol: &str) -> Result<*const c_void> {
         // SAFETY: any symbol is an address.
-        let found = unsafe { self.library.get::<*mut c_void>(symbol) };
+        let found = unsafe { self.opened.library.get::<*mut c_void>(symbol) };
         let address = found.map_or(ptr::null_mut(), |address| *address);
         if address.is_null() {
-            let path = self.path.display();
+            let path = self.opened.path.display();
             let reason = format!(
                 "`{path}` has no function `{symbol}`; it may be too old, or the name may lack a suffix such as `_v2`"
             );
@@ -149,7 +177,7 @@ impl fmt::Debug for Functions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Functions")
             .field("context", &self.context)
-            .field("library", &self.loaded.as_ref().map(|it| &it.path))
+            .field("library", &self.loaded.as_ref().map(|it| &it.opened.path))
             .finish()
     }
 }

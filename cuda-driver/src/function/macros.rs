@@ -35,14 +35,14 @@
 /// | Parameter | The method takes | The function gets |
 /// |---|---|---|
 /// | A number, enum or `repr(C)` struct, also one that derives [`Param`](macro@crate::Param) | it | it |
-/// | `&[T]`, `&mut [T]`, or an `Option` of one | device memory; with `c_void` for `T`, of any element | its address |
+/// | `&[T]`, `&mut [T]`, or an `Option` of one | device memory; with `c_void` for `T`, of any element, and its length counts bytes | its address |
 /// | The same with `#[pinned]` | pinned memory | its address |
 /// | The same with `#[host]` | a slice, which is only used during the call | its address |
 /// | `&T`, `&mut T`, or an `Option` of one; `&CStr` | a host reference, likewise | its address |
 /// | `&mut Handle<T>`, `&Handle<T>` | a [`Handle`](crate::Handle) | the `T` |
 /// | `*const T`, `*mut T` | it; the method is then unsafe | it |
 /// | `#[len(x, y)]` on an integer | nothing | the length of those slices |
-/// | `#[value(expression)]` | nothing | that value |
+/// | `#[value(expression)]` | nothing | that value; an integer or `bool` may be computed from other parameters, as in `#[requires]` |
 /// | `#[stream]` on a pointer or a 64-bit integer | nothing | the stream |
 ///
 /// `#[requires]`, `#[aligned]`, `#[read_only]`, `#[unchecked_fields]`, `#[link_name]` and `#[cfg]` are as for [kernels](crate::kernels).

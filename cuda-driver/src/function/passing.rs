@@ -158,11 +158,15 @@ impl Layout {
     /// For a struct of 16 bytes with a view: 1 or 2 if that half holds only floats, and otherwise 0.
     ///
     /// # Panics
-    /// If its fields do not tell.
+    /// If its fields do not tell, or its alignment changes how it is passed.
     pub const fn float_word(self) -> u8 {
         if self.words_with_views() != 2 {
             return 0;
         }
+        assert!(
+            self.align <= 8,
+            "a struct of 16 bytes with a view cannot be passed by value if it is aligned to 16"
+        );
         let has_integer = self.integer_words(0);
         if has_integer & 1 == 0 {
             1

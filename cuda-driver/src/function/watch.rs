@@ -1,23 +1,50 @@
 //! Looking after a handle whose work waits for other processes, which may have died.
 
-use std::sync::{Arc, Weak};
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::{Resource, Uses};
+use crate::runtime::background::{RELEASES, TIDYING};
 use crate::runtime::failure::is_over;
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::{process, spoilt};
 
 const PERIOD: Duration = Duration::from_millis(20);
 
+/// How long a flush waits for `stop`. NCCL's may wait for another rank's graph, which the flushing thread may hold.
+const PATIENCE: Duration = Duration::from_secs(1);
+
 /// What a handle's backing shares with the thread that watches it. The thread has ended once it has let go of this.
 #[derive(Default)]
 pub(super) struct Watched {
     /// The handle's last work, once it and its graphs have been dropped.
     pub(super) last: LeafMutex<Option<Uses>>,
-    pub(super) thread: std::sync::OnceLock<std::thread::Thread>,
+    pub(super) thread: OnceLock<std::thread::Thread>,
+    /// When the thread began to stop the work.
+    stopping: OnceLock<Instant>,
+}
+
+impl Watched {
+    /// Calls `then` once the thread has ended.
+    pub(super) fn after_watch(self: Arc<Self>, context: u64, then: impl FnOnce() + Send + 'static) {
+        self.thread.get().inspect(|thread| thread.unpark());
+        let weak = Arc::downgrade(&self);
+        let has_ended = move || Weak::strong_count(&weak) == 0;
+        let (weak, ask_later) = (Arc::downgrade(&self), has_ended.clone());
+        drop(self);
+        let is_due = move || {
+            let is_stuck =
+                |it: Arc<Self>| it.stopping.get().is_some_and(|at| at.elapsed() > PATIENCE);
+            Ok(weak.upgrade().is_none_or(is_stuck))
+        };
+        RELEASES.when(context, is_due, move || match has_ended() {
+            true => then(),
+            false => TIDYING.when(context, move || Ok(ask_later()), then),
+        });
+    }
 }
 
 pub(super) struct Watch {
@@ -62,8 +89,15 @@ impl Watch {
         if let Some(resource) = self.resource.upgrade() {
             resource.fail(&error);
         }
-        let _current = self.context.make_current_relaxed();
-        process::contain("the closure that stops a handle's work", self.stop);
+        self.watched.stopping.get_or_init(Instant::now);
+        let stop = ManuallyDrop::new(self.stop);
+        process::holding_up_exit(|| {
+            let _current = self.context.make_current_relaxed();
+            process::contain(
+                "the closure that stops a handle's work",
+                ManuallyDrop::into_inner(stop),
+            );
+        });
     }
 
     /// Returns whether to go on. `oldest` is the work that was unfinished at the time `since`.

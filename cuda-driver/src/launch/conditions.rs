@@ -44,18 +44,30 @@ fn too_long(name: &str, (slice, length): (&str, usize), most: u64) -> Error {
 /// The error for a `condition` that does not hold with these `values`.
 #[cold]
 pub(crate) fn unmet(text: &str, condition: Wide, values: &[(&str, Wide)]) -> Error {
+    let outcome = match condition.get() {
+        Some(_) => "is false",
+        None => "overflows or divides by zero",
+    };
+    Error::invalid(format!(
+        "it requires `{text}`, which {outcome}{}",
+        with(values)
+    ))
+}
+
+/// The error for a `#[value]` that its parameter cannot hold.
+#[cold]
+pub(crate) fn unfit<T>(name: &str, text: &str, value: Wide, values: &[(&str, Wide)]) -> Error {
+    let (ty, with) = (std::any::type_name::<T>(), with(values));
+    Error::invalid(format!(
+        "`{name}: {ty}` cannot hold `{text}`, which is {value}{with}"
+    ))
+}
+
+fn with(values: &[(&str, Wide)]) -> String {
     let values: Vec<_> = values
         .iter()
         .map(|(name, value)| format!("{name} = {value}"))
         .collect();
-    let outcome = if condition.get().is_some() {
-        "is false"
-    } else {
-        "overflows or divides by zero"
-    };
     let with = if values.is_empty() { "" } else { " with " };
-    Error::invalid(format!(
-        "it requires `{text}`, which {outcome}{with}{}",
-        values.join(", ")
-    ))
+    format!("{with}{}", values.join(", "))
 }

@@ -87,6 +87,13 @@ impl<'a> Slice<'a> {
         }
     }
 
+    /// For a `void*`, whose function does not know the size of a `T`.
+    #[inline]
+    pub fn in_bytes<T>(self) -> Self {
+        let length = self.length.map(|length| length * size_of::<T>());
+        Self { length, ..self }
+    }
+
     #[inline]
     pub fn len(self) -> usize {
         self.length.unwrap_or(0)

@@ -19,6 +19,9 @@ pub trait Integer: Copy {
 
     fn widen(self) -> Wide;
 
+    /// `None` if it does not fit.
+    fn narrow(value: i128) -> Option<Self>;
+
     #[inline]
     fn limit(self) -> u64 {
         Self::LIMIT
@@ -34,6 +37,11 @@ macro_rules! integers {
             fn widen(self) -> Wide {
                 Wide(i128::try_from(self).ok())
             }
+
+            #[inline]
+            fn narrow(value: i128) -> Option<Self> {
+                value.try_into().ok()
+            }
         }
     )*};
 }
@@ -45,6 +53,11 @@ impl Integer for bool {
     #[inline]
     fn widen(self) -> Wide {
         Wide(Some(self.into()))
+    }
+
+    #[inline]
+    fn narrow(value: i128) -> Option<Self> {
+        matches!(value, 0 | 1).then_some(value == 1)
     }
 }
 
@@ -110,7 +123,7 @@ impl Wide {
     }
 
     #[inline]
-    pub(super) fn get(self) -> Option<i128> {
+    pub(crate) fn get(self) -> Option<i128> {
         self.0
     }
 }

@@ -3,6 +3,7 @@
 //! Libraries make such calls as they destroy their handles. We know of our own captures, and the driver tells of any
 //! on a blocking stream. It cannot be asked about other people's captures of non-blocking streams.
 
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Condvar, PoisonError};
 use std::time::Duration;
 
@@ -17,7 +18,14 @@ use crate::sys::{CU_STREAM_LEGACY, CUstreamCaptureStatus};
 /// How long a capture waits for such a call. It is the user's code, and may need a lock that the capturing thread has.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type Job = Box<dyn FnOnce() + Send>;
+/// A user's closure that releases a handle.
+pub(crate) struct Job {
+    pub(crate) release: Box<dyn FnOnce() + Send>,
+    /// Keeps the context alive until then.
+    pub(crate) keep: Box<dyn Send>,
+    /// Whether it may wait for another process, which may be releasing its handles in another order.
+    pub(crate) is_collective: bool,
+}
 
 #[derive(Default)]
 struct Captures {
@@ -28,7 +36,7 @@ struct Captures {
 #[derive(Default)]
 struct State {
     open: usize,
-    is_running_job: bool,
+    running_jobs: usize,
     /// These are not left with the background thread, or a flush inside the capture would wait for its end.
     put_off: Vec<Job>,
 }
@@ -43,7 +51,7 @@ impl Capturing {
         let captures = ALL.get_or_create(context, Captures::default);
         let mut state = captures.state.lock().wait_with(|state| {
             let woken = (captures.job_ended)
-                .wait_timeout_while(state, PATIENCE, |state| state.is_running_job);
+                .wait_timeout_while(state, PATIENCE, |state| state.running_jobs > 0);
             Ok(woken.unwrap_or_else(PoisonError::into_inner).0)
         });
         state.open += 1;
@@ -65,8 +73,17 @@ impl Drop for Capturing {
     }
 }
 
-/// Runs a user's closure in the background when no capture is known to be open, with the context current.
-/// `job` has to keep the context alive.
+/// Counts a job as running until it is dropped.
+struct Running(Arc<Captures>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.state.lock().running_jobs -= 1;
+        self.0.job_ended.notify_all();
+    }
+}
+
+/// Runs `job` in the background when no capture is known to be open, with the context current.
 pub(crate) fn between_captures(context: RawContext, job: Job) {
     let is_clear = move || {
         let (_current, mut status) = (context.make_current(), CUstreamCaptureStatus::default());
@@ -80,13 +97,28 @@ pub(crate) fn between_captures(context: RawContext, job: Job) {
         if state.open > 0 {
             return state.put_off.push(job);
         }
-        state.is_running_job = true;
+        state.running_jobs += 1;
         drop(state);
-        let current = context.make_current_relaxed();
-        process::contain("a handle's release closure", job);
-        drop(current);
-        captures.state.lock().is_running_job = false;
-        captures.job_ended.notify_all();
+        let running = Running(captures);
+        let release = move || {
+            let current = context.make_current_relaxed();
+            process::contain("a handle's release closure", job.release);
+            drop(current);
+        };
+        if !job.is_collective {
+            release();
+            return drop((running, job.keep));
+        }
+        let (builder, release) = (std::thread::Builder::new(), ManuallyDrop::new(release));
+        let alone = move || process::holding_up_exit(|| ManuallyDrop::into_inner(release)());
+        match builder.name("cuda-collective".into()).spawn(alone) {
+            Ok(thread) => RELEASES.when(
+                context.id,
+                move || Ok(thread.is_finished()),
+                || drop((running, job.keep)),
+            ),
+            Err(error) => log::error!("a handle is leaked, since no thread starts: {error}"),
+        }
     };
     RELEASES.when_on(Lane::Closures, context.id, is_clear, run);
 }

@@ -1,8 +1,9 @@
 //! Work that was cut short by another library, so that it seems to have finished and its results are wrong.
 //!
-//! Any later work may have read those results. So every wait for results in that context reports the error, until the
-//! user has both heard of it and let go of the library's handle.
+//! Any later work may have read those results. So every wait for results in that context, or in one that takes data from
+//! it, reports the error, until the user has both heard of it and let go of the library's handle.
 
+use std::collections::BTreeSet;
 use std::sync::Weak;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -18,6 +19,31 @@ struct Entry {
 
 static ALL: LeafMutex<Vec<Entry>> = LeafMutex::new(Vec::new());
 static ANY: AtomicBool = AtomicBool::new(false);
+
+/// Each context that has had access to another's memory, with that other.
+static FLOWS: LeafMutex<BTreeSet<(u64, u64)>> = LeafMutex::new(BTreeSet::new());
+
+/// Notes that the results of `reader` may depend on those of `source`.
+pub(crate) fn note_flow(reader: u64, source: u64) {
+    if reader != source {
+        FLOWS.lock().insert((reader, source));
+    }
+}
+
+/// `context`, and all that its results may depend on.
+fn sources(context: u64) -> BTreeSet<u64> {
+    let (flows, mut found, mut due) = (FLOWS.lock(), BTreeSet::new(), vec![context]);
+    while let Some(reader) = due.pop() {
+        if found.insert(reader) {
+            due.extend(
+                flows
+                    .range((reader, 0)..=(reader, u64::MAX))
+                    .map(|flow| flow.1),
+            );
+        }
+    }
+    found
+}
 
 /// `handle` lives for as long as the user has the handle.
 pub(crate) fn add(context: u64, error: Error, handle: &Weak<()>) {
@@ -42,10 +68,13 @@ pub(crate) fn check(context: u64) -> Result<()> {
 
 #[cold]
 fn report(context: u64) -> Result<()> {
+    let sources = sources(context);
     let mut all = ALL.lock();
     all.retain(|entry| !entry.is_reported || entry.handle.strong_count() > 0);
     ANY.store(!all.is_empty(), SeqCst);
-    let ours = all.iter_mut().filter(|entry| entry.context == context);
+    let ours = all
+        .iter_mut()
+        .filter(|entry| sources.contains(&entry.context));
     let errors = ours.map(|entry| {
         entry.is_reported = true;
         Err(entry.error.clone())

@@ -113,9 +113,26 @@ unsafe extern "C" {
     #[link_name = "mock_fill"]
     pub safe fn fill_with_length(
         #[len(to)] n: i32,
-        #[value(n as u32)] value: u32,
+        #[value(n)] value: u32,
         to: &mut [u32],
         #[stream] stream: usize,
+    ) -> Status;
+
+    #[link_name = "mock_fill"]
+    #[requires(n >= 0, n <= to.len())]
+    pub safe fn fill_with_square(
+        n: i32,
+        #[value(n * n * 1_000_000_000 + to.len())] value: u32,
+        to: &mut [u32],
+        #[stream] stream: usize,
+    ) -> Status;
+
+    #[link_name = "mock_copy_bytes"]
+    pub safe fn copy_all(
+        from: &[c_void],
+        to: &mut [c_void],
+        #[len(from, to)] bytes: usize,
+        #[stream] stream: i64,
     ) -> Status;
 
     #[link_name = "mock_copy_bytes"]

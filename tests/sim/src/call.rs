@@ -100,7 +100,10 @@ impl Call {
             Ok(()) => CUresult::CUDA_SUCCESS,
             Err(Refusal::Code(code)) => code,
             Err(Refusal::Stale(kind, handle)) => {
-                let message = format!("{name} was given {handle:#x}, which is no live {kind}");
+                let mut message = format!("{name} was given {handle:#x}, which is no live {kind}");
+                if crate::table::is_of_other_generation(handle, call.generation) {
+                    message += " since the reset";
+                }
                 call.report(FindingKind::StaleHandle, message);
                 CUresult::CUDA_ERROR_INVALID_HANDLE
             }

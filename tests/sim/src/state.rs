@@ -24,7 +24,7 @@ const MAX_FINDINGS: usize = 1000;
 
 pub(crate) struct State {
     pub config: Config,
-    generation: u64,
+    pub generation: u64,
     pub initialised: bool,
     random: u64,
     serial: u64,

@@ -93,6 +93,11 @@ pub(crate) struct Table<H, T> {
 
 const STRIDE: u64 = 16;
 
+/// Whether a table made this handle, in another generation.
+pub(crate) fn is_of_other_generation(handle: u64, generation: u64) -> bool {
+    handle >> 56 != 0 && (handle >> 32 ^ generation) & 0xff_ffff != 0
+}
+
 impl<H: Handle, T> Table<H, T> {
     /// Tables of different generations share no handles.
     pub fn new(generation: u64) -> Self {

@@ -64,6 +64,9 @@ elements! {
 const COMPUTE_32F: i32 = 68;
 const COMPUTE_64F: i32 = 70;
 
+/// `CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION`. Without it, partial sums may be added in the result's type.
+const FULL_PRECISION_SUMS: i32 = 16;
+
 impl Blas {
     /// Loads cuBLAS 13 or 12, whichever the driver can run, from the system, the toolkit or NVIDIA's Python wheels.
     ///
@@ -114,7 +117,7 @@ impl Blas {
                     Api::load_from(context, &[path])?.destroy(raw)
                 })?;
             api.set_pointer_mode(handle.as_raw(), 0)?;
-            api.set_math_mode(handle.as_raw(), 0)?;
+            api.set_math_mode(handle.as_raw(), FULL_PRECISION_SUMS)?;
             handle.bind(mebibytes << 20, move |raw, to: Binding| {
                 binder.set_stream(raw, to.stream)?;
                 binder.set_workspace(raw, to.workspace as *mut _, to.workspace_bytes)

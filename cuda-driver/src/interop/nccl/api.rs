@@ -54,8 +54,8 @@ impl cuda_driver::Status for Status {
     }
 }
 
-/// The oldest NCCL whose calls can be made not to block, as its version number.
-pub(super) const OLDEST: i32 = 21400;
+/// The oldest NCCL in which one thread can abort another's unfinished call, as its version number.
+pub(super) const OLDEST: i32 = 21900;
 
 /// The start of an `ncclConfig_t`. NCCL takes its defaults for what is beyond the size or newer than the version.
 #[repr(C)]
@@ -71,7 +71,7 @@ pub(super) struct Config {
 pub(super) const NON_BLOCKING: Config = Config {
     size: size_of::<Config>(),
     magic: 0xcafe_beef,
-    version: OLDEST,
+    version: 21400,
     blocking: 0,
     undefined: i32::MIN,
 };

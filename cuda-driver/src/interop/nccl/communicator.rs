@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cuda_driver::{Context, Error, ErrorKind, Handle, Result};
 
+use super::agreement::Agreement;
 use super::api::{Api, Id, NON_BLOCKING, OLDEST, RawCommunicator};
 use super::link::{Link, settle};
 
@@ -25,6 +26,7 @@ pub struct Nccl {
 pub struct Communicator {
     pub(super) handle: Handle<RawCommunicator>,
     pub(super) link: Arc<Link>,
+    pub(super) agreement: Agreement,
     pub(super) rank: usize,
     pub(super) size: usize,
 }
@@ -33,7 +35,7 @@ impl Nccl {
     /// Loads NCCL from the system, or from NVIDIA's Python wheels.
     ///
     /// # Errors
-    /// If there is none, with all that was tried; if it is older than 2.14; or if the context is not primary.
+    /// If there is none, with all that was tried; if it is older than 2.19; or if the context is not primary.
     pub fn load(context: &Context) -> Result<Self> {
         Api::load(context)
             .and_then(Self::new)
@@ -67,7 +69,7 @@ impl Nccl {
             let major = if version < 10000 { 1000 } else { 10000 };
             let (path, minor) = (api.library_path().display(), version % major / 100);
             let reason = format!(
-                "`{path}` is NCCL {}.{minor}, but 2.14 or later is needed",
+                "`{path}` is NCCL {}.{minor}, but 2.19 or later is needed",
                 version / major
             );
             return Err(Error::new(ErrorKind::Unsupported, reason));
@@ -140,9 +142,13 @@ fn join(members: &[(&Nccl, usize)], id: Id, size: usize) -> Result<Vec<Communica
     {
         return refuse(format!("there can be no rank {rank} among {size}"));
     }
+    let agreements = members
+        .iter()
+        .map(|(_, rank)| (*rank, Agreement::join(id, *rank)));
+    let agreements: Vec<_> = agreements.collect();
     let (first, mut config) = (members[0].0, NON_BLOCKING);
     let mut raws = vec![RawCommunicator(ptr::null_mut()); members.len()];
-    // SAFETY: the group is ended on this thread, and the outputs and the configuration outlive it.
+    // SAFETY: the group is ended on this thread, and the outputs and the configuration outlive the joining.
     let begun = unsafe {
         first.api.group_start()?;
         let joined = members
@@ -154,9 +160,12 @@ fn join(members: &[(&Nccl, usize)], id: Id, size: usize) -> Result<Vec<Communica
             });
         joined.and(first.api.group_end())
     };
-    let made = members.iter().zip(raws).filter(|(_, raw)| !raw.0.is_null());
+    let made = members
+        .iter()
+        .zip(&raws)
+        .filter(|(_, raw)| !raw.0.is_null());
     let links: Vec<_> = made
-        .map(|((nccl, _), raw)| Link::new(&nccl.api, raw, nccl.timeout))
+        .map(|((nccl, _), raw)| Link::new(&nccl.api, *raw, nccl.timeout))
         .collect();
     let all_ready = || {
         links
@@ -165,15 +174,20 @@ fn join(members: &[(&Nccl, usize)], id: Id, size: usize) -> Result<Vec<Communica
     };
     let joined = begun.and_then(|()| settle(first.timeout, all_ready));
     joined.inspect_err(|_| links.iter().for_each(|link| link.abort()))?;
-    let communicator = |(link, &(_, rank)): (Arc<Link>, &(&Nccl, usize))| {
+    let communicator = |(link, (rank, agreement)): (Arc<Link>, _)| {
         link.handle().map(|handle| Communicator {
             handle,
             link,
+            agreement,
             rank,
             size,
         })
     };
-    let all: Vec<_> = links.into_iter().zip(members).map(communicator).collect();
+    let all: Vec<_> = links
+        .into_iter()
+        .zip(agreements)
+        .map(communicator)
+        .collect();
     all.into_iter().collect()
 }
 
@@ -200,13 +214,12 @@ impl Communicator {
     /// Call this before the process exits, or other ranks may miss the end.
     ///
     /// # Errors
-    /// If it has failed, or as for [`Context::flush`].
+    /// If it has failed, if a capture that stays open keeps it from ending, or as for [`Context::flush`].
     pub fn close(self) -> Result<()> {
         let (context, link) = (self.context().clone(), Arc::clone(&self.link));
         drop(self);
-        context.flush()?;
-        let failure = link.lock().failure.clone();
-        failure.map_or(Ok(()), |error| Err(error.doing("close a communicator")))
+        let closed = context.flush().and_then(|()| link.await_end());
+        closed.map_err(|error| error.doing("close a communicator"))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cuda_driver::{AsView, AsViewMut, Error, Handle, Result, Stream};
 
+use super::agreement::{Agreement, Call, What};
 use super::api::{Api, RawCommunicator};
 use super::communicator::{Communicator, refuse};
 use super::element::{Element, Reduction};
@@ -19,6 +20,7 @@ use super::link::{Link, settle};
 pub struct Group<'a> {
     calls: cuda_driver::Group<'a>,
     links: Vec<&'a Arc<Link>>,
+    to_match: Vec<(&'a Agreement, Call)>,
     is_captured: Option<bool>,
 }
 
@@ -28,8 +30,8 @@ impl<'a> Group<'a> {
         Self::default()
     }
 
-    /// Has `declare` add one call, whose sizes it checks first.
-    fn add(
+    /// Has `declare` add one call, whose sizes it checks first. It returns what the other ranks have to match.
+    fn add<T>(
         &mut self,
         action: &str,
         communicator: &'a Communicator,
@@ -38,7 +40,7 @@ impl<'a> Group<'a> {
             &'a Api,
             &mut cuda_driver::Group<'a>,
             &'a Handle<RawCommunicator>,
-        ) -> Result<()>,
+        ) -> Result<(What, usize)>,
     ) -> Result<()> {
         let add = || {
             let is_captured = stream.is_capturing()?;
@@ -47,11 +49,18 @@ impl<'a> Group<'a> {
                     "either all streams of a group are being captured, or none is".into(),
                 );
             }
-            declare(
+            let (what, count) = declare(
                 &communicator.link.api,
                 &mut self.calls,
                 &communicator.handle,
             )?;
+            let call = Call {
+                rank: communicator.rank,
+                what,
+                count,
+                element: std::any::type_name::<T>(),
+            };
+            self.to_match.push((&communicator.agreement, call));
             self.links.push(&communicator.link);
             self.is_captured = Some(is_captured);
             Ok(())
@@ -62,10 +71,14 @@ impl<'a> Group<'a> {
     /// Queues the operations, and returns once NCCL has. The first between two ranks waits for both, to connect them.
     ///
     /// # Errors
-    /// If a buffer cannot be used on its stream. Or if NCCL fails or a rank is missing, which ends the group's communicators.
+    /// If a buffer cannot be used on its stream, or a call does not match that of another rank in this process.
+    /// Or if NCCL fails or a rank is missing, which ends the group's communicators.
     pub fn run(self) -> Result<()> {
         let Self {
-            calls, mut links, ..
+            calls,
+            mut links,
+            to_match,
+            ..
         } = self;
         links.sort_by_key(|link| Arc::as_ptr(link));
         links.dedup_by_key(|link| Arc::as_ptr(link));
@@ -82,8 +95,12 @@ impl<'a> Group<'a> {
             ));
         }
         // SAFETY: `queue` returns once NCCL has queued the work, or has been stopped.
-        unsafe { calls.run(|make_calls| queue(&links, make_calls)) }
-            .map_err(|error| error.doing("communicate"))
+        unsafe {
+            calls.run(|make_calls| {
+                Agreement::record(&to_match).and_then(|()| queue(&links, make_calls))
+            })
+        }
+        .map_err(|error| error.doing("communicate"))
     }
 }
 
@@ -129,7 +146,7 @@ macro_rules! operations {
             /// # Errors
             /// If a length or a rank does not fit, anything is of another context, or the communicator has failed.
             pub fn $name<T: Element>(&mut self, $communicator: &$life Communicator, $stream: &Stream, $($parameter: $type),*) -> Result<()> {
-                self.add(concat!("call `", stringify!($name), "`"), $communicator, $stream, $declare)
+                self.add::<T>(concat!("call `", stringify!($name), "`"), $communicator, $stream, $declare)
             }
         )*}
 
@@ -152,21 +169,24 @@ operations! { 'a;
     fn all_reduce(comm, stream, from: &'a (impl AsView<T> + ?Sized), to: &'a mut (impl AsViewMut<T> + ?Sized), how: Reduction) = move |api, calls, handle| {
         let count = times(1, ("from", from.len()), ("to", to.len()))?;
         // SAFETY: both have `count` elements of this type.
-        unsafe { api.all_reduce(calls, stream, from, to, count, T::KIND, how as i32, handle) }
+        unsafe { api.all_reduce(calls, stream, from, to, count, T::KIND, how as i32, handle) }?;
+        Ok((What::AllReduce(how), count))
     };
 
     /// The same, where the result takes the place of the input.
     fn all_reduce_in_place(comm, stream, buffer: &'a mut (impl AsViewMut<T> + ?Sized), how: Reduction) = move |api, calls, handle| {
         let (from, count) = (address(buffer, 0), buffer.len());
         // SAFETY: the pointer is that of the buffer, which has `count` elements of this type.
-        unsafe { api.all_reduce_in_place(calls, stream, from, buffer, count, T::KIND, how as i32, handle) }
+        unsafe { api.all_reduce_in_place(calls, stream, from, buffer, count, T::KIND, how as i32, handle) }?;
+        Ok((What::AllReduce(how), count))
     };
 
     /// Gives every rank's `to` all ranks' `from`, one after another.
     fn all_gather(comm, stream, from: &'a (impl AsView<T> + ?Sized), to: &'a mut (impl AsViewMut<T> + ?Sized)) = move |api, calls, handle| {
         let count = times(comm.size, ("from", from.len()), ("to", to.len()))?;
         // SAFETY: `from` has `count` elements of this type, and `to` that many for each rank.
-        unsafe { api.all_gather(calls, stream, from, to, count, T::KIND, handle) }
+        unsafe { api.all_gather(calls, stream, from, to, count, T::KIND, handle) }?;
+        Ok((What::AllGather, count))
     };
 
     /// The same, where each rank's part is in its place already.
@@ -174,14 +194,16 @@ operations! { 'a;
         let count = share(comm, buffer.len())?;
         let from = address(buffer, comm.rank * count);
         // SAFETY: the pointer is that of our part of the buffer, which has `count` elements of this type for each rank.
-        unsafe { api.all_gather_in_place(calls, stream, from, buffer, count, T::KIND, handle) }
+        unsafe { api.all_gather_in_place(calls, stream, from, buffer, count, T::KIND, handle) }?;
+        Ok((What::AllGather, count))
     };
 
     /// Reduces all ranks' `from`, and gives each rank's `to` its part of the result.
     fn reduce_scatter(comm, stream, from: &'a (impl AsView<T> + ?Sized), to: &'a mut (impl AsViewMut<T> + ?Sized), how: Reduction) = move |api, calls, handle| {
         let count = times(comm.size, ("to", to.len()), ("from", from.len()))?;
         // SAFETY: `to` has `count` elements of this type, and `from` that many for each rank.
-        unsafe { api.reduce_scatter(calls, stream, from, to, count, T::KIND, how as i32, handle) }
+        unsafe { api.reduce_scatter(calls, stream, from, to, count, T::KIND, how as i32, handle) }?;
+        Ok((What::ReduceScatter(how), count))
     };
 
     /// The same, where each rank's part of the result takes the place of that part of its input.
@@ -189,7 +211,8 @@ operations! { 'a;
         let count = share(comm, buffer.len())?;
         let to = address(buffer, comm.rank * count);
         // SAFETY: the pointer is that of our part of the buffer, which has `count` elements of this type for each rank.
-        unsafe { api.reduce_scatter_in_place(calls, stream, buffer, to, count, T::KIND, how as i32, handle) }
+        unsafe { api.reduce_scatter_in_place(calls, stream, buffer, to, count, T::KIND, how as i32, handle) }?;
+        Ok((What::ReduceScatter(how), count))
     };
 
     /// Gives every rank's `to` the `from` of the rank `root`. The other ranks' `from` is not used, and may be empty.
@@ -199,27 +222,31 @@ operations! { 'a;
             false => to.len(),
         };
         // SAFETY: `to`, and on the root `from`, have `count` elements of this type.
-        unsafe { api.broadcast(calls, stream, from, to, count, T::KIND, peer(comm, root)?, handle) }
+        unsafe { api.broadcast(calls, stream, from, to, count, T::KIND, peer(comm, root)?, handle) }?;
+        Ok((What::Broadcast { root }, count))
     };
 
     /// Gives every rank's `buffer` the elements of that of the rank `root`.
     fn broadcast_in_place(comm, stream, buffer: &'a mut (impl AsViewMut<T> + ?Sized), root: usize) = move |api, calls, handle| {
         let (from, count) = (address(buffer, 0), buffer.len());
         // SAFETY: the pointer is that of the buffer, which has `count` elements of this type.
-        unsafe { api.broadcast_in_place(calls, stream, from, buffer, count, T::KIND, peer(comm, root)?, handle) }
+        unsafe { api.broadcast_in_place(calls, stream, from, buffer, count, T::KIND, peer(comm, root)?, handle) }?;
+        Ok((What::Broadcast { root }, count))
     };
 
     /// Sends `from` to a rank, which receives as many elements. Ranks that send to each other do both in one [`Group`].
     fn send(comm, stream, from: &'a (impl AsView<T> + ?Sized), rank: usize) = move |api, calls, handle| {
         // SAFETY: it has that many elements of this type.
-        unsafe { api.send(calls, stream, from, from.len(), T::KIND, peer(comm, rank)?, handle) }
+        unsafe { api.send(calls, stream, from, from.len(), T::KIND, peer(comm, rank)?, handle) }?;
+        Ok((What::Send { to: rank }, from.len()))
     };
 
     /// Fills `to` with what a rank sends.
     fn receive(comm, stream, to: &'a mut (impl AsViewMut<T> + ?Sized), rank: usize) = move |api, calls, handle| {
         let count = to.len();
         // SAFETY: it has `count` elements of this type.
-        unsafe { api.receive(calls, stream, to, count, T::KIND, peer(comm, rank)?, handle) }
+        unsafe { api.receive(calls, stream, to, count, T::KIND, peer(comm, rank)?, handle) }?;
+        Ok((What::Receive { from: rank }, count))
     };
 }
 

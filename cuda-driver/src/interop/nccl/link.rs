@@ -1,7 +1,7 @@
 //! The life of one of NCCL's communicators: waiting for its calls, noticing that it has failed, and ending it.
 
 use std::ffi::CStr;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use cuda_driver::{Error, ErrorKind, Handle, Result};
@@ -18,13 +18,15 @@ pub(super) struct Link {
     pub(super) timeout: Duration,
     /// Held for every call with `raw`, since NCCL lets only one thread at it.
     health: Mutex<Health>,
-    aborted: Condvar,
+    ended: Condvar,
+    /// Lives until the communicator and its graphs have been dropped, and their work is over.
+    watch: OnceLock<Weak<()>>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Health {
     pub(super) failure: Option<Error>,
-    is_aborted: bool,
+    has_ended: bool,
 }
 
 impl Link {
@@ -34,7 +36,8 @@ impl Link {
             raw,
             timeout,
             health: Mutex::default(),
-            aborted: Condvar::new(),
+            ended: Condvar::new(),
+            watch: OnceLock::new(),
         })
     }
 
@@ -43,10 +46,13 @@ impl Link {
         let [ended, checked, stopped] = [(); 3].map(|()| Arc::clone(self));
         // SAFETY: the communicator is of this context, and is only used under the lock.
         let handle = unsafe { Handle::wrap(self.api.context(), self.raw, move |_| ended.end()) };
-        handle.collective(
-            move |waiting| checked.check(waiting),
-            move || stopped.abort(),
-        )
+        let watch = Arc::new(());
+        self.watch.get_or_init(|| Arc::downgrade(&watch));
+        let check = move |waiting| {
+            let _kept = &watch;
+            checked.check(waiting)
+        };
+        handle.collective(check, move || stopped.abort())
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Health> {
@@ -91,21 +97,35 @@ impl Link {
         // SAFETY: it has failed, so nobody else makes a call with it any more.
         let aborted = unsafe { self.api.abort(self.raw) };
         aborted.unwrap_or_else(|error| log::error!("{error}"));
-        self.lock().is_aborted = true;
-        self.aborted.notify_all();
+        self.lock().has_ended = true;
+        self.ended.notify_all();
     }
 
     /// For a call that has failed, whose work NCCL may still be queueing on a thread of its own.
     pub(super) fn await_abort(&self) {
         drop(
-            self.aborted
-                .wait_timeout_while(self.lock(), GRACE, |health| !health.is_aborted),
+            self.ended
+                .wait_timeout_while(self.lock(), GRACE, |health| !health.has_ended),
         );
     }
 
+    /// For after a drop and a flush, which does not wait for a release that an open capture has put off.
+    pub(super) fn await_end(&self) -> Result<()> {
+        let is_in_graph = self.watch.get().is_some_and(|it| it.strong_count() > 0);
+        let is_due =
+            |health: &mut Health| !health.has_ended && health.failure.is_none() && !is_in_graph;
+        let woken = self.ended.wait_timeout_while(self.lock(), GRACE, is_due);
+        let (health, wait) = woken.unwrap_or_else(PoisonError::into_inner);
+        if wait.timed_out() {
+            let reason = "a capture is open, and it only ends after that";
+            return Err(Error::new(ErrorKind::InUse, reason));
+        }
+        health.failure.clone().map_or(Ok(()), Err)
+    }
+
     fn end(&self) {
-        let health = self.lock();
-        if health.is_aborted {
+        let mut health = self.lock();
+        if health.has_ended {
             return;
         }
         // SAFETY: nothing else has it any more.
@@ -120,6 +140,8 @@ impl Link {
             false => unsafe { self.api.abort(self.raw) },
         };
         ended.unwrap_or_else(|error| log::error!("{error}"));
+        health.has_ended = true;
+        self.ended.notify_all();
     }
 }
 

@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+mod agreement;
 mod api;
 mod communicator;
 mod element;

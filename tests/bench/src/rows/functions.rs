@@ -127,12 +127,14 @@ fn steps(rig: &Rig) -> Result<Contenders<'_>> {
 /// Squares a matrix of ones. Given `true` it only returns the latest result, and otherwise nothing.
 type Square<'a, S> = Box<dyn FnMut(&S, bool) -> Result<Vec<f32>> + 'a>;
 
+type Prepare<'a, S> = fn(&'a Rig, &S) -> Result<Square<'a, S>>;
+
 const ONES: [f32; SIDE * SIDE] = [1.0; SIDE * SIDE];
 
 fn step<'a, L: Library>(
     rig: &'a Rig,
     library: &'a L,
-    product: fn(&'a Rig, &L::Stream) -> Result<Square<'a, L::Stream>>,
+    product: Prepare<'a, L::Stream>,
 ) -> Result<Sampler<'a>> {
     let stream = library.stream()?;
     let held = (Axpy::new(rig, library, &stream)?, product(rig, &stream)?);

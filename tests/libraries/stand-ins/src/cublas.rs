@@ -88,7 +88,7 @@ extern "C" fn cublasSetPointerMode_v2(_: &mut Handle, mode: i32) -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn cublasSetMathMode(_: &mut Handle, mode: i32) -> i32 {
-    mode * INVALID_VALUE
+    i32::from(mode != 16) * INVALID_VALUE
 }
 
 /// # Safety

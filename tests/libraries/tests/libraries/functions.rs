@@ -308,3 +308,28 @@ fn a_group_does_nothing_until_it_is_run_and_is_ordered_as_of_its_end() -> TestRe
     assert_eq!([third.download(&a)?, third.download(&b)?], [[3], [3]]);
     Ok(())
 }
+
+#[cuda_test]
+fn the_length_of_untyped_memory_counts_bytes() -> TestResult {
+    let (gpu, mock) = set_up()?;
+    let (words, mut bytes) = (gpu.ours.upload(&[1_u32, 2])?, gpu.ours.zeros::<u8>(8)?);
+    mock.copy_all(&gpu.hosts, &words, &mut bytes)?;
+    assert_eq!(gpu.ours.download(&bytes)?, [1, 0, 0, 0, 2, 0, 0, 0]);
+    let short = mock.copy_all(&gpu.hosts, &words, &mut gpu.ours.zeros::<u8>(2)?);
+    assert_refused(short, &["`from` has 8", "`to` has 2"]);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_computed_value_is_exact_or_refused() -> TestResult {
+    let (gpu, mock) = set_up()?;
+    let mut x = gpu.ours.zeros(3)?;
+    mock.fill_with_square(&gpu.ours, 2, &mut x)?;
+    let too_large = mock.fill_with_square(&gpu.ours, 3, &mut x);
+    assert_refused(
+        too_large,
+        &["`value: u32` cannot hold", "9000000003", "n = 3"],
+    );
+    assert_eq!(gpu.ours.download(&x)?, [4_000_000_003, 4_000_000_003, 0]);
+    Ok(())
+}

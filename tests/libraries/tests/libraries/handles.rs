@@ -260,3 +260,55 @@ fn a_failure_after_the_drop_is_reported_once() -> TestResult {
     gpu.ours.synchronize()?;
     Ok(gpu.context.flush()?)
 }
+
+#[cuda_test(two_devices)]
+fn stopped_work_fails_the_waits_of_a_device_that_copied_its_results() -> TestResult {
+    let ((gpu, mock), releases) = (set_up()?, Arc::default());
+    let other = Context::primary(1)?.create_stream()?;
+    let (x, mut y) = (gpu.ours.zeros::<u32>(1)?, other.zeros::<u32>(1)?);
+    let check = |_| Err(Error::new(ErrorKind::Library, "nobody came"));
+    let handle = wrapped(&mock, &releases)?.collective(check, || HAS_COME.store(true, SeqCst))?;
+    while !HAS_COME.load(SeqCst) {
+        std::thread::yield_now();
+    }
+    other.download(&y)?;
+    other.copy(&x, &mut y)?;
+    assert_error(other.download(&y), ErrorKind::Library, &["nobody came"]);
+    drop(handle);
+    other.download(&y)?;
+    Ok(gpu.context.flush()?)
+}
+
+#[cuda_test(simulator)]
+fn the_releases_of_collectives_do_not_wait_for_each_other() -> TestResult {
+    let (context, both) = (Context::primary(0)?, Arc::new(std::sync::Barrier::new(2)));
+    for _ in 0..2 {
+        let both = Arc::clone(&both);
+        // SAFETY: a number is a handle of any context.
+        let handle = unsafe { Handle::wrap(&context, 0, move |_| _ = both.wait()) };
+        drop(handle.collective(|_| Ok(()), || ())?);
+    }
+    context.flush()?;
+    assert_eq!(Arc::strong_count(&both), 1);
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn a_flush_does_not_wait_for_a_stop_that_is_stuck() -> TestResult {
+    let (context, (released, release)) = (Context::primary(0)?, std::sync::mpsc::channel());
+    let both = Arc::new(std::sync::Barrier::new(2));
+    let (check, theirs) = (
+        |_| Err(Error::new(ErrorKind::Library, "nobody came")),
+        Arc::clone(&both),
+    );
+    // SAFETY: a number is a handle of any context.
+    let handle = unsafe { Handle::wrap(&context, 7, move |raw| released.send(raw).unwrap()) };
+    let handle = handle.collective(check, move || _ = [theirs.wait(), theirs.wait()])?;
+    both.wait();
+    drop(handle);
+    context.flush()?;
+    assert!(release.try_recv().is_err());
+    both.wait();
+    assert_eq!(release.recv()?, 7);
+    Ok(context.flush()?)
+}

@@ -33,6 +33,11 @@ fn what_is_missing_is_named_with_all_that_was_tried() -> TestResult {
         names.push(library("cuda_stand_ins")?);
         let loaded = StandIn::load_from(&context, &names)?;
         assert_eq!(loaded.library_path(), names[2]);
+        let alias = names[2]
+            .with_file_name(".")
+            .join(names[2].file_name().ok_or("no name")?);
+        let again = StandIn::load_from(&context, &[alias])?;
+        assert_eq!(again.library_path().as_os_str(), names[2].as_os_str());
         assert_error(
             loaded.stand_in_lacks_this(),
             ErrorKind::NotFound,

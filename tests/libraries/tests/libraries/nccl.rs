@@ -1,5 +1,7 @@
 //! One thread that drives several devices, with the stand-in for NCCL.
 
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use cuda_driver::nccl::{Communicator, Group, Nccl, Reduction};
@@ -197,17 +199,75 @@ fn bad_input_is_named_and_leaves_the_communicator_usable() -> TestResult {
     Ok(())
 }
 
+#[cuda_test(configure(|machine| machine.devices = 2))]
+fn ranks_in_one_process_that_disagree_are_refused() -> TestResult {
+    let ranks = ranks(2)?;
+    let cases: [(Add, [&str; 2]); 3] = [
+        (
+            |g, c, s, (x, y)| g.all_gather_in_place(c, s, if c.rank() == 0 { x } else { y }),
+            [
+                "rank 0 calls AllGather for 1 elements of `u32`",
+                "rank 1 calls AllGather for 4",
+            ],
+        ),
+        (
+            |g, c, s, (x, _)| g.broadcast_in_place(c, s, x, c.rank()),
+            ["root: 0", "root: 1"],
+        ),
+        (
+            |g, c, s, (x, y)| match c.rank() {
+                0 => g.send(c, s, y, 1),
+                _ => g.receive(c, s, x, 0),
+            },
+            ["Send { to: 1 } for 8", "Receive { from: 0 } for 2"],
+        ),
+    ];
+    for (add, parts) in cases {
+        let buffers = |rank: &Rank| Ok((rank.gpu.ours.zeros(2)?, rank.gpu.ours.zeros(8)?));
+        let mut buffers = ranks.iter().map(buffers).collect::<Result<Vec<_>>>()?;
+        let mut group = Group::new();
+        for (rank, buffers) in ranks.iter().zip(&mut buffers) {
+            add(&mut group, &rank.communicator, &rank.gpu.ours, buffers)?;
+        }
+        assert_refused(group.run(), &parts);
+        let sums = run(&ranks, 0, |g, c, s, (x, _)| {
+            g.all_reduce_in_place(c, s, x, Reduction::Sum)
+        });
+        assert_eq!(sums?, [[11, 22, 33]; 2]);
+    }
+    Ok(())
+}
+
+#[cuda_test(simulator)]
+fn closing_waits_for_another_threads_capture() -> TestResult {
+    let Rank { gpu, communicator } = ranks(1)?.remove(0);
+    let (began, is_over) = (Barrier::new(2), AtomicBool::new(false));
+    let capture = |_: &Stream| {
+        began.wait();
+        std::thread::sleep(Duration::from_millis(200));
+        is_over.store(true, SeqCst);
+        Result::<()>::Ok(())
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| gpu.ours.capture(capture).map(drop).unwrap());
+        began.wait();
+        communicator.close()?;
+        assert!(is_over.load(SeqCst));
+        Ok(())
+    })
+}
+
 #[cuda_test(simulator)]
 fn a_library_that_is_too_old_is_refused_with_its_version() -> TestResult {
     let context = Context::primary(0)?;
     let (stand_in, path) = stand_in(&context)?;
-    for (number, text) in [(2708, "is NCCL 2.7,"), (21212, "is NCCL 2.12,")] {
+    for (number, text) in [(2708, "is NCCL 2.7,"), (21805, "is NCCL 2.18,")] {
         stand_in.stand_in_set_version(number)?;
         // SAFETY: the stand-in has NCCL's functions.
         assert_error(
             unsafe { Nccl::load_from(&context, &path) },
             ErrorKind::Unsupported,
-            &[text, "2.14"],
+            &[text, "2.19"],
         );
     }
     Ok(())

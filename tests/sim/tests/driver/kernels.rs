@@ -197,7 +197,10 @@ fn the_end_of_a_green_context_orders_work_and_an_unload_does_not() {
         fill(doomed, m.x, 1, 1);
         check!(cuStreamDestroy_v2(doomed));
         assert!(blocks(|| match is_green {
-            true => check!(cuGreenCtxDestroy(get!(cuGreenCtxCreate(description, 0, 1)))),
+            true => {
+                let green = get!(cuGreenCtxCreate(description, 0, 1));
+                check!(cuGreenCtxDestroy(green));
+            }
             false => check!(cuModuleUnload(m.module)),
         }));
         fill(m.a, m.x, 2, 1);

@@ -158,9 +158,12 @@ impl Runner {
         let may_leak =
             failed.is_some_and(is_reported) && !(leaks.is_empty() && outstanding.is_empty());
         self.tally.leaks += u64::from(may_leak);
+        let mut findings = cuda_sim::take_findings();
+        // The background threads go on looking after a context that an earlier program leaked.
+        findings.retain(|it| !(self.has_leaked && it.message.ends_with("since the reset")));
         self.has_leaked |= may_leak;
         let clean = || {
-            check_empty("the simulator found", &cuda_sim::take_findings())?;
+            check_empty("the simulator found", &findings)?;
             ran?;
             if !may_leak {
                 check_empty("never released", &outstanding)?;

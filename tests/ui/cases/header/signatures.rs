@@ -3,6 +3,13 @@ use std::ffi::c_void;
 use cuda_driver::Handle;
 use cuda_driver::sys::CUstream;
 
+#[derive(cuda_driver::Param)]
+#[repr(C)]
+struct Extent {
+    width: i32,
+    height: i32,
+}
+
 #[cuda_driver::functions(Library, header = "kernels/library.h")]
 unsafe extern "C" {
     #[link_name = "attend"]
@@ -28,6 +35,13 @@ unsafe extern "C" {
 
     #[link_name = "transform"]
     fn too_few(plan: &mut Handle<*mut c_void>, factor: &f32);
+
+    #[link_name = "transform"]
+    fn by_value(plan: &mut Handle<*mut c_void>, factor: f32, data: &mut [u8], #[stream] stream: i64);
+
+    fn measure() -> Extent;
+
+    fn adopt(owner: usize);
 
     fn descibe(status: i32) -> *const u8;
 }

@@ -17,6 +17,10 @@ unsafe extern "C" {
 
     fn pinned_number(#[pinned] x: &f32);
 
+    fn computed_reference(n: i32, #[value(&(n as f32))] alpha: &f32);
+
+    fn size_of_a_view(#[value(size_of_val(&x))] n: usize, x: &[f32], #[stream] stream: CUstream);
+
     fn fixed_slice(#[value(0)] x: &[f32], #[stream] stream: CUstream);
 
     #[grouped]

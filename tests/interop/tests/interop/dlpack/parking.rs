@@ -141,12 +141,10 @@ fn exported_output(gpu: &Gpu) -> Result<(Arc<Tensor>, ManagedTensor, impl Fn() -
 #[cuda_test(simulator)]
 fn if_no_green_context_can_be_made_a_free_does_the_waiting() -> TestResult {
     let gpu = Gpu::new()?;
-    for (call, code) in [
-        (
-            "cuGreenCtxCreate",
-            CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
-        ),
-        ("cuModuleGetFunction", CUresult::CUDA_ERROR_OUT_OF_MEMORY),
+    let call = "cuGreenCtxCreate";
+    for code in [
+        CUresult::CUDA_ERROR_NOT_SUPPORTED,
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY,
     ] {
         let (tensor, managed, _replay) = exported_output(&gpu)?;
         gpu.context.flush()?;
