@@ -12,12 +12,13 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::{Operation, Properties, Queue, Use, Uses};
 use crate::runtime::failure::log_failure;
+use crate::runtime::locks::thread;
 use crate::runtime::process;
 use crate::runtime::raw_event::RawEvent;
 use crate::runtime::table::call;
 
-/// How long an allocation waits for release closures, which may need a lock that its caller holds.
-const RELEASE_WAIT: Duration = Duration::from_secs(1);
+/// How long an allocation waits for a release closure or a kernel, either of which may be waiting for its caller.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Smaller downloads fit in the pinned cache, and are not worth a pool, which pins tens of MiB at a time.
 const POOLED_DOWNLOAD: usize = 1 << 20;
@@ -151,6 +152,7 @@ impl Request<'_> {
 
     fn try_obtain(&self, need: Need) -> Result<Found> {
         let pool = self.heap.existing_pool().filter(|_| self.origin.is_pool());
+        let before = pool.map_or(Ok(0), Pool::reserved_bytes)?;
         let found = match (pool, self.queue) {
             (Some(pool), Some(queue)) => self.allocate_in_order(pool, queue, need)?,
             (Some(pool), None) => {
@@ -171,8 +173,16 @@ impl Request<'_> {
             drop(stock);
         }
         // The pool may have grown although it has idle memory, if that is in the wrong pieces.
-        let trimmed = pool.map_or(Ok(()), |pool| pool.trim_to(budget));
-        log_failure("pool memory", trimmed);
+        let shrink = |pool: &Pool| {
+            pool.trim_to(budget)?;
+            match self.queue {
+                Some(queue) if pool.reserved_bytes()? > budget.max(before) => {
+                    self.catch_up(queue).and_then(|()| pool.trim_to(budget))
+                }
+                _ => Ok(()),
+            }
+        };
+        log_failure("pool memory", pool.map_or(Ok(()), shrink));
         Ok(found)
     }
 
@@ -207,7 +217,7 @@ impl Request<'_> {
         if need == Need::Everything || !stock.has_room_for(self.bytes) {
             let room = stock.make_room(self.origin, self.bytes, pool.idle_bytes()?, queue, need);
             self.heap
-                .while_leaving(stock, || self.free_in_order(queue, room))?;
+                .while_leaving(stock, || self.free_in_order(pool, queue, room))?;
         } else {
             drop(stock);
         }
@@ -230,8 +240,31 @@ impl Request<'_> {
         Ok((block, Some(ready?)))
     }
 
+    /// Holds the host back until the frees on `queue` have run, so that their memory can be trimmed.
+    ///
+    /// Until then the driver neither joins those pieces nor extends one. A host that ran ahead with ever larger
+    /// temporaries would make the pool hold them all.
+    #[cold]
+    fn catch_up(&self, queue: &Queue) -> Result<()> {
+        let event = self.heap.events.take(false);
+        let event = event.map_or_else(|| RawEvent::new(self.heap.context), Ok)?;
+        // SAFETY: `submit_now` gives a live stream that is not capturing.
+        queue.submit_now(Operation::new(&[]), AGAIN, |raw| unsafe {
+            event.record(raw)
+        })?;
+        let (start, mut has_run) = (Instant::now(), event.query()?);
+        while !has_run && start.elapsed() < PATIENCE {
+            thread::sleep((start.elapsed() / 8).min(Duration::from_millis(1)));
+            has_run = event.query()?;
+        }
+        // A query does not make the driver let go of the memory.
+        has_run.then(|| event.synchronize()).transpose()?;
+        self.heap.events.give_back([event]);
+        Ok(())
+    }
+
     /// Gives `room` to the pool, so that the next allocation on `queue` can have it.
-    fn free_in_order(&self, queue: &Queue, room: Room) -> Result<()> {
+    fn free_in_order(&self, pool: &Pool, queue: &Queue, room: Room) -> Result<()> {
         let (finished, mut busy): (Vec<_>, Vec<_>) =
             (room.blocks.into_iter()).partition(|parked| is_clear(&parked.uses, None));
         for parked in finished {
@@ -259,6 +292,7 @@ impl Request<'_> {
             let free = |stream| unsafe {
                 while let Some(&Parked { block, .. }) = busy.last() {
                     call!(cuMemFreeAsync(block.address, stream))?;
+                    pool.note_free(block.bytes);
                     bytes += block.bytes;
                     busy.pop();
                 }
@@ -295,12 +329,12 @@ pub(super) fn retry_after_trim<T>(
     let (mut result, mut first_failure) = (allocate(), None);
     while result.as_ref().is_err_and(Error::is_out_of_memory) {
         // If this fails, the next try says so or gets by without.
-        let trimmed = context.trim_within(RELEASE_WAIT);
+        let trimmed = context.trim_within(PATIENCE);
         let before = heap.stock().drops_if_bare();
         result = allocate();
         let is_final = before.is_some() && before == heap.stock().drops_if_bare();
         let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
-        if is_final || trimmed.is_err() || waited > RELEASE_WAIT {
+        if is_final || trimmed.is_err() || waited > PATIENCE {
             break;
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock, Weak};
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
-use super::block::Origin;
+use super::block::{Block, Origin};
 use super::pool::Pool;
 use super::quiet;
 use super::stock::{Freed, Key, Parked, Stock, is_clear};
@@ -214,7 +214,7 @@ impl Heap {
                 continue;
             };
             // SAFETY: the block is ours, and the caller has seen its work end.
-            match unsafe { parked.block.free() } {
+            match unsafe { self.free(parked.block) } {
                 Err(error) if error.kind() == ErrorKind::NotPermitted => stock.park(parked),
                 freed => {
                     drop(stock);
@@ -297,7 +297,17 @@ impl Heap {
             return Err(error);
         }
         // SAFETY: the block is ours, and no work on it is left.
-        self.context.release(|| unsafe { parked.block.free() })
+        self.context.release(|| unsafe { self.free(parked.block) })
+    }
+
+    /// # Safety
+    /// As for [`Block::free`].
+    unsafe fn free(&self, block: Block) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { block.free() }?;
+        let pool = self.existing_pool().filter(|_| block.origin.is_pool());
+        pool.inspect(|pool| pool.note_free(block.bytes));
+        Ok(())
     }
 }
 

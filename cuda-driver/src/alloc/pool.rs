@@ -29,6 +29,8 @@ pub(super) struct Pool {
     setup: CUstream,
     /// The most that it keeps when a block has been freed.
     threshold: AtomicUsize,
+    /// The bytes that it has handed out. Driver 580's own count goes on including what `cuMemFree` has given back.
+    out: AtomicUsize,
 }
 
 impl Pool {
@@ -91,6 +93,7 @@ impl Pool {
             handle,
             setup: CUstream::default(),
             threshold: AtomicUsize::new(0),
+            out: AtomicUsize::new(0),
         })
     }
 
@@ -107,6 +110,7 @@ impl Pool {
                 stream
             ))
         }?;
+        self.out.fetch_add(bytes, Relaxed);
         Ok(address)
     }
 
@@ -116,7 +120,8 @@ impl Pool {
         unsafe {
             let address = self.allocate(self.setup, bytes)?;
             call!(cuStreamSynchronize(self.setup)).inspect_err(|_| {
-                log_failure("device memory", call!(cuMemFreeAsync(address, self.setup)))
+                log_failure("device memory", call!(cuMemFreeAsync(address, self.setup)));
+                self.note_free(bytes);
             })?;
             Ok(address)
         }
@@ -127,19 +132,22 @@ impl Pool {
         unsafe { set_threshold(self.handle, bytes) }.map(|()| self.threshold.store(bytes, Relaxed))
     }
 
-    /// The bytes that the pool holds and has not handed out.
+    /// The bytes that the pool has taken from the system.
+    pub(super) fn reserved_bytes(&self) -> Result<usize> {
+        // SAFETY: the pool is ours.
+        unsafe { reserved_bytes(self.handle) }
+    }
+
+    /// Those of them that it has not handed out.
     pub(super) fn idle_bytes(&self) -> Result<usize> {
-        // SAFETY: the pool is ours, and both attributes are `u64`s.
-        unsafe {
-            let reserved = attribute(
-                self.handle,
-                CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
-            )?;
-            Ok(reserved.saturating_sub(attribute(
-                self.handle,
-                CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
-            )?))
-        }
+        Ok(self
+            .reserved_bytes()?
+            .saturating_sub(self.out.load(Relaxed)))
+    }
+
+    /// Must follow each free of its memory.
+    pub(super) fn note_free(&self, bytes: usize) {
+        self.out.fetch_sub(bytes, Relaxed);
     }
 
     /// Gives idle memory back to the system until the pool holds at most `bytes`. It stalls nobody.
@@ -204,11 +212,7 @@ unsafe fn destroy_if_empty(pool: CUmemoryPool) -> Result<bool> {
     unsafe {
         set_threshold(pool, 0)?;
         call!(cuMemPoolTrimTo(pool, 0))?;
-        if attribute(
-            pool,
-            CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
-        )? > 0
-        {
+        if reserved_bytes(pool)? > 0 {
             return Ok(false);
         }
         call!(cuMemPoolDestroy(pool)).map(|()| true)
@@ -231,10 +235,13 @@ unsafe fn set_threshold(pool: CUmemoryPool, bytes: usize) -> Result<()> {
 }
 
 /// # Safety
-/// `pool` must be alive, and the attribute a `u64`.
-unsafe fn attribute(pool: CUmemoryPool, attribute: CUmemPool_attribute) -> Result<usize> {
-    let mut value = 0u64;
-    // SAFETY: passed on from the caller.
+/// `pool` must be alive.
+unsafe fn reserved_bytes(pool: CUmemoryPool) -> Result<usize> {
+    let (mut value, attribute) = (
+        0u64,
+        CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+    );
+    // SAFETY: the caller vouches for the pool, and this attribute is a `u64`.
     unsafe {
         call!(cuMemPoolGetAttribute(
             pool,

@@ -1,24 +1,21 @@
 //! Finding a moment for the calls that stall every thread while they wait for running kernels.
 //!
 //! Those are the frees of memory that is not from a pool, and unregistering. The driver cannot be asked whether a
-//! context is idle. But if [waiting for it](crate::runtime::context_wait) is over quickly, no long kernel is running.
+//! context is idle. But if [waiting for it](crate::context::wait) is over quickly, no long kernel is running.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::context::Context;
+use crate::context::wait::{Waited, wait_by_unloading};
 use crate::error::Result;
 use crate::order::{self, Uses};
 use crate::runtime::background::{QUIET, RELEASES};
-use crate::runtime::context_wait::wait_harmlessly;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::log_failure;
 
 /// After this long the call is made all the same, since memory would pile up in a program that is never quiet.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
-
-/// A stall that does no harm.
-const BRIEF: Duration = Duration::from_millis(5);
 
 /// Makes `call` at a quiet moment after `uses`, and gives its result to `then` on the thread that releases things.
 pub(crate) fn after(
@@ -28,6 +25,7 @@ pub(crate) fn after(
     then: impl FnOnce(Result<()>) + Send + 'static,
 ) {
     let held = context.clone();
+    context.expect_waits();
     order::after(context, uses, move || {
         order::after_all_work(&held.clone(), move || {
             let deadline = Instant::now() + PATIENCE;
@@ -51,9 +49,9 @@ pub(crate) fn after(
 pub(super) fn wait(context: RawContext, deadline: Instant) -> bool {
     loop {
         // With no way to tell, any moment is as good as another.
-        let waited = wait_harmlessly(context);
-        if !matches!(waited, Ok(Some(took)) if took > BRIEF) {
-            log_failure("a green context", waited.map(drop));
+        let waited = wait_by_unloading(context);
+        if !matches!(waited, Ok(Some(Waited::Long))) {
+            log_failure("a module", waited.map(drop));
             return true;
         }
         if Instant::now() >= deadline {

@@ -1,6 +1,7 @@
 //! Contexts: primary, owned, borrowed or wrapped.
 
 mod shared;
+pub(crate) mod wait;
 
 use std::any::Any;
 use std::collections::BTreeMap;

@@ -32,9 +32,11 @@ pub(crate) enum Layer {
     Staging,
     Replays,
     Handles,
+    /// Last, since the others may wait as they are dropped.
+    Waits,
 }
 
-type Services = [OnceLock<Box<dyn Service>>; 6];
+type Services = [OnceLock<Box<dyn Service>>; 7];
 
 pub(super) struct Shared {
     pub(super) raw: RawContext,

@@ -76,6 +76,7 @@ impl Code {
             raw,
             context: context.clone(),
         });
+        context.prepare_waits();
         let find = |declared: &_| find_variable(&handle, &catalog, declared);
         let stand_in = || Variable::new(context, 0, 1, kinds::DEVICE, handle.clone());
         let variables = Variables::new(variables, &catalog, find, stand_in)?;

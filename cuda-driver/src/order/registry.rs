@@ -101,6 +101,10 @@ pub(super) fn timeline_for(context: &Context, identity: Identity) -> Arc<Timelin
         _ => None,
     };
     let timeline = known.unwrap_or_else(|| list.add(context, identity));
+    // A pool's size only shows with time, so this is judged anew at each wrap.
+    if matches!(identity, Identity::Known(_)) && list.all.len() + list.returns > LARGE_POOL {
+        timeline.is_one_of_many.store(true, Relaxed);
+    }
     timeline.queues.fetch_add(1, Relaxed);
     timeline
 }
@@ -118,9 +122,7 @@ impl Timelines {
             Identity::Private(stream) => Some(stream),
             _ => None,
         };
-        let mut state = SubmitState::new(private, &Registry::of(context).events);
-        state.is_one_of_many =
-            matches!(identity, Identity::Known(_)) && (is_pooled || self.all.len() >= LARGE_POOL);
+        let state = SubmitState::new(private, &Registry::of(context).events);
         let timeline = Timeline::new(context.raw(), state);
         let key = match identity {
             Identity::Known(id) => Key::Stream(id),

@@ -44,8 +44,6 @@ pub(super) struct SubmitState {
     pub(super) spare_mark: Option<Arc<Mark>>,
     /// Where more come from. A timeline outlives its context, so it lets go of this when it is retired.
     pub(super) events: Option<Arc<SpareEvents>>,
-    /// Whether it is one of a large pool, and so keeps few marks until another stream has had to wait for it.
-    pub(super) is_one_of_many: bool,
     /// Whether a background thread is about to take the mark that someone wants.
     pub(super) mark_is_coming: bool,
     pub(super) batches: u32,

@@ -35,6 +35,8 @@ pub(super) struct Timeline {
     marks_all: AtomicBool,
     /// Whether someone needs a mark of the work so far, and could not take it. The next operation does, first of all.
     mark_is_wanted: AtomicBool,
+    /// Whether its stream is of a large pool, and so keeps few marks until another stream has had to wait for it.
+    pub(super) is_one_of_many: AtomicBool,
     /// Whether a mark has ever failed.
     has_failed: AtomicBool,
     pub(super) submit: Mutex<SubmitState, { rank::SUBMIT }>,
@@ -64,6 +66,7 @@ impl Timeline {
             count,
             marks_all,
             mark_is_wanted,
+            is_one_of_many: AtomicBool::default(),
             has_failed,
             submit,
             finished,
@@ -218,7 +221,7 @@ impl Timeline {
                 .count = count;
             // SAFETY: as above.
             unsafe { mark.event.record(stream) }?;
-            let capacity = match state.is_one_of_many && !self.marks_all() {
+            let capacity = match self.is_one_of_many.load(Relaxed) && !self.marks_all() {
                 true => FEWEST_MARKS,
                 false => MARKS,
             };

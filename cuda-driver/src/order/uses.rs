@@ -25,7 +25,7 @@ impl Use {
 
     /// If it is on `timeline`, makes it stand for `count` too, and returns true.
     pub(super) fn advance_to(&mut self, timeline: &Timeline, count: u64) -> bool {
-        let is_same = self.timeline.id == timeline.id;
+        let is_same = std::ptr::eq(&*self.timeline, timeline);
         if is_same {
             self.count = self.count.max(count);
         }

@@ -391,7 +391,7 @@ pub(crate) fn call_user(what: &'static str, closure: impl FnOnce() + Send + 'sta
 }
 
 /// Keeps the background threads out of the driver while it shuts down.
-pub(super) extern "C" fn stop_at_exit() {
+pub(crate) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.
     if process::begin_exit() && !cfg!(windows) {
         for worker in [&RELEASES, &WAKES, &TIDYING, &QUIET] {

@@ -1,7 +1,6 @@
 //! What the whole process shares, and the rules that every call into the driver follows.
 
 pub(crate) mod background;
-pub(crate) mod context_wait;
 pub(crate) mod current;
 pub(crate) mod driver;
 pub(crate) mod failure;

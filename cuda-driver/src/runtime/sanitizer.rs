@@ -22,8 +22,7 @@ fn is_watching() -> bool {
     *WATCHING
 }
 
-/// Under the sanitizer, unloading a module breaks any open capture. So modules stay until their context ends,
-/// and no green context is made and destroyed either.
+/// Under the sanitizer, unloading a module breaks any open capture. So modules stay until their context ends.
 pub(crate) fn forbids_unloading() -> bool {
     is_watching()
 }

@@ -36,12 +36,11 @@ pub(crate) fn check_ready(function: &'static str, code: CUresult) -> Result<bool
 /// In a debug build, panics if `function` can wait for the GPU and this thread holds a lock.
 #[inline(always)]
 pub(crate) fn assert_may_call(function: &str) {
-    const FREES: [&str; 5] = [
+    const FREES: [&str; 4] = [
         "cuMemFree_v2",
         "cuMemFreeHost",
         "cuMemHostUnregister",
         "cuModuleUnload",
-        "cuGreenCtxDestroy",
     ];
     if cfg!(debug_assertions) && (function.ends_with("Synchronize") || FREES.contains(&function)) {
         locks::assert_unlocked(function);

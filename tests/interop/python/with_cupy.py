@@ -47,12 +47,14 @@ class CuPy(unittest.TestCase):
         return y, copy, copied
 
     def test_the_consumers_stream_may_be_gone_by_the_deleter(self) -> None:
+        other, zeros = cupy.cuda.Stream(non_blocking=True), cupy.zeros(100, dtype=cupy.float32)
+        # The first use of a kernel may have to load it, which waits for those that are running.
+        plugin.scale(1, zeros, other.ptr)
         for non_blocking in (False, True):
             y, copy, copied = self.read_on_a_stream_that_dies(plugin.count(100), non_blocking)
             del y
             time.sleep(0.02)
-            with cupy.cuda.Stream(non_blocking=True) as other:
-                zeros = cupy.zeros(100, dtype=cupy.float32)
+            with other:
                 overwriters = [plugin.scale(1, zeros, other.ptr) for _ in range(8)]
                 other.synchronize()
                 del overwriters

@@ -1,6 +1,6 @@
 //! Exports that wait for all work in their context, because no stream of their consumer's can be asked.
 //!
-//! The [wait](crate::runtime::context_wait) blocks for as long as anyone's kernel runs. So each context gets a thread for it
+//! The [wait](crate::context::wait) blocks for as long as anyone's kernel runs. So each context gets a thread for it
 //! while it has something parked, and neither other releases nor other contexts queue behind it. One wait serves all
 //! that was parked before it began.
 
@@ -11,10 +11,10 @@ use std::time::Duration;
 use super::tensor::Tensor;
 use super::winding_down::WindingDown;
 use crate::context::Context;
+use crate::context::wait::wait_by_unloading;
 use crate::error::Result;
 use crate::order::Hold;
 use crate::runtime::background::RELEASES;
-use crate::runtime::context_wait::wait_harmlessly;
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::ended;
 use crate::runtime::locks::{LeafGuard, LeafMutex, assert_unlocked};
@@ -62,6 +62,7 @@ pub(super) fn park(context: &Context, hold: Hold, tensor: Arc<Tensor>) {
         export: WindingDown::new(context, hold, tensor),
     };
     let raw = context.raw();
+    context.expect_waits();
     let parking = PARKINGS.get_or_create(raw, Parking::default);
     let mut state = parking.state.lock();
     state.bytes += parked.bytes;
@@ -93,7 +94,7 @@ pub(super) fn wait_for_room(context: &Context) {
 
 /// Blocks until all work that was queued in the context before the call has finished.
 fn wait_for_everyone(context: RawContext) -> Result<()> {
-    if wait_harmlessly(context)?.is_some() {
+    if wait_by_unloading(context)?.is_some() {
         return Ok(());
     }
     let (_current, mut pinned) = (context.make_current_relaxed()?, std::ptr::null_mut());

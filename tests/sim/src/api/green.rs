@@ -104,10 +104,6 @@ calls!(
 
     fn cuGreenCtxDestroy(call: &mut Call, green: CUgreenCtx) -> Status {
         let primary = call.green_contexts.remove(green)?;
-        // No other unpromised wait orders work. This one is the only way to wait for a context beside a capture.
-        let all = call.contexts.get(primary)?.all_work.clone();
-        call.stall(&all)?;
-        call.queue.learn(&all);
         call.release_context(primary)
     }
 

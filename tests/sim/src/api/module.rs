@@ -197,7 +197,16 @@ calls!(
             let span = given(call.memory.region(start))?.span();
             call.release_from_host(span);
         }
-        call.stall_behind(context)?;
+        // The driver waits for the whole context. If every unload ordered work, one in the background could hide any
+        // race. So only that of a blank module does, which can reach no memory and so is only there for the wait.
+        let kernels = code.program.kernels();
+        if code.variables.is_empty() && kernels.iter().all(|it| it.params.is_empty()) {
+            let all = call.contexts[context].all_work.clone();
+            call.stall(&all)?;
+            call.queue.learn(&all);
+        } else {
+            call.stall_behind(context)?;
+        }
         starts().for_each(|start| call.discard(start));
         Ok(())
     }

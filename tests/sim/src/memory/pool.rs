@@ -108,8 +108,15 @@ impl State {
     }
 
     fn grow(&mut self, handle: CUmemoryPool, capacity: u64, past: &Past) -> Status<u64> {
-        // The driver would split and join idle blocks. Trading them for a new one costs the same.
-        self.dissolve(handle, capacity, past);
+        // The driver splits any idle block, but only joins those whose frees have run. Trading them for a new one costs the same.
+        let pool = &self.pools[handle];
+        let is_enough =
+            |block: &&Block| block.capacity + pool.spare >= capacity && block.is_free(past);
+        match pool.idle.iter().find(is_enough).copied() {
+            Some(block) if pool.spare < capacity => self.dissolve_block(handle, block),
+            _ if self.config.joins_pending_frees => self.dissolve(handle, capacity, past),
+            _ => self.dissolve(handle, capacity, &self.queue.done.clone()),
+        }
         let Pool {
             device,
             devices,
@@ -188,18 +195,23 @@ impl State {
 
     /// Turns blocks whose frees are in `past` into `wanted` spare bytes, if it can.
     fn dissolve(&mut self, handle: CUmemoryPool, wanted: u64, past: &Past) {
-        let (pool, done) = (&mut self.pools[handle], &self.queue.done);
-        while pool.spare < wanted {
-            let Some(&block) = pool.idle.iter().find(|block| block.is_free(past)) else {
+        while self.pools[handle].spare < wanted {
+            let mut idle = self.pools[handle].idle.iter();
+            let Some(&block) = idle.find(|block| block.is_free(past)) else {
                 return;
             };
-            pool.idle.remove(&block);
-            pool.spare += block.capacity;
-            if block.free.is_none_or(|free| done.contains(free)) {
-                self.memory.remove(block.start);
-            } else if let Some(region) = self.memory.region_mut(block.start) {
-                region.last_free = block.free;
-            }
+            self.dissolve_block(handle, block);
+        }
+    }
+
+    fn dissolve_block(&mut self, handle: CUmemoryPool, block: Block) {
+        let pool = &mut self.pools[handle];
+        pool.idle.remove(&block);
+        pool.spare += block.capacity;
+        if block.free.is_none_or(|free| self.queue.done.contains(free)) {
+            self.memory.remove(block.start);
+        } else if let Some(region) = self.memory.region_mut(block.start) {
+            region.last_free = block.free;
         }
     }
 

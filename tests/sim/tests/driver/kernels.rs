@@ -186,24 +186,20 @@ fn unloaded_module_s_kernels_are_stale_in_graphs_too() {
 }
 
 #[test]
-fn the_end_of_a_green_context_orders_work_and_an_unload_does_not() {
-    for is_green in [false, true] {
+fn only_unloading_a_blank_module_orders_work() {
+    for is_blank in [false, true] {
         let m = Machine::new();
-        let kind = cuda_sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM;
-        let (mut all, mut description) = Default::default();
-        check!(cuDeviceGetDevResource(0, &mut all, kind));
-        check!(cuDevResourceGenerateDesc(&mut description, &mut all, 1));
+        let blank = get!(cuModuleLoadData(
+            c".version 7.0\n.target sm_50\n.address_size 64\n"
+                .as_ptr()
+                .cast()
+        ));
         let doomed = get!(cuStreamCreate(1));
         fill(doomed, m.x, 1, 1);
         check!(cuStreamDestroy_v2(doomed));
-        assert!(blocks(|| match is_green {
-            true => {
-                let green = get!(cuGreenCtxCreate(description, 0, 1));
-                check!(cuGreenCtxDestroy(green));
-            }
-            false => check!(cuModuleUnload(m.module)),
-        }));
+        let module = if is_blank { blank } else { m.module };
+        assert!(blocks(|| check!(cuModuleUnload(module))));
         fill(m.a, m.x, 2, 1);
-        assert_eq!(findings(), [FindingKind::Race][..usize::from(!is_green)]);
+        assert_eq!(findings(), [FindingKind::Race][..usize::from(!is_blank)]);
     }
 }

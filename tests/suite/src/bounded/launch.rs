@@ -200,13 +200,13 @@ fn a_call_on_a_pool_of_a_thousand_streams_reuses_its_events() -> TestResult {
             .try_for_each(|host| g.k.spin(&host.lend()?, 0))
     };
     calls(10_000)?;
+    g.context.flush()?;
     cuda_sim::reset_counts();
     calls(3000)?;
     let counts = cuda_sim::counts();
-    // The first few streams keep more marks, and may still be gaining one with each turn.
     let made = counts.of("cuEventCreate") + counts.of("cuEventDestroy");
     assert!(
-        made < 300 && counts.of("cuEventRecord") == 3000,
+        made == 0 && counts.of("cuEventRecord") == 3000,
         "{counts:?}"
     );
     assert!(

@@ -50,8 +50,10 @@ fn a_stream_that_is_wrapped_anew_for_each_call_reuses_its_memory() -> TestResult
 fn temporaries_of_ever_new_sizes_reuse_each_others_memory() -> TestResult {
     on_every_stream(|g, stream| {
         g.k.spin(stream, 2 * LONG)?;
-        paused(|| (1..=48).try_for_each(|step| used(g, stream, step * 16 * MIB).map(drop)))?;
-        assert_within_budget(&g.context);
+        for step in (1..=48).chain((1..48).rev()) {
+            used(g, stream, step * 16 * MIB)?;
+            assert_within_budget(&g.context);
+        }
         Ok(())
     })
 }
@@ -79,21 +81,18 @@ fn streams_that_take_turns_with_one_temporary_wait_rather_than_grow() -> TestRes
     on_every_stream(|g, stream| {
         let mut seen = g.a.zeros(24)?;
         g.k.spin(&g.b, LONG)?;
-        paused(|| -> TestResult {
-            for round in 0..24 {
-                let (producer, consumer) = ([stream, &g.a][round % 2], [&g.b, &g.c][round / 2 % 2]);
-                let mut x = producer.uninit((200 + round % 3) * MIB)?;
-                producer.fill(round as u32, &mut x.slice_mut(..1))?;
-                (g.k).slow_copy(
-                    consumer,
-                    1,
-                    &x.slice(..1),
-                    &mut seen.slice_mut(round..=round),
-                )?;
-                assert_within_budget(&g.context);
-            }
-            Ok(())
-        })?;
+        for round in 0..24 {
+            let (producer, consumer) = ([stream, &g.a][round % 2], [&g.b, &g.c][round / 2 % 2]);
+            let mut x = producer.uninit((200 + round % 3) * MIB)?;
+            producer.fill(round as u32, &mut x.slice_mut(..1))?;
+            (g.k).slow_copy(
+                consumer,
+                1,
+                &x.slice(..1),
+                &mut seen.slice_mut(round..=round),
+            )?;
+            assert_within_budget(&g.context);
+        }
         assert_eq!(g.a.download(&seen)?, Vec::from_iter(0..24));
         Ok(())
     })

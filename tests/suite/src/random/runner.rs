@@ -150,6 +150,7 @@ impl Runner {
         flush()?;
         let failed = cuda_sim::take_failure();
         take_leaks().map_err(|error| error.to_string())?;
+        let mut findings = cuda_sim::take_findings();
         drop(hosts);
         let logs = take_logs();
         // A release that fails is not tried again. It may leak, but only if it logs the call.
@@ -158,8 +159,8 @@ impl Runner {
         let may_leak =
             failed.is_some_and(is_reported) && !(leaks.is_empty() && outstanding.is_empty());
         self.tally.leaks += u64::from(may_leak);
-        let mut findings = cuda_sim::take_findings();
-        // The background threads go on looking after a context that an earlier program leaked.
+        // The background threads go on looking after a context that was leaked, also once its host has destroyed it.
+        findings.extend(cuda_sim::take_findings().into_iter().filter(|_| !may_leak));
         findings.retain(|it| !(self.has_leaked && it.message.ends_with("since the reset")));
         self.has_leaked |= may_leak;
         let clean = || {

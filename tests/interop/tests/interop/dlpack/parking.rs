@@ -90,19 +90,23 @@ fn a_parked_export_stalls_no_launch_and_no_other_release() -> TestResult {
     let tensor = || Tensor::new(gpu.ours.zeros::<f32>(4)?, &[4]).map(Arc::new);
     let (parked, kept, mut x) = (tensor()?, tensor()?, gpu.ours.zeros::<f32>(1)?);
     let managed = parked.share(&by_handle(&gpu, &gpu.theirs)?)?;
+    // SAFETY: the stream outlives the export.
+    let keeping = kept.share(&unsafe { by_handle(&gpu, &gpu.ours)?.keep_stream(true) })?;
+    let held = Arc::downgrade(&kept);
+    // The first use of a kernel may have to load it, which waits for those that are running.
+    gpu.ours.fill(1.0, &mut x)?;
     let busy = gpu.occupy(&gpu.theirs)?;
     drop(managed);
     std::thread::sleep(Duration::from_millis(50));
 
     gpu.kernels.spin(&gpu.ours, 0)?;
+    gpu.ours.synchronize()?;
+    assert!(!busy.is_over()?, "the launch was stalled");
+    drop((kept, keeping));
+    await_release(&held);
+    assert!(!busy.is_over()?, "the release was stalled");
     gpu.ours.fill(1.0, &mut x)?;
     gpu.ours.synchronize()?;
-    // SAFETY: the stream outlives the export.
-    let keeping = unsafe { by_handle(&gpu, &gpu.ours)?.keep_stream(true) };
-    let (held, managed) = (Arc::downgrade(&kept), kept.share(&keeping)?);
-    drop((kept, managed));
-    await_release(&held);
-
     assert_eq!((Arc::strong_count(&parked), busy.is_over()?), (2, false));
     Ok(())
 }
@@ -139,26 +143,24 @@ fn exported_output(gpu: &Gpu) -> Result<(Arc<Tensor>, ManagedTensor, impl Fn() -
 }
 
 #[cuda_test(simulator)]
-fn if_no_green_context_can_be_made_a_free_does_the_waiting() -> TestResult {
+fn if_no_module_can_be_loaded_a_free_does_the_waiting() -> TestResult {
     let gpu = Gpu::new()?;
-    let call = "cuGreenCtxCreate";
-    for code in [
-        CUresult::CUDA_ERROR_NOT_SUPPORTED,
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY,
-    ] {
+    let failure = Failure::new(CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
+    cuda_sim::reset_counts();
+    // The first few waits have modules that were loaded before.
+    for _ in 0..20 {
         let (tensor, managed, _replay) = exported_output(&gpu)?;
         gpu.context.flush()?;
-        cuda_sim::reset_counts();
-        cuda_sim::inject(Failure::new(code).only(&[call]));
+        cuda_sim::inject(failure.clone().only(&["cuModuleLoadData"]));
         drop(managed);
         gpu.context.flush()?;
-        assert_eq!(cuda_sim::take_failure(), Some(call));
-        assert_eq!(cuda_sim::counts().of("cuMemFreeHost"), 1);
+        cuda_sim::take_failure();
         assert_eq!(Arc::strong_count(&tensor), 1);
         cuda_sim::pause();
         assert!(gpu.theirs.query()?);
         cuda_sim::resume();
     }
+    assert!(cuda_sim::counts().of("cuMemFreeHost") > 0);
     Ok(())
 }
 
@@ -166,7 +168,7 @@ fn if_no_green_context_can_be_made_a_free_does_the_waiting() -> TestResult {
 fn if_the_wait_fails_the_memory_is_leaked_and_replays_are_refused() -> TestResult {
     let gpu = Gpu::new()?;
     let (tensor, managed, replay) = exported_output(&gpu)?;
-    cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuGreenCtxDestroy"]));
+    cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuModuleUnload"]));
     drop(managed);
     assert_refused(replay(), "let go of that first");
     gpu.context.flush()?;
