@@ -301,8 +301,12 @@ impl Event {
 impl Drop for Inner {
     fn drop(&mut self) {
         let Some(parts) = self.0.take() else { return };
-        let may_stay = process::check().is_ok() && !matches!(parts.ownership, Ownership::Owned);
-        if !may_stay || parts.captured.lock().is_some() {
+        // A full queue would block the destroying, so that is left to the background. But an event that may be in an
+        // open capture is part of its graph, which the driver lets only one thread work on.
+        let may_be_captured =
+            parts.captured.lock().is_some() || parts.exposed.load(Ordering::Relaxed);
+        let is_put_off = matches!(parts.ownership, Ownership::Owned) && !may_be_captured;
+        if is_put_off || process::check().is_err() {
             RELEASES.soon_on(Lane::Destroy, parts.context.id(), move || drop(parts));
         }
     }

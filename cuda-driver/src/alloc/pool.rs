@@ -21,6 +21,8 @@ use crate::sys::{
 /// their driver context, and each pool of that context that is dropped looks at them again.
 static RETIRED: LeafMutex<Vec<(u64, CUmemoryPool)>> = LeafMutex::new(Vec::new());
 
+const RESERVED: CUmemPool_attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
+
 /// Every method needs the context current. It must be dropped where the driver may be called and may block.
 pub(super) struct Pool {
     context: RawContext,
@@ -29,7 +31,8 @@ pub(super) struct Pool {
     setup: CUstream,
     /// The most that it keeps when a block has been freed.
     threshold: AtomicUsize,
-    /// The bytes that it has handed out. Driver 580's own count goes on including what `cuMemFree` has given back.
+    /// The bytes that it has handed out and we have not freed. That includes what `into_raw` gave away, and
+    /// driver 580's own count includes what `cuMemFree` gave back, so the lesser of the two is used.
     out: AtomicUsize,
 }
 
@@ -134,15 +137,16 @@ impl Pool {
 
     /// The bytes that the pool has taken from the system.
     pub(super) fn reserved_bytes(&self) -> Result<usize> {
-        // SAFETY: the pool is ours.
-        unsafe { reserved_bytes(self.handle) }
+        // SAFETY: the pool is ours, and the attribute is a `u64`.
+        unsafe { attribute(self.handle, RESERVED) }
     }
 
     /// Those of them that it has not handed out.
     pub(super) fn idle_bytes(&self) -> Result<usize> {
-        Ok(self
-            .reserved_bytes()?
-            .saturating_sub(self.out.load(Relaxed)))
+        let used = CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
+        // SAFETY: the pool is ours, and the attribute is a `u64`.
+        let used = unsafe { attribute(self.handle, used) }?.min(self.out.load(Relaxed));
+        Ok(self.reserved_bytes()?.saturating_sub(used))
     }
 
     /// Must follow each free of its memory.
@@ -212,7 +216,7 @@ unsafe fn destroy_if_empty(pool: CUmemoryPool) -> Result<bool> {
     unsafe {
         set_threshold(pool, 0)?;
         call!(cuMemPoolTrimTo(pool, 0))?;
-        if reserved_bytes(pool)? > 0 {
+        if attribute(pool, RESERVED)? > 0 {
             return Ok(false);
         }
         call!(cuMemPoolDestroy(pool)).map(|()| true)
@@ -235,13 +239,10 @@ unsafe fn set_threshold(pool: CUmemoryPool, bytes: usize) -> Result<()> {
 }
 
 /// # Safety
-/// `pool` must be alive.
-unsafe fn reserved_bytes(pool: CUmemoryPool) -> Result<usize> {
-    let (mut value, attribute) = (
-        0u64,
-        CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
-    );
-    // SAFETY: the caller vouches for the pool, and this attribute is a `u64`.
+/// `pool` must be alive, and the attribute a `u64`.
+unsafe fn attribute(pool: CUmemoryPool, attribute: CUmemPool_attribute) -> Result<usize> {
+    let mut value = 0u64;
+    // SAFETY: passed on from the caller.
     unsafe {
         call!(cuMemPoolGetAttribute(
             pool,

@@ -222,6 +222,11 @@ impl Context {
         spoilt::check(self.id())
     }
 
+    /// Whether its owner may destroy it as soon as a flush has returned.
+    pub(crate) fn is_borrowed(&self) -> bool {
+        matches!(self.0.ownership, Ownership::Borrowed)
+    }
+
     pub(crate) fn add_peer(&self, peer: &Self) {
         // A kernel may read the peer's memory, and write to it.
         spoilt::note_flow(self.id(), peer.id());

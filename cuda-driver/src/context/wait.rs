@@ -9,6 +9,7 @@
 //! `cuda.h` does not promise the wait. The tests of parked DLPack exports check on a GPU that it happens.
 
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
@@ -40,6 +41,7 @@ static ALL: PerContext<Blanks> = PerContext::new();
 struct Blanks {
     context: RawContext,
     modules: LeafMutex<Vec<CUmodule>>,
+    is_prepared: AtomicBool,
 }
 
 /// How long the work in a context took to finish.
@@ -52,16 +54,19 @@ pub(crate) enum Waited {
 impl Context {
     /// For when a module has just been loaded, so that loading more stalls nobody for long. The context must be current.
     pub(crate) fn prepare_waits(&self) {
-        self.service(Layer::Waits, || {
-            let blanks = Blanks::of(self.raw());
+        let blanks = self.blanks();
+        if !blanks.is_prepared.swap(true, Relaxed) {
             blanks.load(FIRST_STOCK);
-            blanks
-        });
+        }
     }
 
     /// Keeps what later waits load. It makes no driver call.
     pub(crate) fn expect_waits(&self) {
-        self.service(Layer::Waits, || Blanks::of(self.raw()));
+        self.blanks();
+    }
+
+    fn blanks(&self) -> &Arc<Blanks> {
+        self.service(Layer::Waits, || Blanks::of(self.raw()))
     }
 }
 
@@ -92,8 +97,12 @@ pub(crate) fn wait_by_unloading(context: RawContext) -> Result<Option<Waited>> {
 
 impl Blanks {
     fn of(context: RawContext) -> Arc<Self> {
-        let modules = LeafMutex::default();
-        ALL.get_or_create(context, || Self { context, modules })
+        let (modules, is_prepared) = Default::default();
+        ALL.get_or_create(context, || Self {
+            context,
+            modules,
+            is_prepared,
+        })
     }
 
     /// Brings their number up to `count`, if it can. The context must be current.

@@ -299,7 +299,7 @@ impl<T> Binder<T> {
 impl Backing for Release {
     fn release(self: Box<Self>, context: &Context, uses: Uses) {
         let (Self { let_go, watched }, held) = (*self, context.clone());
-        let (id, is_watched) = (context.id(), watched.thread.get().is_some());
+        let is_watched = watched.thread.get().is_some();
         let let_go =
             move || let_go.into_inner().unwrap_or_else(PoisonError::into_inner)(held, is_watched);
         *watched.last.lock() = Some(uses.clone());
@@ -307,7 +307,8 @@ impl Backing for Release {
         if has_finished && !is_watched {
             return let_go();
         }
-        order::after(context, uses, move || watched.after_watch(id, let_go));
+        let held = context.clone();
+        order::after(context, uses, move || watched.after_watch(&held, let_go));
     }
 }
 

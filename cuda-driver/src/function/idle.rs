@@ -69,10 +69,10 @@ impl Service for IdleHandles {
     fn wind_down(&self) -> Result<bool> {
         let all = std::mem::take(&mut *self.all.lock());
         for handle in all {
-            let raw = self.context;
+            let (raw, wrapped) = (self.context, Arc::clone(&self.destroying));
             let destroy = move || {
-                // SAFETY: the context is not released before this job has let go of `destroying`.
-                let context = unsafe { Context::borrow_raw(raw.handle) };
+                // SAFETY: the context is not released before the wrap has let go of `destroying`.
+                let context = unsafe { Context::wrap(raw.handle, move |_| drop(wrapped)) };
                 log_failure("a handle", context.and_then(|it| handle.destroy(&it)));
             };
             let job = Job {

@@ -29,15 +29,21 @@ pub(super) struct Watched {
 
 impl Watched {
     /// Calls `then` once the thread has ended.
-    pub(super) fn after_watch(self: Arc<Self>, context: u64, then: impl FnOnce() + Send + 'static) {
+    pub(super) fn after_watch(
+        self: Arc<Self>,
+        context: &Context,
+        then: impl FnOnce() + Send + 'static,
+    ) {
+        let (may_outlast_flush, context) = (!context.is_borrowed(), context.id());
         self.thread.get().inspect(|thread| thread.unpark());
         let weak = Arc::downgrade(&self);
         let has_ended = move || Weak::strong_count(&weak) == 0;
         let (weak, ask_later) = (Arc::downgrade(&self), has_ended.clone());
         drop(self);
         let is_due = move || {
-            let is_stuck =
-                |it: Arc<Self>| it.stopping.get().is_some_and(|at| at.elapsed() > PATIENCE);
+            let is_stuck = |it: Arc<Self>| {
+                may_outlast_flush && it.stopping.get().is_some_and(|at| at.elapsed() > PATIENCE)
+            };
             Ok(weak.upgrade().is_none_or(is_stuck))
         };
         RELEASES.when(context, is_due, move || match has_ended() {

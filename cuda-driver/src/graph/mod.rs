@@ -268,13 +268,20 @@ impl Drop for Graph {
         // SAFETY: the field is not used again.
         let recording = unsafe { ManuallyDrop::take(&mut self.recording) };
         let kept = (std::mem::take(&mut self.rejected), recording);
-        let (exec, source, context) = (self.exec, self.source.take(), self.context().clone());
+        // The driver's graphs are not safe to destroy at the same time as what was made from them.
+        let graphs = kept
+            .0
+            .iter()
+            .chain([&kept.1])
+            .map(|it| Arc::clone(&it.recorded.graph));
+        let sources = Vec::from_iter(graphs.chain(self.source.take()));
+        let (exec, context) = (self.exec, self.context().clone());
         order::after(self.context(), self.turn.uses(), move || {
             RELEASES.soon_on(Lane::Destroy, context.id(), move || {
                 // SAFETY: the executable graph is ours, and its last replay has finished.
                 let destroy = || unsafe { call!(cuGraphExecDestroy(exec)) };
                 context.raw().release_or_log("a graph", destroy);
-                drop(source);
+                drop(sources);
             });
             drop(kept);
         });

@@ -152,7 +152,7 @@ impl Drop for Handle {
             return;
         }
         let (raw, context) = (self.raw, self.context.clone());
-        // Unloading waits for running kernels and would break a capture, so it is not done here.
+        // Unloading waits for running kernels, so it is not done here.
         after_all_work(&self.context, move || {
             // SAFETY: nothing refers to the module any more, and its launches have finished.
             let unload = move || unsafe { call!(cuModuleUnload(raw)) };

@@ -390,6 +390,15 @@ pub(crate) fn call_user(what: &'static str, closure: impl FnOnce() + Send + 'sta
     }
 }
 
+/// Makes `part` count as the running job on whichever thread it is called, so that it cannot wait for that job.
+pub(super) fn as_this_job(part: impl FnOnce()) -> impl FnOnce() {
+    let running = RUNNING.with(Cell::get);
+    move || {
+        RUNNING.with(|ticket| ticket.set(running));
+        part();
+    }
+}
+
 /// Keeps the background threads out of the driver while it shuts down.
 pub(crate) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.

@@ -7,7 +7,7 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, Condvar, PoisonError};
 use std::time::Duration;
 
-use super::background::{Lane, RELEASES};
+use super::background::{Lane, RELEASES, as_this_job};
 use super::current::RawContext;
 use super::locks::LeafMutex;
 use super::per_context::PerContext;
@@ -109,10 +109,14 @@ pub(crate) fn between_captures(context: RawContext, job: Job) {
             release();
             return drop((running, job.keep));
         }
-        let (builder, release) = (std::thread::Builder::new(), ManuallyDrop::new(release));
+        let (builder, release) = (
+            std::thread::Builder::new(),
+            ManuallyDrop::new(as_this_job(release)),
+        );
         let alone = move || process::holding_up_exit(|| ManuallyDrop::into_inner(release)());
         match builder.name("cuda-collective".into()).spawn(alone) {
-            Ok(thread) => RELEASES.when(
+            Ok(thread) => RELEASES.when_on(
+                Lane::Closures,
                 context.id,
                 move || Ok(thread.is_finished()),
                 || drop((running, job.keep)),

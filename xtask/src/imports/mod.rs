@@ -29,7 +29,7 @@ const LAYOUT: &[&[&str]] = &[
     &["buffer"],
     &["copy"],
     &["module", "launch", "function"],
-    &["graph", "interop"],
+    &["graph", "interop", "__private"],
 ];
 
 pub fn run() -> Result<()> {

@@ -65,7 +65,8 @@ impl DeviceArray {
 
 pub(super) fn export(array: &DeviceArray, stream: &Stream) -> Result<ArrowDeviceArray> {
     let event = stream.context().create_event()?;
-    let handle = event.as_raw();
+    // The consumer only waits for it, so it stays ours to record.
+    let handle = event.raw().handle();
     let sync = Arc::new(SyncEvent { handle, event });
     let array = describe(array, stream, &sync)?;
     stream.record(&sync.event)?;

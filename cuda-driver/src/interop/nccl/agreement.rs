@@ -5,10 +5,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use cuda_driver::Result;
+use cuda_driver::{Error, ErrorKind, Result};
 
 use super::api::Id;
-use super::communicator::refuse;
 use super::element::Reduction;
 
 /// One rank's call.
@@ -128,7 +127,10 @@ impl Call {
                 format!("rank {rank} calls {what:?} for {count} elements of `{element}`")
             },
         );
-        refuse(format!("{first}, but {second}"))
+        Err(Error::new(
+            ErrorKind::InvalidArgument,
+            format!("{first}, but {second}"),
+        ))
     }
 }
 

@@ -95,20 +95,21 @@ impl<'a> Group<'a> {
             ));
         }
         // SAFETY: `queue` returns once NCCL has queued the work, or has been stopped.
-        unsafe {
-            calls.run(|make_calls| {
-                Agreement::record(&to_match).and_then(|()| queue(&links, make_calls))
-            })
-        }
-        .map_err(|error| error.doing("communicate"))
+        unsafe { calls.run(|make_calls| queue(&links, &to_match, make_calls)) }
+            .map_err(|error| error.doing("communicate"))
     }
 }
 
-fn queue(links: &[&Arc<Link>], make_calls: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+fn queue(
+    links: &[&Arc<Link>],
+    to_match: &[(&Agreement, Call)],
+    make_calls: &mut dyn FnMut() -> Result<()>,
+) -> Result<()> {
     let mut locked: Vec<_> = links.iter().map(|link| link.lock()).collect();
     if let Some(error) = locked.iter().find_map(|health| health.failure.clone()) {
         return Err(error);
     }
+    Agreement::record(to_match)?;
     let (api, timeouts) = (&links[0].api, links.iter().map(|link| link.timeout));
     let all_ready = || {
         let mut all = links.iter().zip(&locked);

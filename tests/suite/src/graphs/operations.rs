@@ -41,6 +41,9 @@ const ROWS: fn() -> Copy2d = || Copy2d::new(2, 2);
 const CASES: &[Case] = &[
     ("launch", Captured(4), |s, it| it.g.k.add(s, 4, &mut it.y)),
     ("launch", Captured(3), |s, it| it.graph.launch(s)),
+    ("batch", Captured(9), |s, it| {
+        s.batch(|s| it.g.k.add(s, 9, &mut it.y))
+    }),
     ("fill", Captured(5), |s, it| s.fill(5, &mut it.y)),
     ("fill", Captured(5), |s, it| {
         s.fill([5u32, 5], &mut it.y.cast_mut()?)
