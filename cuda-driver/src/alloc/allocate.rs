@@ -110,8 +110,10 @@ impl Request<'_> {
     #[inline]
     fn reuse(&self) -> Option<Found> {
         let mut stock = self.heap.unsorted_stock();
-        let Parked { block, mut uses } = stock.take_ready(self.origin, self.bytes, self.queue)?;
-        stock.add_in_use(self.bytes);
+        let exact = stock.take_ready(self.origin, self.bytes, self.queue);
+        let Parked { block, mut uses } =
+            exact.or_else(|| stock.take_near(self.origin, self.bytes, self.queue))?;
+        stock.add_in_use(block.bytes);
         drop(stock);
         uses.forget_finished();
         Some((block, uses.first().cloned()))
@@ -173,16 +175,8 @@ impl Request<'_> {
             drop(stock);
         }
         // The pool may have grown although it has idle memory, if that is in the wrong pieces.
-        let shrink = |pool: &Pool| {
-            pool.trim_to(budget)?;
-            match self.queue {
-                Some(queue) if pool.reserved_bytes()? > budget.max(before) => {
-                    self.catch_up(queue).and_then(|()| pool.trim_to(budget))
-                }
-                _ => Ok(()),
-            }
-        };
-        log_failure("pool memory", pool.map_or(Ok(()), shrink));
+        let trimmed = pool.map_or(Ok(()), |pool| self.shrink(pool, budget, before));
+        log_failure("pool memory", trimmed);
         Ok(found)
     }
 
@@ -216,8 +210,13 @@ impl Request<'_> {
         let mut stock = self.heap.stock();
         if need == Need::Everything || !stock.has_room_for(self.bytes) {
             let room = stock.make_room(self.origin, self.bytes, pool.idle_bytes()?, queue, need);
-            self.heap
-                .while_leaving(stock, || self.free_in_order(pool, queue, room))?;
+            let largest = room.blocks.iter().map(|parked| parked.block.bytes).max();
+            let left = stock.budget(self.bytes).saturating_sub(self.bytes);
+            (self.heap).while_leaving(stock, || self.free_in_order(pool, queue, room))?;
+            // The pool will grow rather than join those blocks, so it shrinks first.
+            if largest.is_some_and(|largest| largest < self.bytes) {
+                pool.trim_to(left)?;
+            }
         } else {
             drop(stock);
         }
@@ -240,10 +239,24 @@ impl Request<'_> {
         Ok((block, Some(ready?)))
     }
 
-    /// Holds the host back until the frees on `queue` have run, so that their memory can be trimmed.
+    /// Brings a pool that held `before` bytes back within `budget`, if this allocation has made it grow past that.
     ///
-    /// Until then the driver neither joins those pieces nor extends one. A host that ran ahead with ever larger
-    /// temporaries would make the pool hold them all.
+    /// The driver does not join pieces, and only lets go of those whose frees have run. A host that ran ahead with ever
+    /// larger temporaries would make the pool hold them all, so it is held back.
+    fn shrink(&self, pool: &Pool, budget: usize, before: usize) -> Result<()> {
+        pool.trim_to(budget)?;
+        let has_outgrown = pool.reserved_bytes()? > budget.max(before);
+        let Some(queue) = self.queue.filter(|_| has_outgrown) else {
+            return Ok(());
+        };
+        let mut stock = self.heap.stock();
+        let room = stock.take_excess(self.origin, queue);
+        (self.heap).while_leaving(stock, || self.free_in_order(pool, queue, room))?;
+        self.catch_up(queue)?;
+        pool.trim_to(budget)
+    }
+
+    /// Waits on the host until the frees on `queue` have run, or patience runs out.
     #[cold]
     fn catch_up(&self, queue: &Queue) -> Result<()> {
         let event = self.heap.events.take(false);

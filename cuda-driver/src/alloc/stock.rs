@@ -199,6 +199,23 @@ impl Stock {
         self.remove(key)
     }
 
+    /// The same for one that is a little larger, if the pool would otherwise have to be given memory back.
+    /// It would cut the block up, and might then have to grow for the larger size again.
+    pub(super) fn take_near(
+        &mut self,
+        origin: Origin,
+        bytes: usize,
+        queue: Option<&Queue>,
+    ) -> Option<Parked> {
+        if origin != Origin::DevicePool || self.has_room_for(bytes) {
+            return None;
+        }
+        let near =
+            self.range((origin, bytes, 0)..=(origin, bytes.saturating_add(bytes / 16), u64::MAX));
+        let (key, _) = near.take(WINDOW).find(|(_, uses)| is_clear(uses, queue))?;
+        self.remove(key)
+    }
+
     /// Takes out the oldest block of this size, if it is worth waiting for.
     pub(super) fn take_busy(&mut self, origin: Origin, bytes: usize, need: Need) -> Option<Parked> {
         let (key, _) = self.alike(origin, bytes).next()?;
@@ -265,6 +282,26 @@ impl Stock {
             }
         }
         room
+    }
+
+    /// Takes out what `queue` should free and wait for, so that only what the budget allows is left in the pool.
+    pub(super) fn take_excess(&mut self, origin: Origin, queue: &Queue) -> Room {
+        let theirs = self
+            .freed
+            .iter()
+            .filter(|it| it.bytes > 0 && !queue.precedes_next(&it.after));
+        let frees = theirs.map(|it| it.after.clone()).collect();
+        let mut blocks = Vec::new();
+        while let excess @ 1.. =
+            (self.in_use + self.pooled + self.unpooled).saturating_sub(self.budget(0))
+        {
+            let own = self.best_fit(origin, excess, |uses| is_clear(uses, Some(queue)));
+            let Some(key) = own.or_else(|| self.best_fit(origin, excess, |_| true)) else {
+                break;
+            };
+            blocks.extend(self.remove(key));
+        }
+        Room { blocks, frees }
     }
 
     /// The smallest block of at least `bytes`, or else the largest. So a small block that a slow stream is using is

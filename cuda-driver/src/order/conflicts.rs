@@ -89,6 +89,10 @@ pub(super) fn plan<'a>(
                 Cover::Unmarked if obstacle.is_none() => {
                     obstacle = Some(Obstacle::Unmarked(other.clone()))
                 }
+                Cover::Mark(mark) if mark.count > count => {
+                    timeline.note_lacking_mark();
+                    conflicts.add(other);
+                }
                 _ => conflicts.add(other),
             }
         });

@@ -8,6 +8,9 @@ use crate::runtime::raw_event::RawEvent;
 /// How many marks a timeline keeps. A consumer that is further behind than this waits a little longer than it needs to.
 pub(super) const MARKS: usize = 256;
 
+/// The most for a stream of a large pool, since each is an event that has to be made.
+pub(super) const FEW_MARKS: usize = 16;
+
 /// The oldest and the newest, which are the least that will do.
 pub(super) const FEWEST_MARKS: usize = 2;
 

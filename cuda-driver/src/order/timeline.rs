@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use super::marks::{FEWEST_MARKS, MARKS, Mark, Marks};
+use super::marks::{FEW_MARKS, FEWEST_MARKS, MARKS, Mark, Marks};
 use super::stream_kind::{StreamKind, is_capturing};
 use super::submit_state::{Privacy, SubmitState};
 use crate::error::{Error, ErrorKind, Result};
@@ -35,8 +35,10 @@ pub(super) struct Timeline {
     marks_all: AtomicBool,
     /// Whether someone needs a mark of the work so far, and could not take it. The next operation does, first of all.
     mark_is_wanted: AtomicBool,
-    /// Whether its stream is of a large pool, and so keeps few marks until another stream has had to wait for it.
+    /// Whether its stream is of a large pool, and so keeps few marks.
     pub(super) is_one_of_many: AtomicBool,
+    /// Whether another stream has had to wait for a later mark than it needed.
+    has_lacked_mark: AtomicBool,
     /// Whether a mark has ever failed.
     has_failed: AtomicBool,
     pub(super) submit: Mutex<SubmitState, { rank::SUBMIT }>,
@@ -67,6 +69,7 @@ impl Timeline {
             marks_all,
             mark_is_wanted,
             is_one_of_many: AtomicBool::default(),
+            has_lacked_mark: AtomicBool::default(),
             has_failed,
             submit,
             finished,
@@ -103,6 +106,10 @@ impl Timeline {
 
     pub(super) fn start_marking_all(&self) {
         self.marks_all.store(true, Relaxed);
+    }
+
+    pub(super) fn note_lacking_mark(&self) {
+        self.has_lacked_mark.store(true, Relaxed);
     }
 
     #[inline]
@@ -221,9 +228,13 @@ impl Timeline {
                 .count = count;
             // SAFETY: as above.
             unsafe { mark.event.record(stream) }?;
-            let capacity = match self.is_one_of_many.load(Relaxed) && !self.marks_all() {
-                true => FEWEST_MARKS,
-                false => MARKS,
+            let capacity = match (
+                self.is_one_of_many.load(Relaxed),
+                self.has_lacked_mark.load(Relaxed),
+            ) {
+                (false, _) => MARKS,
+                (true, true) => FEW_MARKS,
+                (true, false) => FEWEST_MARKS,
             };
             state.spare_mark = self
                 .marks

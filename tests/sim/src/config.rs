@@ -27,8 +27,8 @@ pub struct Config {
     /// Whether an asynchronous copy reads a pageable source during the call, as driver 580 does. Otherwise it is
     /// read when the copy runs, which the documentation allows too (`CUDA_SIM_STAGES_PAGEABLE`).
     pub stages_pageable: bool,
-    /// Whether a pool makes one block of several whose frees have not run. No real driver has been seen to.
-    pub joins_pending_frees: bool,
+    /// Whether a pool makes one block of several idle ones, rather than grow. Driver 580 has not been seen to.
+    pub pools_join_blocks: bool,
     /// How many unfinished operations a stream takes before the next call blocks (`CUDA_SIM_LAUNCH_QUEUE`).
     pub launch_queue: usize,
     /// Bytes of memory on each device (`CUDA_SIM_DEVICE_MEMORY`).
@@ -49,7 +49,7 @@ impl Default for Config {
             virtual_memory: true,
             peer_access: true,
             stages_pageable: true,
-            joins_pending_frees: false,
+            pools_join_blocks: false,
             launch_queue: 1021,
             device_memory: 80 << 30,
             pinned_memory: 16 << 30,
@@ -79,7 +79,7 @@ impl Config {
             virtual_memory: switch("CUDA_SIM_VIRTUAL_MEMORY", default.virtual_memory)?,
             peer_access: switch("CUDA_SIM_PEER_ACCESS", default.peer_access)?,
             stages_pageable: switch("CUDA_SIM_STAGES_PAGEABLE", default.stages_pageable)?,
-            joins_pending_frees: default.joins_pending_frees,
+            pools_join_blocks: default.pools_join_blocks,
             launch_queue: number("CUDA_SIM_LAUNCH_QUEUE", default.launch_queue)?,
             device_memory: number("CUDA_SIM_DEVICE_MEMORY", default.device_memory)?,
             pinned_memory: number("CUDA_SIM_PINNED_MEMORY", default.pinned_memory)?,

@@ -108,14 +108,18 @@ impl State {
     }
 
     fn grow(&mut self, handle: CUmemoryPool, capacity: u64, past: &Past) -> Status<u64> {
-        // The driver splits any idle block, but only joins those whose frees have run. Trading them for a new one costs the same.
+        // The driver splits any idle block, but joins none while it can get more memory.
+        // Trading blocks for a new one costs the same.
         let pool = &self.pools[handle];
-        let is_enough =
-            |block: &&Block| block.capacity + pool.spare >= capacity && block.is_free(past);
+        let is_enough = |block: &&Block| block.capacity >= capacity && block.is_free(past);
+        let is_full = (pool.device).is_some_and(|device| {
+            self.devices[device].memory.current.saturating_add(capacity) > self.config.device_memory
+        });
+        let joins = self.config.pools_join_blocks || is_full;
         match pool.idle.iter().find(is_enough).copied() {
             Some(block) if pool.spare < capacity => self.dissolve_block(handle, block),
-            _ if self.config.joins_pending_frees => self.dissolve(handle, capacity, past),
-            _ => self.dissolve(handle, capacity, &self.queue.done.clone()),
+            _ if joins => self.dissolve(handle, capacity, past),
+            _ => {}
         }
         let Pool {
             device,
@@ -123,7 +127,11 @@ impl State {
             spare,
             ..
         } = self.pools[handle];
-        let recycled = spare.min(capacity);
+        let recycled = if joins || spare >= capacity {
+            spare.min(capacity)
+        } else {
+            0
+        };
         self.pools[handle].spare -= recycled;
         let more = capacity - recycled;
         let charged = match device {

@@ -192,6 +192,12 @@ fn a_call_on_a_pool_of_a_thousand_streams_reuses_its_events() -> TestResult {
     let pool = (0..1000)
         .map(|_| HostStream::new(&g.context))
         .collect::<Result<Vec<_>>>()?;
+    let mut x = g.a.zeros(1)?;
+    // A stream whose work another has waited for must not go on to collect events.
+    pool.iter()
+        .cycle()
+        .take(3000)
+        .try_for_each(|host| g.k.add(&host.lend()?, 1, &mut x))?;
     let mut turns = pool.iter().cycle();
     let mut calls = |count| {
         turns
