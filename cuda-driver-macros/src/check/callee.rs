@@ -8,7 +8,9 @@ use super::report::{Inside, Report};
 use super::types::{Verdict, Wanted, number};
 use super::{geometry, members, suggest};
 use crate::source::Image;
-use crate::syntax::{Callee, Param, Passing, Role, Scalar, element_layout, is_void, spelling};
+use crate::syntax::{
+    Callee, Param, Passing, Role, Scalar, element_layout, is_void, last_name, spelling,
+};
 
 /// A raw pointer makes a launcher unsafe, and one inside a named type cannot be seen from here.
 pub(super) fn check_hidden_pointers(kernel: &Callee, report: &mut Report<'_>) {
@@ -255,6 +257,7 @@ fn judge_for_function(declared: &Param, actual: &cpp::Param, image: &Image) -> O
     let target = pointee(actual).filter(|_| declared.role != Role::Kernel);
     let is_open = target.is_some_and(|it| it.kind == Kind::Void);
     let ty = declared.value_type();
+    let is_stream_type = matches!(last_name(ty).as_deref(), Some("CUstream" | "cudaStream_t"));
     Some(match (&declared.passing, declared.role, target) {
         (_, Role::Stream, _) => {
             let is_integer = (actual.ty.as_ref())
@@ -262,6 +265,10 @@ fn judge_for_function(declared: &Param, actual: &cpp::Param, image: &Image) -> O
             (suggest::is_stream(actual) || is_open || is_integer).into()
         }
         (_, _, None) => return None,
+        // As a plain value of its own type, a stream is only being handed on, as to the function that binds a handle.
+        (Passing::Value, Role::Plain, _) if suggest::is_stream(actual) && is_stream_type => {
+            Verdict::RightIf(quote!(::core::mem::size_of::<#ty>() == 8))
+        }
         _ if suggest::is_stream(actual) && declared.fixed.is_none() && !declared.is_raw_input() => {
             Verdict::Wrong
         }

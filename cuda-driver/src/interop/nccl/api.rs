@@ -37,7 +37,7 @@ impl Id {
 }
 
 /// An `ncclResult_t`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Param)]
 #[repr(transparent)]
 pub(super) struct Status(pub(super) i32);
 
