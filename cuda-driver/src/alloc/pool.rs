@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::current::RawContext;
-use crate::runtime::failure::log_failure;
+use crate::runtime::failure::{ended, log_failure};
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::sanitizer::Witness;
 use crate::runtime::table::call;
@@ -181,7 +181,10 @@ impl Drop for Pool {
             self.context.release_or_log("the memory pool", undo)
         };
         if !self.setup.is_null() {
+            // A failed allocation may have left its free there, whose memory a trim could not take.
             // SAFETY: the stream is ours.
+            release(&mut || unsafe { ended(call!(cuStreamSynchronize(self.setup))) });
+            // SAFETY: as above.
             release(&mut || unsafe { call!(cuStreamDestroy_v2(self.setup)) });
         }
         let mut retired = RETIRED.lock();
