@@ -259,8 +259,7 @@ impl Request<'_> {
     /// Waits on the host until the frees on `queue` have run, or patience runs out.
     #[cold]
     fn catch_up(&self, queue: &Queue) -> Result<()> {
-        let event = self.heap.events.take(false);
-        let event = event.map_or_else(|| RawEvent::new(self.heap.context), Ok)?;
+        let event = self.event()?;
         // SAFETY: `submit_now` gives a live stream that is not capturing.
         queue.submit_now(Operation::new(&[]), AGAIN, |raw| unsafe {
             event.record(raw)
@@ -298,8 +297,7 @@ impl Request<'_> {
         let earlier = stock.freed_on(queue).map(|at| stock.freed.swap_remove(at));
         drop(stock);
         let mut bytes = earlier.as_ref().map_or(0, |freed| freed.bytes);
-        let event = (earlier.map(|freed| freed.event)).or_else(|| self.heap.events.take(false));
-        let event = event.map_or_else(|| RawEvent::new(self.heap.context), Ok);
+        let event = earlier.map_or_else(|| self.event(), |freed| Ok(freed.event));
         let freed = event.and_then(|event| {
             // SAFETY: `submit_now` gives a live stream that is not capturing, and which is behind all work on the blocks.
             let free = |stream| unsafe {
@@ -322,6 +320,12 @@ impl Request<'_> {
         });
         self.put_back(busy);
         freed
+    }
+
+    /// A spare event, or else a new one.
+    fn event(&self) -> Result<RawEvent> {
+        let spare = self.heap.events.take(false);
+        spare.map_or_else(|| RawEvent::new(self.heap.context), Ok)
     }
 
     fn put_back(&self, blocks: impl IntoIterator<Item = Parked>) {
