@@ -215,7 +215,7 @@ impl Request<'_> {
             (self.heap).while_leaving(stock, || self.free_in_order(pool, queue, room))?;
             // The pool will grow rather than join those blocks, so it shrinks first.
             if largest.is_some_and(|largest| largest < self.bytes) {
-                pool.trim_to(left)?;
+                pool.trim_below(left)?;
             }
         } else {
             drop(stock);
@@ -244,16 +244,19 @@ impl Request<'_> {
     /// The driver does not join pieces, and only lets go of those whose frees have run. A host that ran ahead with ever
     /// larger temporaries would make the pool hold them all, so it is held back.
     fn shrink(&self, pool: &Pool, budget: usize, before: usize) -> Result<()> {
-        pool.trim_to(budget)?;
-        let has_outgrown = pool.reserved_bytes()? > budget.max(before);
-        let Some(queue) = self.queue.filter(|_| has_outgrown) else {
+        let has_outgrown = || Ok::<_, Error>(pool.reserved_bytes()? > budget.max(before));
+        if !has_outgrown()? {
+            return pool.trim_to(budget);
+        }
+        pool.trim_below(budget)?;
+        let (Some(queue), true) = (self.queue, has_outgrown()?) else {
             return Ok(());
         };
         let mut stock = self.heap.stock();
         let room = stock.take_excess(self.origin, queue);
         (self.heap).while_leaving(stock, || self.free_in_order(pool, queue, room))?;
         self.catch_up(queue)?;
-        pool.trim_to(budget)
+        pool.trim_below(budget)
     }
 
     /// Waits on the host until the frees on `queue` have run, or patience runs out.

@@ -154,10 +154,19 @@ impl Pool {
         self.out.fetch_sub(bytes, Relaxed);
     }
 
-    /// Gives idle memory back to the system until the pool holds at most `bytes`. It stalls nobody.
+    /// Gives idle memory back to the system until the pool holds about `bytes`. It stalls nobody.
     pub(super) fn trim_to(&self, bytes: usize) -> Result<()> {
         // SAFETY: the pool is ours.
         unsafe { call!(cuMemPoolTrimTo(self.handle, bytes)) }
+    }
+
+    /// The same, but `bytes` is an upper bound. The driver's is a lower one, so it keeps a piece that would take it below.
+    pub(super) fn trim_below(&self, bytes: usize) -> Result<()> {
+        self.trim_to(bytes)?;
+        match self.reserved_bytes()? > bytes {
+            true => self.trim_to(0),
+            false => Ok(()),
+        }
     }
 
     /// The driver only does this when something is synchronised with, which need not follow a free.

@@ -285,20 +285,21 @@ impl Stock {
     }
 
     /// Takes out what `queue` should free and wait for, so that only what the budget allows is left in the pool.
+    ///
+    /// That is all its own blocks, since even a small one may keep a large piece of the pool from being given back.
     pub(super) fn take_excess(&mut self, origin: Origin, queue: &Queue) -> Room {
         let theirs = self
             .freed
             .iter()
             .filter(|it| it.bytes > 0 && !queue.precedes_next(&it.after));
         let frees = theirs.map(|it| it.after.clone()).collect();
-        let mut blocks = Vec::new();
+        let own = (self.largest(origin)).filter(|(_, uses)| is_clear(uses, Some(queue)));
+        let own = Vec::from_iter(own.map(|(key, _)| key));
+        let mut blocks = Vec::from_iter(own.into_iter().filter_map(|key| self.remove(key)));
         while let excess @ 1.. =
             (self.in_use + self.pooled + self.unpooled).saturating_sub(self.budget(0))
+            && let Some(key) = self.best_fit(origin, excess, |_| true)
         {
-            let own = self.best_fit(origin, excess, |uses| is_clear(uses, Some(queue)));
-            let Some(key) = own.or_else(|| self.best_fit(origin, excess, |_| true)) else {
-                break;
-            };
             blocks.extend(self.remove(key));
         }
         Room { blocks, frees }

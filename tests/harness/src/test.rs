@@ -98,8 +98,8 @@ impl Test {
         self
     }
 
-    /// Replays a graph that has branches. compute-sanitizer's tracking of stream-ordered memory does not follow
-    /// those, and reports races in any program that has one, so this test is sanitized without that tracking.
+    /// Replays a graph that has branches, or is of a green context. compute-sanitizer's tracking of stream-ordered memory
+    /// does not follow those, and reports races in any program that has one, so this test is sanitized without that tracking.
     pub const fn branching(mut self) -> Self {
         self.branching = true;
         self

@@ -18,7 +18,7 @@
 void gpu_open(void *(*driver)(const char *), const char *ptx);
 void gpu_close(void);
 
-enum { LOADS = 5, BYTES = 64 << 20, PATIENCE_MS = 10000 };
+enum { LOADS = 5, BYTES = 64 << 20, PATIENCE_MS = 10000, DRIVER_WORKERS = 1 };
 
 #define EVENTUALLY(condition)                                                      \
   do {                                                                             \
@@ -107,7 +107,8 @@ static bool has_context(void) {
   return active;
 }
 
-/* The most threads that have any one of the library's names, but for the copying threads, which are one a core. */
+/* The most threads that have any one of the library's names, but for the copying threads, which are one a core.
+ * The driver starts a worker when a module is first unloaded, which takes the name of the thread that did that. */
 static int threads_of_a_kind(void) {
   char names[256][32], file[300];
   int count = 0, most = 0;
@@ -226,7 +227,7 @@ static void reload(void (*finish)(struct plugin), int copies) {
     finish(plugin);
   }
   EVENTUALLY(free_memory() + BYTES / 2 > before);
-  EVENTUALLY(threads_of_a_kind() <= copies);
+  EVENTUALLY(threads_of_a_kind() <= copies + DRIVER_WORKERS);
 }
 
 /* A static outlives the unload, so every load finds the same context and reuses its memory. */
@@ -240,7 +241,7 @@ static void statics(void) {
     DRIVER(cuCtxSynchronize, (void), );
     EVENTUALLY(free_memory() + 3 * BYTES > before);
   }
-  EVENTUALLY(threads_of_a_kind() <= 1);
+  EVENTUALLY(threads_of_a_kind() <= 1 + DRIVER_WORKERS);
 }
 
 /* The plug-in has started no thread yet, which would make glibc keep it for the thread's sake. */

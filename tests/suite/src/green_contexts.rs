@@ -31,7 +31,7 @@ fn green_stream() -> (CUgreenCtx, CUstream) {
     (green, stream)
 }
 
-#[cuda_test]
+#[cuda_test(branching)]
 fn a_green_contexts_stream_works_with_the_primary_contexts_memory_and_kernels() -> TestResult {
     let g = gpu()?;
     if cuda_harness::sys().cuGreenCtxStreamCreate().is_err() {
