@@ -91,6 +91,13 @@ pub(crate) struct Function {
 }
 
 impl Callee {
+    /// What the address of a slice, or of each row of a table, has to be a multiple of.
+    pub(crate) fn alignment_of(&self, index: usize) -> usize {
+        let declared = self.params[index].pointer.aligned.as_ref().map(|it| it.1);
+        let needs = self.alignments.iter().filter(|it| it.0 == index);
+        declared.or(needs.map(|it| it.2).max()).unwrap_or(1).max(1)
+    }
+
     pub(crate) fn noun(&self) -> &'static str {
         self.function.as_ref().map_or("kernel", |_| "function")
     }
@@ -125,6 +132,7 @@ pub(crate) struct Param {
     /// As written.
     pub(crate) ty: Type,
     pub(crate) passing: Passing,
+    pub(crate) form: Form,
     /// The buffers of `#[len]`. If there are any, the launcher fills this parameter in.
     pub(crate) len_of: Vec<Operand>,
     pub(crate) pointer: PointerAttributes,
@@ -133,6 +141,17 @@ pub(crate) struct Param {
     pub(crate) role: Role,
     /// `#[value]`. If there is one, the method fills this parameter in.
     pub(crate) fixed: Option<Fixed>,
+}
+
+/// How a slice gets to the other side.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    /// As one pointer. Every parameter that is no slice has this form too.
+    Pointer,
+    /// As a pointer and a length, which `check` finds out from a kernel that rustc compiled.
+    WithLength,
+    /// `&[&[T]]`: as a pointer to pointers. Its [`Passing`] is that of a row.
+    Table,
 }
 
 pub(crate) enum Fixed {
@@ -186,6 +205,18 @@ impl Param {
                 quote!(<#ty as __cuda::Primitive>::LAYOUT)
             }
             Passing::Value => self.value_layout(),
+            Passing::Slice { mutable, .. } if self.form == Form::WithLength => {
+                let mutable = *mutable || pointer.read_only.is_some();
+                quote!(__cuda::Layout::slice_and_length(#mutable))
+            }
+            // `#[aligned]` is about the rows, and is checked apart.
+            Passing::Slice { .. } if self.form == Form::Table => {
+                let (name, vouched) = (
+                    name.unraw().to_string(),
+                    pointer.read_only.iter().map(|_| quote!(.read_only())),
+                );
+                return quote!(__cuda::Layout::pointer(false).named(#name) #(#vouched)*);
+            }
             Passing::Slice { mutable, .. } | Passing::Pointer { mutable, .. } => {
                 quote!(__cuda::Layout::pointer(#mutable))
             }
@@ -237,7 +268,8 @@ pub(crate) struct Launch {
     pub(crate) cluster: Option<Vec<Expression>>,
     pub(crate) shared_bytes: Option<Expression>,
     pub(crate) cooperative: bool,
-    pub(crate) programmatic: bool,
+    /// An expression of type `bool`.
+    pub(crate) programmatic: Option<TokenStream>,
     pub(crate) wide_index: bool,
     /// The attribute, for errors.
     pub(crate) tokens: TokenStream,

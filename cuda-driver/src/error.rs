@@ -227,7 +227,7 @@ impl<T> Doing for Result<T> {
     }
 }
 
-/// A refused `into_raw`, which gives the handle back.
+/// A refused `into_raw` or `into_parts`, which gives the handle back.
 #[derive(thiserror::Error)]
 #[error("{error}")]
 pub struct IntoRawError<T> {
@@ -237,9 +237,13 @@ pub struct IntoRawError<T> {
 
 impl<T> IntoRawError<T> {
     pub(crate) fn new(handle: T, error: Error) -> Self {
+        Self::doing(handle, error, "give up the raw handle")
+    }
+
+    pub(crate) fn doing(handle: T, error: Error, action: &str) -> Self {
         Self {
             handle,
-            error: error.doing("give up the raw handle"),
+            error: error.doing(action),
         }
     }
 

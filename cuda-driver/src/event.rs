@@ -16,7 +16,7 @@ use crate::runtime::process;
 use crate::runtime::raw_event::RawEvent;
 use crate::runtime::spoilt;
 use crate::runtime::table::call;
-use crate::sys::{CUevent, CUevent_flags, CUresult};
+use crate::sys::{CUdevice_attribute, CUevent, CUevent_flags, CUipcEventHandle, CUresult};
 
 /// A point in a stream's work, for timing it or for waiting on it.
 ///
@@ -51,6 +51,8 @@ struct Parts {
     context: Context,
     /// Whether someone else has the handle.
     exposed: AtomicBool,
+    /// Whether other processes may have it.
+    is_shared: bool,
 }
 
 impl Context {
@@ -69,15 +71,100 @@ impl Context {
     pub fn create_timed_event(&self) -> Result<Event> {
         Event::create(self, CUevent_flags::CU_EVENT_DEFAULT)
     }
+
+    /// Creates an event that can be [exported](Event::export) to other processes. It has no timing.
+    ///
+    /// # Errors
+    /// If the device cannot share events.
+    pub fn create_shareable_event(&self) -> Result<Event> {
+        check_can_share(self).doing("create an event")?;
+        let flags =
+            CUevent_flags::CU_EVENT_DISABLE_TIMING.0 | CUevent_flags::CU_EVENT_INTERPROCESS.0;
+        Event::create(self, CUevent_flags(flags))
+    }
+}
+
+fn check_can_share(context: &Context) -> Result<()> {
+    match context
+        .device()
+        .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED)?
+    {
+        0 => Err(Error::new(
+            ErrorKind::Unsupported,
+            "that needs interprocess events, which this device or its driver lacks",
+        )),
+        _ => Ok(()),
+    }
 }
 
 impl Event {
     fn create(context: &Context, flags: CUevent_flags) -> Result<Self> {
         let raw = RawEvent::with_flags(context.raw(), flags).doing("create an event")?;
-        Ok(Self::new(context, raw, Ownership::Owned, false))
+        let is_shared = flags.0 & CUevent_flags::CU_EVENT_INTERPROCESS.0 != 0;
+        Ok(Self::new(context, raw, Ownership::Owned, false, is_shared))
     }
 
-    fn new(context: &Context, raw: RawEvent, ownership: Ownership, exposed: bool) -> Self {
+    /// The bytes from which another process can [`import`](Self::import) the event.
+    ///
+    /// A wait there is for the latest record that had been made by then. So tell the other process after each record.
+    ///
+    /// # Errors
+    /// If it is not from [`Context::create_shareable_event`].
+    #[doc(alias = "cuIpcGetEventHandle")]
+    pub fn export(&self) -> Result<[u8; 64]> {
+        let export = || {
+            if !self.is_shared() {
+                return Err(Error::invalid(
+                    "only an event from `create_shareable_event` can be exported",
+                ));
+            }
+            let (_current, mut handle) = (
+                self.context().make_current_relaxed()?,
+                CUipcEventHandle::default(),
+            );
+            // SAFETY: the event is alive, and `handle` is writable.
+            unsafe { call!(cuIpcGetEventHandle(&mut handle, self.raw().handle())) }
+                .map(|()| bytemuck::cast(handle.reserved))
+        };
+        export().doing("export an event")
+    }
+
+    /// Opens an event that another process has [exported](Self::export). Both can record it and wait for it.
+    ///
+    /// # Errors
+    /// If the driver refuses the bytes, as it does those of this process, or the device cannot share events.
+    ///
+    /// # Safety
+    /// `bytes` must be from `export`. Once the exporter has dropped its event or has ended, this one may only be dropped.
+    #[doc(alias = "cuIpcOpenEventHandle")]
+    pub unsafe fn import(context: &Context, bytes: [u8; 64]) -> Result<Self> {
+        let import = || {
+            check_can_share(context)?;
+            let (_current, mut raw) = (context.make_current_relaxed()?, CUevent::default());
+            let handle = CUipcEventHandle {
+                reserved: bytemuck::cast(bytes),
+            };
+            // SAFETY: `raw` is writable, and the caller vouches for the bytes.
+            unsafe { call!(cuIpcOpenEventHandle(&mut raw, handle)) }.map_err(|error| {
+                let advice = |reason: &str| {
+                    format!("{reason}; it has to be a live event of another process")
+                };
+                error.clone().explained(error.kind(), advice)
+            })?;
+            // SAFETY: the event is new, and ours to destroy.
+            let raw = unsafe { RawEvent::adopt(context.raw(), raw, true) };
+            Ok(Self::new(context, raw, Ownership::Owned, false, true))
+        };
+        import().doing("import an event")
+    }
+
+    fn new(
+        context: &Context,
+        raw: RawEvent,
+        ownership: Ownership,
+        exposed: bool,
+        is_shared: bool,
+    ) -> Self {
         let parts = Parts {
             captured: LeafMutex::default(),
             recorded: LeafMutex::default(),
@@ -85,6 +172,7 @@ impl Event {
             ownership,
             context: context.clone(),
             exposed: exposed.into(),
+            is_shared,
         };
         Self(Arc::new(Inner(Some(parts))))
     }
@@ -138,7 +226,7 @@ impl Event {
         // SAFETY: passed on from the caller.
         let raw =
             unsafe { RawEvent::adopt(context.raw(), raw, matches!(ownership, Ownership::Owned)) };
-        Ok(Self::new(context, raw, ownership, true))
+        Ok(Self::new(context, raw, ownership, true, false))
     }
 
     /// The driver's handle, valid while this event is.
@@ -219,7 +307,7 @@ impl Event {
                 .parts()
                 .recorded
                 .lock()
-                .filter(|_| !event.is_exposed());
+                .filter(|_| !event.is_exposed() && !event.is_shared());
             Ok(if event.query()? {
                 Progress::Done
             } else {
@@ -272,6 +360,10 @@ impl Event {
 
     pub(crate) fn is_exposed(&self) -> bool {
         self.parts().exposed.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.parts().is_shared
     }
 
     pub(crate) fn captured(&self) -> Result<Option<Arc<CapturePoint>>> {

@@ -37,12 +37,15 @@ pub use self::buffer::device::DeviceBuffer;
 pub use self::buffer::endpoint::{
     AsPinned, AsPinnedMut, AsView, AsViewMut, CopySource, CopyTarget,
 };
+pub use self::buffer::growable::GrowableBuffer;
 pub use self::buffer::guard::{ReadGuard, WriteGuard};
 pub use self::buffer::pinned::PinnedBuffer;
 pub use self::buffer::raw_call::RawArgs;
+pub use self::buffer::table::{AsTable, AsTableMut, Table};
 pub use self::buffer::view::{OnDevice, OnHost, View, ViewMut};
 pub use self::buffer::wrapped::Ready;
 pub use self::context::Context;
+pub use self::context::limits::Limit;
 pub use self::copy::download::Download;
 pub use self::copy::rectangle::Copy2d;
 pub use self::device::Device;
@@ -61,12 +64,14 @@ pub use self::interop::dlpack;
 pub use self::interop::nccl;
 pub use self::launch::macros::{Param, kernels};
 pub use self::launch::{
-    Args, ByValue, LaunchConfig, Occupancy, Param, Signature, SignatureItem, TypedKernel,
+    Args, ByValue, LaunchConfig, Occupancy, Param, Signature, SignatureItem, Swizzle,
+    TensorElement, TensorMap, TensorMapMut, Tiles, Tiling, TypedKernel, WithBuffers, vector,
 };
 pub use self::module::{Dim, Kernel, KernelAttributes, Module};
 pub use self::order::Completion;
 pub use self::runtime::driver::{Driver, Version};
 pub use self::stream::Stream;
+pub use self::stream::partition::Partition;
 
 /// What the output of the macros refers to. It can change in any release.
 #[doc(hidden)]

@@ -9,7 +9,7 @@ use super::types::{Verdict, Wanted, number};
 use super::{geometry, members, suggest};
 use crate::source::Image;
 use crate::syntax::{
-    Callee, Param, Passing, Role, Scalar, element_layout, is_void, last_name, spelling,
+    Callee, Form, Param, Passing, Role, Scalar, element_layout, is_void, last_name, spelling,
 };
 
 /// A raw pointer makes a launcher unsafe, and one inside a named type cannot be seen from here.
@@ -64,6 +64,18 @@ pub(super) fn check_params(
     image: &Image,
     report: &mut Report<'_>,
 ) {
+    for (declared, actual) in kernel.params.iter_mut().zip(&actual.params) {
+        let is_pair = actual.ty.is_none()
+            && (actual.class, actual.size, actual.align) == (Class::Bytes, 16, 8);
+        if is_pair
+            && matches!(
+                (&declared.passing, declared.form),
+                (Passing::Slice { .. }, Form::Pointer)
+            )
+        {
+            declared.form = Form::WithLength;
+        }
+    }
     kernel.alignments = alignments(kernel, actual, image);
     let noun = kernel.noun();
 
@@ -147,7 +159,8 @@ fn inside(declared: &Param, kernel: &cpp::Kernel, index: usize, image: &Image) -
         Passing::Slice { element, .. } | Passing::Pointer { element, .. } => {
             let layout = element_layout(element);
             let named = quote!(#named.pointee(#layout));
-            pointee(actual).and_then(|ty| members::comparison(&named, element, ty, true, image))
+            elements(declared, actual)
+                .and_then(|ty| members::comparison(&named, element, ty, true, image))
         }
         Passing::Value => {
             let offsets = Vec::from_iter(stored_offsets(kernel, index).map(number));
@@ -183,6 +196,7 @@ fn alignments(
         };
         let ty = match declared.role {
             Role::Reference { .. } => pointee(actual),
+            _ if declared.form == Form::Table => pointee(actual),
             _ => actual.ty.as_ref(),
         };
         if let (None, Some(ty)) = (Scalar::of(rust), ty) {
@@ -224,8 +238,20 @@ pub(super) fn pointee(param: &cpp::Param) -> Option<&cpp::Type> {
     }
 }
 
+/// What a slice or a pointer points at, or for a table what its rows do.
+fn elements<'a>(declared: &Param, actual: &'a cpp::Param) -> Option<&'a cpp::Type> {
+    match (declared.form, &pointee(actual)?.kind) {
+        (Form::Table, Kind::Pointer(element)) => Some(element),
+        (Form::Table, _) => None,
+        _ => pointee(actual),
+    }
+}
+
 /// Compares everything but constness.
 fn judge(declared: &Param, actual: &cpp::Param, image: &Image) -> Verdict {
+    if declared.form == Form::WithLength {
+        return Verdict::Right;
+    }
     if let Some(verdict) = judge_for_function(declared, actual, image) {
         return verdict;
     }
@@ -244,7 +270,7 @@ fn judge(declared: &Param, actual: &cpp::Param, image: &Image) -> Verdict {
         }
     };
     let is_raw = matches!(declared.passing, Passing::Pointer { .. });
-    match pointee(actual) {
+    match elements(declared, actual) {
         Some(pointee) if pointee.size == 0 => Verdict::Right,
         Some(_) if is_raw && is_void(element) => Verdict::Right,
         Some(pointee) => Wanted::from_cpp(pointee, image).element(element),
@@ -254,7 +280,8 @@ fn judge(declared: &Param, actual: &cpp::Param, image: &Image) -> Verdict {
 
 /// The same for what only a function has: a stream, a handle, a host reference, or memory of any element.
 fn judge_for_function(declared: &Param, actual: &cpp::Param, image: &Image) -> Option<Verdict> {
-    let target = pointee(actual).filter(|_| declared.role != Role::Kernel);
+    let target =
+        pointee(actual).filter(|_| declared.role != Role::Kernel && declared.form != Form::Table);
     let is_open = target.is_some_and(|it| it.kind == Kind::Void);
     let ty = declared.value_type();
     let is_stream_type = matches!(last_name(ty).as_deref(), Some("CUstream" | "cudaStream_t"));
@@ -295,19 +322,30 @@ fn judge_for_function(declared: &Param, actual: &cpp::Param, image: &Image) -> O
 
 /// Why the kernel could write what Rust only lets it read, and the way out.
 fn why_writable(declared: &Param, kernel: &cpp::Kernel, index: usize) -> Option<String> {
-    let (Passing::Slice { mutable: false, .. } | Passing::Pointer { mutable: false, .. }, None) =
-        (&declared.passing, &declared.pointer.read_only)
-    else {
+    let is_shared = matches!(
+        declared.passing,
+        Passing::Slice { mutable: false, .. } | Passing::Pointer { mutable: false, .. }
+    );
+    let (actual, is_table) = (&kernel.params[index], declared.form == Form::Table);
+    if declared.pointer.read_only.is_some() || !is_shared && !is_table {
         return None;
-    };
-    let actual = &kernel.params[index];
-    if stored_offsets(kernel, index).next().is_some() {
+    }
+    let is_stored = stored_offsets(kernel, index).next().is_some();
+    if is_table && (is_stored || pointee(actual).is_some_and(|it| !it.is_const())) {
+        let advice = "if they stay as they are, make them `const` in C++, as in `float* const*`, or vouch for it with `#[read_only]`";
+        return Some(format!(
+            "the table's pointers may be changed through `{actual}`; {advice}"
+        ));
+    }
+    if is_stored {
         let advice =
             "make it mutable, or if no launch reaches that store, vouch for it with `#[read_only]`";
         return Some(format!("the kernel stores through it; {advice}"));
     }
     let advice = "if it only reads, add `const` in C++ or vouch for it with `#[read_only]`";
-    let is_mutable = pointee(actual).is_some_and(|it| !it.is_const()) && declared.fixed.is_none();
+    let is_mutable = is_shared
+        && elements(declared, actual).is_some_and(|it| !it.is_const())
+        && declared.fixed.is_none();
     let noun = if declared.role == Role::Kernel {
         "kernel"
     } else {

@@ -28,6 +28,16 @@ pub(super) struct Wanted {
     align: u64,
     /// The built-in types that will do. Of any other type, only the layout is judged here.
     scalars: &'static [Scalar],
+    /// The format, if it is one of CUDA's 8-bit floats.
+    fp8: Option<&'static str>,
+}
+
+/// Which 8-bit float a type's name says that it is. CUDA and the crates for them agree on these words.
+fn fp8_format(name: &str) -> Option<&'static str> {
+    let name = name.to_lowercase();
+    ["e4m3", "e5m2", "e8m0"]
+        .into_iter()
+        .find(|format| name.ends_with(format))
 }
 
 impl Wanted {
@@ -52,6 +62,7 @@ impl Wanted {
             size: ty.size,
             align: ty.align,
             scalars,
+            fp8: fp8_format(&ty.spelling),
         }
     }
 
@@ -66,6 +77,7 @@ impl Wanted {
             size,
             align,
             scalars,
+            fp8: None,
         }
     }
 
@@ -92,7 +104,12 @@ impl Wanted {
             Some("bf16") => Some(Scalar::BFloat16),
             _ => None,
         };
-        if half.is_some_and(|half| !self.scalars.contains(&half)) {
+        let formats = self
+            .fp8
+            .zip(last_name(ty).and_then(|name| fp8_format(&name)));
+        if half.is_some_and(|half| !self.scalars.contains(&half))
+            || formats.is_some_and(|(theirs, ours)| theirs != ours)
+        {
             return Verdict::Wrong;
         }
         let (layout, scalars) = (layout(), self.scalars);

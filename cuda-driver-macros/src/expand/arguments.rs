@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::{Ident, Lifetime, Type};
 
 use crate::syntax::{
-    Expression, Fixed, Operand, Param, Passing, Role, bare, inside, is_void, local,
+    Expression, Fixed, Form, Operand, Param, Passing, Role, bare, inside, is_void, local,
 };
 
 /// The generic parameter for the elements of a function's `&[c_void]`.
@@ -37,6 +37,12 @@ pub(super) fn input(param: &Param, lifetime: Option<&Lifetime>) -> TokenStream {
             let element =
                 any_element(param).map_or(element.to_token_stream(), Ident::into_token_stream);
             let view = match (role, mutable) {
+                (_, true) if param.form == Form::Table => {
+                    return quote!(#name: &#lifetime mut impl ::cuda_driver::AsTableMut<#element>);
+                }
+                (_, false) if param.form == Form::Table => {
+                    return quote!(#name: &#lifetime impl ::cuda_driver::AsTable<#element>);
+                }
                 (Role::Pinned, true) => quote_spanned!(span=> ::cuda_driver::AsPinnedMut<#element>),
                 (Role::Pinned, false) => quote_spanned!(span=> ::cuda_driver::AsPinned<#element>),
                 (_, true) => quote_spanned!(span=> ::cuda_driver::AsViewMut<#element>),
@@ -78,6 +84,9 @@ pub(super) fn slice(param: &Param) -> Option<TokenStream> {
         _ => "",
     };
     let function = format_ident!("{}{place}", if *mutable { "write" } else { "read" });
+    if param.form == Form::Table {
+        return Some(quote!(let #name = &__cuda::Rows::#function(#name);));
+    }
     let slice = match nullable {
         true => quote!(#name.map_or(__cuda::Slice::NULL, __cuda::Slice::#function)),
         false => quote!(__cuda::Slice::#function(#name)),

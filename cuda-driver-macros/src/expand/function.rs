@@ -10,7 +10,7 @@ use syn::{Lifetime, Type};
 use super::arguments::{any_element, condition, input, length, slice, value};
 use super::head::method_head;
 use crate::syntax::{
-    Callee, Function, Library, Param, Passing, Role, Scalar, element_layout, is_void, local,
+    Callee, Form, Function, Library, Param, Passing, Role, Scalar, element_layout, is_void, local,
 };
 
 const DUTY: &str = " With these arguments the function and its work stay in bounds, have no data race, and write only to what \
@@ -121,9 +121,11 @@ fn lower(callee: &Callee, function: &Function, index: usize, param: &Param) -> T
         }
         (_, Role::Handle { .. }) => quote!(let #name = #call.handle(#label, #name, #stream);),
         (Passing::Slice { .. }, _) => {
-            let declared = param.pointer.aligned.as_ref().map(|it| it.1);
-            let alignment = declared.or(needs.map(|it| it.2).max()).unwrap_or(1).max(1);
-            quote!(let #name = #call.slice(#label, #name, #alignment);)
+            let alignment = callee.alignment_of(index);
+            match param.form {
+                Form::Table => quote!(let #name = #call.rows(#label, #name, #alignment);),
+                _ => quote!(let #name = #call.slice(#label, #name, #alignment);),
+            }
         }
         (Passing::Pointer { mutable, .. }, Role::Reference { nullable: true }) => {
             let pointer = pointer(*mutable);

@@ -9,7 +9,7 @@ use syn::ext::IdentExt;
 
 use super::arguments::{condition, input, length, named, slice};
 use super::head::method_head;
-use crate::syntax::{Callee, Expression, Launch, Operand, Param, Passing, Scalar, local};
+use crate::syntax::{Callee, Expression, Form, Launch, Operand, Param, Passing, Scalar, local};
 
 pub(super) fn expand((index, kernel): (usize, &Callee), is_checked: bool) -> TokenStream {
     let Callee {
@@ -40,7 +40,7 @@ pub(super) fn expand((index, kernel): (usize, &Callee), is_checked: bool) -> Tok
     let geometry = geometry(launch);
     let index_checks = index_checks(kernel);
     let conditions = requires.iter().map(condition);
-    let submit = submit(params, is_checked);
+    let submit = submit(kernel, is_checked);
 
     quote! {
         #head #name(
@@ -88,7 +88,7 @@ fn geometry(launch: &Launch) -> TokenStream {
             .as_ref()
             .map(|bytes| method("shared_bytes", &size(bytes))),
         launch.cooperative.then(|| quote!(cooperative())),
-        launch.programmatic.then(|| quote!(programmatic())),
+        (launch.programmatic.as_ref()).map(|condition| method("programmatic_if", condition)),
         launch.wide_index.then(|| quote!(wide_index())),
     ];
     built.extend(options.iter().flatten().map(|option| quote!(.#option)));
@@ -154,11 +154,11 @@ fn is_number(
 }
 
 fn is_slice(param: &Param) -> bool {
-    matches!(param.passing, Passing::Slice { .. })
+    matches!(param.passing, Passing::Slice { .. }) && param.form == Form::Pointer
 }
 
 /// Passes the arguments and launches. Numbers and slices alone go in one flat buffer.
-fn submit(params: &[Param], is_checked: bool) -> TokenStream {
+fn submit(kernel @ Callee { params, .. }: &Callee, is_checked: bool) -> TokenStream {
     let (call, stream, packer) = (local("call"), local("stream"), local("packer"));
     // Laying the arguments out ourselves needs their alignment, which only an image at hand tells.
     let is_word = |param: &Param| {
@@ -186,13 +186,18 @@ fn submit(params: &[Param], is_checked: bool) -> TokenStream {
             unsafe { #call.launch(#stream, &mut [#(__cuda::Call::operand(#slices),)* __cuda::Call::ROOM_FOR_CODE], #packer) }
         };
     }
-    let arguments = params
-        .iter()
-        .map(|param @ Param { name, ty, .. }| match param {
+    let arguments = (params.iter().enumerate()).map(|(index, param @ Param { name, ty, .. })| {
+        match param.form {
+            Form::WithLength => quote!(#packer.slice_and_length(#name);),
+            Form::Table => {
+                let (label, alignment) = (name.unraw().to_string(), kernel.alignment_of(index));
+                quote!(#call.check_rows(#label, #name, #alignment); #packer.rows(#name);)
+            }
             _ if is_slice(param) => quote!(#packer.slice(#name);),
             _ if is_number(param) => quote!(#packer.value(#name);),
             _ => quote!(#packer.field(&#name, __cuda::Probe::<#ty>::ROUTE);),
-        });
+        }
+    });
     quote! {
         let #packer = &mut <__cuda::Packer<'_> as ::core::default::Default>::default();
         #(#arguments)*

@@ -13,7 +13,7 @@ use syn::ext::IdentExt;
 
 use self::head::{doc_or, method_head};
 use crate::source::Image;
-use crate::syntax::{Block, Callee, Item, Param, Variable, imports};
+use crate::syntax::{Block, Callee, Form, Item, Param, Variable, imports};
 
 pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
     let Block {
@@ -181,10 +181,13 @@ fn kernel_entry(
         ..
     }: &Callee,
 ) -> TokenStream {
+    // The rows of a table are checked apart.
+    let alignments = alignments
+        .iter()
+        .filter(|it| params[it.0].form != Form::Table);
     let params = params.iter().map(Param::named);
     let needs_required_block = launch.grid.is_some() && launch.block.is_none();
-    let alignments =
-        (alignments.iter()).map(|(param, offset, bytes)| quote!((#param, #offset, #bytes)));
+    let alignments = alignments.map(|(param, offset, bytes)| quote!((#param, #offset, #bytes)));
     let fields = quote! {
         params: &[#(#params),*],
         alignments: &[#(#alignments),*],

@@ -250,12 +250,12 @@ impl Walk<'_> {
         let method = &call.method;
         let name = method.to_string();
         match (name.as_str(), call.args.len()) {
-            ("len" | "is_empty" | "is_some" | "is_none", 0) => {
+            ("len" | "min_len" | "is_empty" | "is_some" | "is_none", 0) => {
                 let Operand { text, code, .. } = self.scope.buffer(&call.receiver)?;
                 let part = self.operand(format!("{text}.{name}()"), quote!(#code.#method()), false);
                 Ok((
                     part,
-                    if name == "len" {
+                    if name.ends_with("len") {
                         Sort::Number
                     } else {
                         Sort::Truth
@@ -277,7 +277,7 @@ impl Walk<'_> {
             }
             _ => bail!(
                 method,
-                "slices have `len()`, `is_empty()`, `is_some()` and `is_none()` here, and numbers \
+                "slices have `len()`, `is_empty()`, `is_some()` and `is_none()` here, tables `min_len()` too, and numbers \
                  `min(n)`, `max(n)`, `div_ceil(n)`, `next_multiple_of(n)` and `is_power_of_two()`"
             ),
         }

@@ -1,8 +1,9 @@
 //! Parses `#[launch(...)]`.
 
-use quote::ToTokens;
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
 use syn::meta::ParseNestedMeta;
-use syn::{Attribute, Expr};
+use syn::{Attribute, Expr, Token};
 
 use super::expression::Scope;
 use crate::errors::bail;
@@ -25,7 +26,10 @@ pub(super) fn parse(attr: &Attribute, params: &[Param]) -> syn::Result<Launch> {
                 launch.shared_bytes.replace(bytes).is_some()
             }
             "cooperative" => std::mem::replace(&mut launch.cooperative, true),
-            "programmatic" => std::mem::replace(&mut launch.programmatic, true),
+            "programmatic" => launch
+                .programmatic
+                .replace(switch(&meta, &scope)?)
+                .is_some(),
             "wide_index" => std::mem::replace(&mut launch.wide_index, true),
             key => bail!(
                 &meta.path,
@@ -46,6 +50,19 @@ pub(super) fn parse(attr: &Attribute, params: &[Param]) -> syn::Result<Launch> {
         );
     }
     Ok(launch)
+}
+
+/// A key alone is true. A condition that uses no parameter can be any expression, since it is evaluated once.
+fn switch(meta: &ParseNestedMeta<'_>, scope: &Scope<'_>) -> syn::Result<TokenStream> {
+    if !meta.input.peek(Token![=]) {
+        return Ok(quote!(true));
+    }
+    let condition: Expr = meta.value()?.parse()?;
+    if !scope.is_used_in(condition.to_token_stream()) {
+        return Ok(condition.into_token_stream());
+    }
+    let code = scope.condition(&condition)?.code;
+    Ok(quote!(#code.holds()))
 }
 
 fn axes(meta: &ParseNestedMeta<'_>, scope: &Scope<'_>) -> syn::Result<Vec<Expression>> {

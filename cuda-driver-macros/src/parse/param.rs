@@ -8,7 +8,9 @@ use super::attributes::{comma_separated, take_flag, take_one};
 use super::expression::Scope;
 use super::{Kind, pointer};
 use crate::errors::bail;
-use crate::syntax::{Fixed, Param, Passing, Role, bare, inside, last_name, raw_handle, spelling};
+use crate::syntax::{
+    Fixed, Form, Param, Passing, Role, bare, inside, last_name, raw_handle, spelling,
+};
 
 pub(super) fn all(kind: Kind, inputs: Punctuated<FnArg, Token![,]>) -> syn::Result<Vec<Param>> {
     let parsed: syn::Result<(Vec<_>, Vec<_>)> =
@@ -72,7 +74,11 @@ fn param(kind: Kind, input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         );
     }
 
-    let passing = special.map_or_else(|| passing(&input.ty), Ok)?;
+    let row = row_of(&input.ty)
+        .filter(|_| matches!(role, Role::Kernel | Role::Plain))
+        .transpose()?;
+    let form = row.map_or(Form::Pointer, |_| Form::Table);
+    let passing = special.map_or_else(|| passing(row.unwrap_or(&input.ty)), Ok)?;
     let is_filled_in = len.is_some() || matches!(role, Role::Stream | Role::Handle { .. });
     if let Some(fixed) = fixed
         .as_ref()
@@ -93,11 +99,16 @@ fn param(kind: Kind, input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
             "`#[len]` goes on the integer that receives the length: `#[len(x)] n: i32`"
         );
     }
+    let is_map = referent(&input.ty).as_deref() == Some("TensorMap");
     let shared = matches!(
         passing,
         Passing::Slice { mutable: false, .. } | Passing::Pointer { mutable: false, .. }
     );
-    if let Some(read_only) = pointer.read_only.as_ref().filter(|_| !shared) {
+    if let Some(read_only) = pointer
+        .read_only
+        .as_ref()
+        .filter(|_| !shared && !is_map && form != Form::Table)
+    {
         bail!(
             read_only,
             "`#[read_only]` goes on a `&[T]` whose C++ pointer lacks `const`, or on such a field of a struct"
@@ -113,6 +124,7 @@ fn param(kind: Kind, input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
         name: pattern.ident,
         ty: *input.ty,
         passing,
+        form,
         len_of: Vec::new(),
         pointer,
         is_unchecked,
@@ -124,8 +136,43 @@ fn param(kind: Kind, input: FnArg) -> syn::Result<(Param, Option<Attribute>)> {
     Ok((param, len))
 }
 
+/// The type of a row, if this is a slice of slices.
+fn row_of(ty: &Type) -> Option<syn::Result<&Type>> {
+    let Type::Reference(table) = inside("Option", ty).unwrap_or(bare(ty)) else {
+        return None;
+    };
+    let Type::Slice(rows) = bare(&table.elem) else {
+        return None;
+    };
+    let Type::Reference(row) = bare(&rows.elem) else {
+        return None;
+    };
+    let is_of_elements =
+        matches!(bare(&row.elem), Type::Slice(it) if !matches!(bare(&it.elem), Type::Reference(_)));
+    Some(
+        match is_of_elements
+            && inside("Option", ty).is_none()
+            && table.mutability.is_some() == row.mutability.is_some()
+        {
+            true => Ok(&rows.elem),
+            false => Err(syn::Error::new_spanned(
+                ty,
+                "a table of pointers is declared as `&[&[T]]` or `&mut [&mut [T]]`",
+            )),
+        },
+    )
+}
+
+/// The name of a type, or of what it is a reference to.
+fn referent(ty: &Type) -> Option<String> {
+    match bare(ty) {
+        Type::Reference(reference) => last_name(&reference.elem),
+        ty => last_name(ty),
+    }
+}
+
 fn passing(ty: &Type) -> syn::Result<Passing> {
-    let optional = inside("Option", ty);
+    let (optional, name) = (inside("Option", ty), referent(ty).unwrap_or_default());
     match optional.unwrap_or(bare(ty)) {
         Type::Reference(reference) => match bare(&reference.elem) {
             Type::Slice(slice) => Ok(Passing::Slice {
@@ -133,6 +180,19 @@ fn passing(ty: &Type) -> syn::Result<Passing> {
                 mutable: reference.mutability.is_some(),
                 nullable: optional.is_some(),
             }),
+            _ if matches!(name.as_str(), "TensorMap" | "TensorMapMut" | "WithBuffers") => {
+                match (name == "TensorMap", reference.mutability) {
+                    (true, None) | (false, Some(_)) => Ok(Passing::Value),
+                    (true, Some(_)) => bail!(
+                        ty,
+                        "a kernel only reads through a `TensorMap`; write `&TensorMap`, or `&mut TensorMapMut`"
+                    ),
+                    (false, None) => bail!(
+                        ty,
+                        "a kernel may write through a `{name}`; write `&mut {name}`"
+                    ),
+                }
+            }
             other => bail!(
                 ty,
                 "device memory is declared as a slice: write `&{}[T]`, or pass `{}` by value",

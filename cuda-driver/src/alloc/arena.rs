@@ -9,8 +9,7 @@ use super::heap::Heap;
 use super::place::Place;
 use super::{allocate, kinds};
 use crate::context::Context;
-use crate::error::Result;
-
+use crate::error::{ErrorKind, Result};
 use crate::runtime::locks::{Mutex, rank};
 
 /// In a graph's own arena, smaller allocations are not worth a mapping, whose granularity is about 2 MiB.
@@ -116,10 +115,18 @@ impl Arena {
             } else {
                 bytes.saturating_mul(64).max(4 << 30)
             };
-            growable = Growable::reserve(
-                context,
-                hope.min(context.device().total_memory()?).max(bytes),
-            )?;
+            let hope = hope.min(context.device().total_memory()?).max(bytes);
+            growable = match Growable::reserve(context, hope) {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Unsupported | ErrorKind::OutOfMemory
+                    ) =>
+                {
+                    None
+                }
+                reserved => Some(reserved?),
+            };
         }
         let chunk = match growable {
             Some(growable) => {
@@ -152,12 +159,8 @@ impl Chunk {
 
     /// Makes sure that the first `bytes` have memory.
     pub(crate) fn back(&self, bytes: usize) -> Result<()> {
-        let context = &self.place.resource.context;
-        self.growable().map_or(Ok(()), |growable| {
-            allocate::retry_after_trim(context, Heap::device(context), bytes, || {
-                growable.grow_to(bytes)
-            })
-        })
+        self.growable()
+            .map_or(Ok(()), |growable| growable.grow_to(bytes))
     }
 }
 

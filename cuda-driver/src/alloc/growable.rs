@@ -2,25 +2,31 @@
 
 use std::sync::{Arc, Weak};
 
+use super::allocate::retry_after_trim;
 use super::heap::Heap;
-use super::pool::{location, read_write};
+use super::mapping::{PRIVATE, Physical, Reservation};
+use super::pool::read_write;
 use crate::context::{Context, Layer, Service};
 use crate::device::Device;
 use crate::error::Result;
 use crate::order::{self, Backing, Uses};
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::{Mutex, rank};
-use crate::runtime::table::call;
-use crate::sys::{self, CUdevice_attribute, CUdeviceptr};
+use crate::sys::CUdeviceptr;
 
 /// It must be dropped where the driver may be called and may block, with no work left on it.
-pub(super) struct Growable {
+pub(crate) struct Growable {
     context: Context,
-    pub(super) address: CUdeviceptr,
-    pub(super) reserved: usize,
-    granularity: usize,
-    /// The sizes of the mappings, from the start.
-    mappings: Mutex<Vec<usize>, { rank::DRIVER_OBJECT }>,
+    pub(crate) address: CUdeviceptr,
+    pub(crate) reserved: usize,
+    state: Mutex<State, { rank::DRIVER_OBJECT }>,
+}
+
+struct State {
+    reservation: Reservation,
+    /// For each shrink that is waiting for work: its number, and the most bytes that have been wanted since.
+    shrinks: Vec<(u64, usize)>,
+    next_number: u64,
 }
 
 /// Peer access does not cover memory that is mapped by hand, so each range is opened to each peer.
@@ -46,104 +52,111 @@ pub(super) fn open_to(context: &Context, peer: Device) -> Result<()> {
     drop(sharing);
     growables
         .iter()
-        .try_for_each(|growable| growable.grant(peer))
+        .try_for_each(|growable| growable.state.lock().reservation.grant(read_write(peer)))
 }
 
 impl Growable {
-    /// Reserves at least `bytes` of addresses. `None` if the device cannot do that.
-    pub(super) fn reserve(context: &Context, bytes: usize) -> Result<Option<Arc<Self>>> {
-        let device = context.device();
-        if device.attribute(
-            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
-        )? == 0
-        {
-            return Ok(None);
-        }
+    /// Reserves at least `bytes` of addresses.
+    pub(crate) fn reserve(context: &Context, bytes: usize) -> Result<Arc<Self>> {
         let _current = context.make_current_relaxed()?;
-        let (mut granularity, mut address) = (0, 0);
-        let minimum = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
-        // SAFETY: `granularity` is writable.
-        unsafe {
-            call!(cuMemGetAllocationGranularity(
-                &mut granularity,
-                &properties(device),
-                minimum
-            ))
-        }?;
-        let reserved = bytes.next_multiple_of(granularity);
-        // SAFETY: `address` is writable, and the size is a multiple of the granularity, and so of the page size.
-        match unsafe {
-            call!(cuMemAddressReserve(
-                &mut address,
-                reserved,
-                granularity,
-                0,
-                0
-            ))
-        } {
-            Err(error) if error.is_out_of_memory() => return Ok(None),
-            reserved => reserved?,
-        }
+        let reservation = Reservation::new(context, bytes, PRIVATE)?;
         let growable = Arc::new(Self {
             context: context.clone(),
-            address,
-            reserved,
-            granularity,
-            mappings: Mutex::default(),
+            address: reservation.address,
+            reserved: reservation.bytes,
+            state: Mutex::new(State {
+                reservation,
+                shrinks: Vec::new(),
+                next_number: 0,
+            }),
         });
         let mut sharing = sharing(context).lock();
         sharing.growables.retain(|known| known.strong_count() > 0);
         sharing.growables.push(Arc::downgrade(&growable));
-        Ok(Some(growable))
+        Ok(growable)
     }
 
-    pub(super) fn mapped(&self) -> usize {
-        self.mappings.lock().iter().sum()
+    pub(crate) fn mapped(&self) -> usize {
+        self.state.lock().reservation.mapped()
     }
 
     /// Makes sure that the first `bytes`, which are within the reservation, have memory.
-    pub(super) fn grow_to(&self, bytes: usize) -> Result<()> {
-        let mut mappings = self.mappings.lock();
-        let mapped: usize = mappings.iter().sum();
-        if bytes <= mapped {
+    pub(crate) fn grow_to(&self, bytes: usize) -> Result<()> {
+        let heap = Heap::device(&self.context);
+        heap.check_could_fit(bytes)?;
+        retry_after_trim(&self.context, heap, bytes, || self.try_grow_to(bytes))
+    }
+
+    fn try_grow_to(&self, bytes: usize) -> Result<()> {
+        let state = &mut *self.state.lock();
+        (state.shrinks.iter_mut()).for_each(|(_, wanted)| *wanted = bytes.max(*wanted));
+        let before = state.reservation.mapped();
+        if bytes <= before {
             return Ok(());
         }
         let _current = self.context.make_current_relaxed()?;
-        let (heap, device) = (Heap::device(&self.context), self.context.device());
-        let (start, size) = (
-            self.address + mapped as u64,
-            (bytes - mapped).next_multiple_of(self.granularity),
+        let peers = sharing(&self.context).lock().peers.clone();
+        let access = Vec::from_iter(
+            peers
+                .into_iter()
+                .chain([self.context.device()])
+                .map(read_write),
         );
-        let access: Vec<_> = sharing(&self.context)
-            .lock()
-            .peers
-            .iter()
-            .chain([&device])
-            .copied()
-            .map(read_write)
-            .collect();
-        let mut handle = 0;
-        // SAFETY: the range is reserved, aligned and not mapped yet. The mapping keeps the memory after its handle goes.
-        unsafe {
-            call!(cuMemCreate(&mut handle, size, &properties(device), 0))?;
-            let mapped = call!(cuMemMap(start, size, 0, handle, 0));
-            log_failure("device memory", call!(cuMemRelease(handle)));
-            mapped?;
-            call!(cuMemSetAccess(start, size, access.as_ptr(), access.len()))
-                .inspect_err(|_| log_failure("device memory", call!(cuMemUnmap(start, size))))?;
-        }
-        mappings.push(size);
-        heap.stock().add_in_use(size);
-        Ok(())
+        self.change(&mut state.reservation, |reservation| {
+            while let lacking @ 1.. = bytes.saturating_sub(reservation.mapped()) {
+                // Only whole pieces can be given back. With these sizes, a shrink keeps at most a quarter too much.
+                let size = (lacking.min(reservation.mapped() / 4).max(1))
+                    .next_multiple_of(reservation.granularity);
+                let piece = Physical::new(&self.context, size, PRIVATE);
+                if let Err(error) = piece.and_then(|piece| reservation.push(&piece, size, &access))
+                {
+                    // SAFETY: nobody has seen the new pieces.
+                    log_failure("device memory", unsafe { reservation.truncate(before) });
+                    return Err(error);
+                }
+            }
+            Ok(())
+        })
     }
 
-    /// Lets kernels on `peer` use what is mapped so far.
-    fn grant(&self, peer: Device) -> Result<()> {
-        match self.mapped() {
-            0 => Ok(()),
-            // SAFETY: the range is mapped, and there is one description.
-            mapped => unsafe { call!(cuMemSetAccess(self.address, mapped, &read_write(peer), 1)) },
+    /// Gives back the memory past the first `bytes` once `uses` are over, but for what has been grown into again by then.
+    ///
+    /// # Safety
+    /// `uses` must be all the work on those bytes, and no more may come before they are grown into again.
+    pub(crate) unsafe fn shrink_after(self: &Arc<Self>, bytes: usize, uses: Uses) {
+        let mut state = self.state.lock();
+        if state.reservation.mapped() - bytes < state.reservation.granularity {
+            return;
         }
+        let (this, number) = (Arc::clone(self), state.next_number);
+        state.next_number += 1;
+        state.shrinks.push((number, bytes));
+        drop(state);
+        order::after(&self.context, uses, move || {
+            let state = &mut *this.state.lock();
+            let Some((_, wanted)) = state.shrinks.extract_if(.., |it| it.0 == number).next() else {
+                return;
+            };
+            // SAFETY: the work past `bytes` has finished, and what is past `wanted` has had none since.
+            let truncate = |reservation: &mut Reservation| unsafe { reservation.truncate(wanted) };
+            (this.context.raw()).release_or_log("device memory", || {
+                this.change(&mut state.reservation, truncate)
+            });
+        });
+    }
+
+    /// Counts what `change` maps and unmaps as in use.
+    fn change(
+        &self,
+        reservation: &mut Reservation,
+        change: impl FnOnce(&mut Reservation) -> Result<()>,
+    ) -> Result<()> {
+        let before = reservation.mapped();
+        let changed = change(reservation);
+        let mut stock = Heap::device(&self.context).stock();
+        stock.in_use -= before;
+        stock.add_in_use(reservation.mapped());
+        changed
     }
 }
 
@@ -159,27 +172,7 @@ impl Backing for Arc<Growable> {
 
 impl Drop for Growable {
     fn drop(&mut self) {
-        let (context, mut start) = (self.context.raw(), self.address);
         let mapped = self.mapped();
         Heap::device(&self.context).stock().in_use -= mapped;
-        let unmapped = self.mappings.get_mut().iter().try_for_each(|&size| {
-            // SAFETY: this is one of our mappings, and the resource held us until its work had finished.
-            context.release(|| unsafe { call!(cuMemUnmap(start, size)) })?;
-            start += size as u64;
-            Ok(())
-        });
-        let free = |()| {
-            // SAFETY: the reservation is ours, and nothing is mapped in it.
-            context.release(|| unsafe { call!(cuMemAddressFree(self.address, self.reserved)) })
-        };
-        log_failure("device memory", unmapped.and_then(free));
-    }
-}
-
-fn properties(device: Device) -> sys::CUmemAllocationProp {
-    sys::CUmemAllocationProp {
-        type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-        location: location(device),
-        ..Default::default()
     }
 }

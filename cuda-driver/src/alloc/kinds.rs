@@ -5,6 +5,7 @@ use crate::order::Properties;
 pub(crate) const DEVICE: &Properties = &Properties {
     is_on_host: false,
     is_scratch: false,
+    can_shrink: false,
     no_writes: None,
     no_kernel_writes: None,
     no_access: None,
@@ -12,9 +13,15 @@ pub(crate) const DEVICE: &Properties = &Properties {
     not_in_foreign_captures: None,
 };
 
+/// Addresses of which only the start has memory.
+pub(crate) const GROWABLE: &Properties = &Properties {
+    can_shrink: true,
+    ..*DEVICE
+};
+
 /// Device memory that others may be reading.
 pub(crate) const READ_ONLY: &Properties = &Properties {
-    no_writes: Some("the buffer was wrapped as read-only; copy it to change it"),
+    no_writes: Some("the buffer was wrapped or imported as read-only; copy it to change it"),
     ..*DEVICE
 };
 

@@ -13,17 +13,21 @@
 //! Freeing memory that is not from a pool stalls every thread behind running kernels, so that waits for a `quiet` moment.
 //!
 //! In a capture, memory comes from an `arena` instead. `staging` cuts pinned blocks into pieces for copies of plain slices.
+//! Memory that is `growable`, or `shared` with other processes, is a `mapping` of its own and is never parked.
 
 pub(crate) mod allocate;
 pub(crate) mod arena;
 mod block;
-mod growable;
+pub(crate) mod growable;
 mod heap;
 pub(crate) mod kinds;
+pub(crate) mod mapping;
 pub(crate) mod place;
 mod pool;
 pub(crate) mod quiet;
 mod release;
+#[cfg(unix)]
+pub(crate) mod shared;
 pub(crate) mod staging;
 pub(crate) mod staging_options;
 mod stock;

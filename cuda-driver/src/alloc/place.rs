@@ -31,11 +31,7 @@ impl Place {
         ready: Option<Use>,
         backing: Option<Box<dyn Backing>>,
     ) -> Self {
-        Self {
-            resource: Resource::new(context, kind, address, bytes, ready, backing),
-            offset: 0,
-            address,
-        }
+        Resource::new(context, kind, address, bytes, ready, backing).into()
     }
 
     /// A resource of its own, which is valid at once.
@@ -63,6 +59,18 @@ impl Place {
             place: self,
             offset,
             bytes,
+            is_disjoint: false,
+        }
+    }
+}
+
+impl From<Arc<Resource>> for Place {
+    #[inline]
+    fn from(resource: Arc<Resource>) -> Self {
+        Self {
+            address: resource.address,
+            resource,
+            offset: 0,
         }
     }
 }
@@ -77,6 +85,8 @@ pub struct Region<'a> {
     place: &'a Place,
     offset: usize,
     bytes: usize,
+    /// Whether it is of a view from `assume_disjoint`.
+    pub(crate) is_disjoint: bool,
 }
 
 impl<'a> Region<'a> {
@@ -145,6 +155,16 @@ impl<'a> Region<'a> {
     pub(crate) fn access(self, mode: Mode) -> Operand<'a> {
         let start = self.place.offset + self.offset;
         Operand::memory(&self.place.resource, start..start + self.bytes, mode)
+    }
+
+    /// The access of a kernel or of another library, which unlike a copy may touch only some of the bytes.
+    #[inline]
+    pub(crate) fn argument(self, mode: Mode) -> Operand<'a> {
+        self.access(if self.is_disjoint {
+            Mode::Disjoint
+        } else {
+            mode
+        })
     }
 
     #[inline]

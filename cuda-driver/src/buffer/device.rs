@@ -30,7 +30,7 @@ use crate::sys::CUdeviceptr;
 /// ```
 pub struct DeviceBuffer<T> {
     pub(crate) memory: Memory,
-    len: usize,
+    pub(super) len: usize,
     elements: PhantomData<T>,
 }
 

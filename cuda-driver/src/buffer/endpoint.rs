@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::device::DeviceBuffer;
+use super::growable::GrowableBuffer;
 use super::pinned::PinnedBuffer;
 use super::view::{OnHost, View, ViewMut};
 use crate::alloc::place::Region;
@@ -46,7 +47,7 @@ pub trait CopyTarget<T>: CopySource<T> {
     fn target(&mut self, _: Sealed) -> Endpoint<'_, &mut [u8]>;
 }
 
-/// Device memory that operations can read: a [`DeviceBuffer`] or a view, also behind a reference, `Box` or `Arc`. Sealed.
+/// Device memory that operations can read: a [`DeviceBuffer`], a [`GrowableBuffer`] or a view, also behind a reference, `Box` or `Arc`. Sealed.
 pub trait AsView<T>: CopySource<T> {
     /// The whole as a view.
     fn as_view(&self) -> View<'_, T>;
@@ -63,7 +64,7 @@ pub trait AsView<T>: CopySource<T> {
     fn region(&self, _: Sealed) -> Region<'_>;
 }
 
-/// Device memory that operations can write: a [`DeviceBuffer`] or a [`ViewMut`], also behind `&mut` or `Box`. Sealed.
+/// Device memory that operations can write: a [`DeviceBuffer`], a [`GrowableBuffer`] or a [`ViewMut`], also behind `&mut` or `Box`. Sealed.
 pub trait AsViewMut<T>: AsView<T> + CopyTarget<T> {
     /// The whole as a mutable view.
     fn as_view_mut(&mut self) -> ViewMut<'_, T>;
@@ -104,7 +105,12 @@ macro_rules! sources {
         }
     )*};
 }
-sources!(DeviceBuffer<T>, View<'_, T>, ViewMut<'_, T>);
+sources!(
+    DeviceBuffer<T>,
+    GrowableBuffer<T>,
+    View<'_, T>,
+    ViewMut<'_, T>
+);
 sources!(PinnedBuffer<T>, View<'_, T, OnHost>, ViewMut<'_, T, OnHost>);
 
 macro_rules! targets {
@@ -117,7 +123,7 @@ macro_rules! targets {
         }
     )*};
 }
-targets!(DeviceBuffer<T>, ViewMut<'_, T>);
+targets!(DeviceBuffer<T>, GrowableBuffer<T>, ViewMut<'_, T>);
 targets!(PinnedBuffer<T>, ViewMut<'_, T, OnHost>);
 
 macro_rules! views {
@@ -140,19 +146,23 @@ macro_rules! views {
         }
     )*};
 }
-views!(DeviceBuffer<T>, View<'_, T>, ViewMut<'_, T>);
+views!(
+    DeviceBuffer<T>,
+    GrowableBuffer<T>,
+    View<'_, T>,
+    ViewMut<'_, T>
+);
 
-impl<T: Pod> AsViewMut<T> for DeviceBuffer<T> {
-    fn as_view_mut(&mut self) -> ViewMut<'_, T> {
-        Self::as_view_mut(self)
-    }
+macro_rules! mutable_views {
+    ($($type:ty),*) => {$(
+        impl<T: Pod> AsViewMut<T> for $type {
+            fn as_view_mut(&mut self) -> ViewMut<'_, T> {
+                Self::as_view_mut(self)
+            }
+        }
+    )*};
 }
-
-impl<T: Pod> AsViewMut<T> for ViewMut<'_, T> {
-    fn as_view_mut(&mut self) -> ViewMut<'_, T> {
-        Self::as_view_mut(self)
-    }
-}
+mutable_views!(DeviceBuffer<T>, GrowableBuffer<T>, ViewMut<'_, T>);
 
 macro_rules! slices {
     ($([$($generics:tt)*] $type:ty),*) => {$(

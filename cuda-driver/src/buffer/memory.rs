@@ -68,16 +68,22 @@ impl Memory {
         Arc::get_mut(&mut self.place.resource).ok_or_else(|| Error::in_use(reason))
     }
 
-    /// Leaves the memory to the caller, once `wait` has dealt with the work on it.
-    pub(crate) fn give_up(&mut self, wait: impl FnOnce(&Uses) -> Result<()>) -> Result<()> {
+    /// Fails unless this has all of its resource, and nothing else has any of it.
+    pub(super) fn check_whole_and_sole(&mut self) -> Result<()> {
         if self.temporary.is_some() {
             return Err(Error::invalid(
                 "it was allocated in a capture, and is no allocation of its own; copy it first",
             ));
         }
-        if !self.place.resource.is_plain_allocation() {
+        self.sole_resource().map(drop)
+    }
+
+    /// Leaves the memory to the caller, once `wait` has dealt with the work on it.
+    pub(crate) fn give_up(&mut self, wait: impl FnOnce(&Uses) -> Result<()>) -> Result<()> {
+        if self.temporary.is_none() && !self.place.resource.is_plain_allocation() {
             return Err(ReleaseClosure::untransferable());
         }
+        self.check_whole_and_sole()?;
         let resource = self.sole_resource()?;
         wait(&resource.uses())?;
         resource.give_up();

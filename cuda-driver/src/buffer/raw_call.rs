@@ -6,10 +6,12 @@ use bytemuck::Pod;
 
 use super::device::DeviceBuffer;
 use super::endpoint::Sealed;
+use super::growable::GrowableBuffer;
 use super::pinned::PinnedBuffer;
 use super::view::{View, ViewMut};
-use crate::error::{Doing, Result};
-use crate::order::{Operand, Operands};
+use crate::alloc::place::Region;
+use crate::error::{Doing, Error, Result};
+use crate::order::{Mode, Operand, Operands};
 use crate::stream::Stream;
 use crate::sys::CUstream;
 
@@ -19,6 +21,7 @@ use crate::sys::CUstream;
 /// |---|---|---|
 /// | `&` of a buffer or view, or a [`View`] | `*const T` | a read |
 /// | `&mut` of a buffer or [`ViewMut`], or a [`ViewMut`] | `*mut T` | a write |
+/// | `&` or `&mut` of a [`Table`](crate::Table) | `*const *const T` or `*const *mut T` | a read or a write of each row |
 /// | an `Option`, array, `Vec` or tuple (up to 12) of these | the same of pointers | each by itself |
 pub trait RawArgs {
     /// What the closure gets.
@@ -28,13 +31,36 @@ pub trait RawArgs {
     fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> Self::Raw;
 }
 
-/// The operands of a raw call, in a type that the sealed trait can name.
+/// The operands of an argument that has several, in a type that the sealed traits can name.
 #[derive(Default)]
 #[expect(
     missing_debug_implementations,
     reason = "not nameable outside the crate"
 )]
-pub struct Declared<'a>(pub(crate) Operands<'a>);
+pub struct Declared<'a> {
+    pub(crate) operands: Operands<'a>,
+    has_moved: bool,
+}
+
+impl<'a> Declared<'a> {
+    /// Adds memory whose `address` was written down earlier, as in a table.
+    #[inline]
+    pub(crate) fn refer(&mut self, region: Region<'a>, mode: Mode, address: u64) {
+        self.has_moved |= region.address() != address;
+        self.operands.push(region.argument(mode));
+    }
+
+    /// The operands, if each address is still true.
+    #[inline]
+    pub(crate) fn checked(&self) -> Result<&[Operand<'a>]> {
+        match self.has_moved {
+            false => Ok(&self.operands),
+            true => Err(Error::invalid(
+                "an argument holds the address of a buffer that has since moved out of its capture's arena; make the argument again",
+            )),
+        }
+    }
+}
 
 impl Stream {
     /// Lets another library queue work on this stream, ordered like our own, and returns what `body` returns.
@@ -73,9 +99,12 @@ impl Stream {
     ) -> Result<R> {
         let mut operands = Declared::default();
         let raw = buffers.declare(&mut operands, Sealed);
-        operands.0.push(Operand::Untracked);
-        self.queue()
-            .submit_raw(&operands.0, |stream| body(stream, raw))
+        operands.operands.push(Operand::Untracked);
+        (operands.checked())
+            .and_then(|operands| {
+                self.queue()
+                    .submit_raw(operands, |stream| body(stream, raw))
+            })
             .doing("make a raw call")
     }
 }
@@ -87,14 +116,14 @@ macro_rules! buffers {
 
             fn declare<'a>(&'a self, operands: &mut Declared<'a>, _: Sealed) -> $pointer {
                 let region = self.bytes();
-                operands.0.push(region.$access());
+                operands.operands.push(region.argument(Mode::$access));
                 region.host_pointer().cast()
             }
         }
     )*};
 }
-buffers!(read as *const T: [] &DeviceBuffer<T>, [] &Arc<DeviceBuffer<T>>, [] &PinnedBuffer<T>, [L] View<'_, T, L>, [L] &View<'_, T, L>, [L] &ViewMut<'_, T, L>);
-buffers!(write as *mut T: [] &mut DeviceBuffer<T>, [] &mut PinnedBuffer<T>, [L] ViewMut<'_, T, L>, [L] &mut ViewMut<'_, T, L>);
+buffers!(Read as *const T: [] &DeviceBuffer<T>, [] &GrowableBuffer<T>, [] &Arc<DeviceBuffer<T>>, [] &PinnedBuffer<T>, [L] View<'_, T, L>, [L] &View<'_, T, L>, [L] &ViewMut<'_, T, L>);
+buffers!(Write as *mut T: [] &mut DeviceBuffer<T>, [] &mut GrowableBuffer<T>, [] &mut PinnedBuffer<T>, [L] ViewMut<'_, T, L>, [L] &mut ViewMut<'_, T, L>);
 
 impl<A: RawArgs> RawArgs for Option<A> {
     type Raw = Option<A::Raw>;

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use super::chunks::{Chunks, ChunksMut};
 use super::device::DeviceBuffer;
+use super::growable::GrowableBuffer;
 use super::pinned::PinnedBuffer;
 use super::view::{OnDevice, OnHost, View, ViewMut, in_range};
 use crate::context::Context;
@@ -174,9 +175,41 @@ macro_rules! mutable_slicing {
     };
 }
 
+macro_rules! disjoint {
+    ($life:lifetime) => {
+        /// A mutable view for kernels that choose their own part of it, such as the pages of one request in a paged cache.
+        ///
+        /// Launches, declared functions and raw calls that are given such a view, or a range of one, do not wait for each
+        /// other across streams, whether they read or write. They keep their own stream's order, also in a parallel
+        /// capture. Against all else they are ordered as writes: copies, fills and downloads (of this view too), any
+        /// use of the buffer itself, and its drop. From now on, launches on the buffer take about 0.1 µs longer.
+        ///
+        /// # Safety
+        /// If work on two streams is given such views, and nothing else orders it, neither may write an element that the
+        /// other uses. A kernel that also gets these bytes as another argument must be free of races with that overlap.
+        /// While the first such view of a buffer is being made, no other thread may be in a call that uses the buffer.
+        /// Memory that was borrowed for reading must be writable.
+        #[must_use]
+        pub unsafe fn assume_disjoint(&self) -> ViewMut<$life, T> {
+            self.as_view().into_disjoint()
+        }
+    };
+}
+
 impl<T: Pod> DeviceBuffer<T> {
     shared_slicing!('_, OnDevice);
     mutable_slicing!(OnDevice);
+    disjoint!('_);
+}
+
+impl<T: Pod> GrowableBuffer<T> {
+    shared_slicing!('_, OnDevice);
+    mutable_slicing!(OnDevice);
+    disjoint!('_);
+}
+
+impl<'a, T: Pod> View<'a, T> {
+    disjoint!('a);
 }
 
 impl<T: Pod> PinnedBuffer<T> {

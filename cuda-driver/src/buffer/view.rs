@@ -29,6 +29,7 @@ pub struct View<'a, T, L = OnDevice> {
     /// In bytes.
     offset: usize,
     len: usize,
+    is_disjoint: bool,
     elements: PhantomData<(&'a [T], L)>,
 }
 
@@ -61,6 +62,7 @@ impl<'a, T: Pod, L> View<'a, T, L> {
             memory: MemoryRef::Borrowed(memory),
             offset: 0,
             len,
+            is_disjoint: false,
             elements: PhantomData,
         }
     }
@@ -70,6 +72,7 @@ impl<'a, T: Pod, L> View<'a, T, L> {
             memory: MemoryRef::Owned(Arc::new(memory)),
             offset: 0,
             len,
+            is_disjoint: false,
             elements: PhantomData,
         }
     }
@@ -84,7 +87,9 @@ impl<'a, T: Pod, L> View<'a, T, L> {
 
     #[inline]
     pub(crate) fn bytes(&self) -> Region<'_> {
-        self.memory().region(self.offset, self.len * size_of::<T>())
+        let mut region = self.memory().region(self.offset, self.len * size_of::<T>());
+        region.is_disjoint = self.is_disjoint;
+        region
     }
 
     /// The number of elements.
@@ -151,12 +156,33 @@ impl<'a, T: Pod, L> View<'a, T, L> {
             memory: self.memory,
             offset: self.offset,
             len: bytes / size_of::<U>(),
+            is_disjoint: self.is_disjoint,
             elements: PhantomData,
         })
     }
 }
 
-impl<T: Pod> View<'_, T> {
+impl<'a, T: Pod> View<'a, T> {
+    pub(super) fn into_disjoint(self) -> ViewMut<'a, T> {
+        // Its users only have shared borrows, so the gate has to keep them apart from a thread that downloads.
+        self.bytes().resource().share_for_good();
+        ViewMut::new(Self {
+            is_disjoint: true,
+            ..self
+        })
+    }
+
+    /// The same bytes, for a holder of views of any types.
+    pub(crate) fn into_bytes(self) -> View<'a, u8> {
+        View {
+            memory: self.memory,
+            offset: self.offset,
+            len: self.len * size_of::<T>(),
+            is_disjoint: self.is_disjoint,
+            elements: PhantomData,
+        }
+    }
+
     /// The device address of the first element. Work that uses it is not ordered; see [`Stream::with_raw`](crate::Stream::with_raw).
     #[must_use]
     pub fn as_raw(&self) -> CUdeviceptr {
@@ -197,6 +223,7 @@ impl<'a, T: Pod, L> ViewMut<'a, T, L> {
     pub fn as_view(&self) -> View<'_, T, L> {
         View {
             offset: self.0.offset,
+            is_disjoint: self.0.is_disjoint,
             ..View::of(self.memory(), self.0.len)
         }
     }

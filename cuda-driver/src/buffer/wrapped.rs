@@ -295,7 +295,7 @@ impl<T: Pod> DeviceBuffer<T> {
         Ok(Self::new(place.into(), len))
     }
 
-    /// Whether it came from [`wrap_read_only`](Self::wrap_read_only), or is a module's `const` variable.
+    /// Whether it was [wrapped](Self::wrap_read_only) or imported as read-only, or is a module's `const` variable.
     #[must_use]
     pub fn is_read_only(&self) -> bool {
         self.memory.place.resource.properties.no_writes.is_some()
@@ -305,7 +305,7 @@ impl<T: Pod> DeviceBuffer<T> {
     /// The caller frees it with `cuMemFreeAsync` or `cuMemFree`, and keeps the context alive until then.
     ///
     /// # Errors
-    /// If it has a release closure, belongs to a module, was allocated in a capture or is used by a graph, or `stream` is being captured.
+    /// If it has a release closure, belongs to a module, is a part or shared, was allocated in a capture or is used by a graph, or `stream` is being captured.
     pub fn into_raw(mut self, stream: &Stream) -> Result<CUdeviceptr, IntoRawError<Self>> {
         let address = self.as_raw();
         let given = self.memory.give_up(|uses| {

@@ -1,5 +1,7 @@
 //! Contexts: primary, owned, borrowed or wrapped.
 
+pub(crate) mod green;
+pub(crate) mod limits;
 mod shared;
 pub(crate) mod wait;
 

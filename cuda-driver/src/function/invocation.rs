@@ -8,8 +8,10 @@ use smallvec::SmallVec;
 use super::group::Group;
 use super::handle::Handle;
 use super::library::{DeclaredFunction, Functions};
+use crate::buffer::raw_call::Declared;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::launch::rows::Rows;
 use crate::launch::slice::Slice;
 use crate::launch::wide::{Integer, Wide};
 use crate::launch::{Args, Param, conditions};
@@ -100,6 +102,21 @@ impl<'a> Invocation<'a> {
         slice.address
     }
 
+    /// Declares a table, and returns its address.
+    pub fn rows<T>(&mut self, name: &str, rows: &Rows<'a, T>, alignment: usize) -> u64 {
+        let mut declared = Declared::default();
+        let address = rows.declare(&mut declared);
+        self.declare(rows.check_aligned(name, alignment).and(declared.checked()));
+        address
+    }
+
+    fn declare(&mut self, operands: Result<&[Operand<'a>]>) {
+        match operands {
+            Ok(operands) => self.operands.extend_from_slice(operands),
+            Err(error) => self.fail(error),
+        }
+    }
+
     #[cold]
     fn misaligned(&mut self, name: &str, address: u64, alignment: usize) {
         self.fail(Error::invalid(format!(
@@ -122,7 +139,7 @@ impl<'a> Invocation<'a> {
     ) -> [u64; N] {
         let mut args = Args::new();
         args.shared_param(value);
-        self.operands.extend_from_slice(args.operands());
+        self.declare(args.operands());
         let words: [u64; N] = std::array::from_fn(|index| args.word(0, 8 * index).unwrap_or(0));
         let mut needs = SmallVec::<[_; 16]>::from_slice(alignments);
         named.visit_aligned(0, &mut |offset, bytes| {

@@ -8,7 +8,7 @@ use std::ptr;
 
 use super::invocation::Invocation;
 use crate::launch::Param;
-use crate::module::layout::{Layout, Named, Scalar, Sort};
+use crate::module::layout::{Layout, Named, Refers, Scalar, Sort};
 
 /// `WORDS` is the size of a struct with views, and zero for any other type. `FLOAT` is that of [`Layout::float_word`].
 #[derive(Debug)]
@@ -132,6 +132,8 @@ impl Layout {
     /// Whether it holds a view of device memory, which with `mutable` has to be one that can be written.
     pub const fn has_views(self, only_mutable: bool) -> bool {
         match self.sort {
+            _ if matches!(self.refers, Refers::Mutably) => true,
+            _ if matches!(self.refers, Refers::ForReading) => !only_mutable,
             Sort::Pointer { mutable, .. } => !self.raw && (mutable || !only_mutable),
             Sort::Array(element) => element.has_views(only_mutable),
             Sort::Struct(mut fields) => {
@@ -149,6 +151,10 @@ impl Layout {
 
     pub const fn words_with_views(self) -> usize {
         if self.has_views(false) {
+            assert!(
+                self.size.is_multiple_of(8),
+                "a function can only take a value with buffers if its size is a multiple of 8"
+            );
             self.size / 8
         } else {
             0

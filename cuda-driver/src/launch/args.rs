@@ -9,7 +9,9 @@ use bytemuck::{NoUninit, Pod};
 use smallvec::SmallVec;
 
 use super::slice::Slice;
-use crate::order::{Operand, Operands};
+use crate::buffer::raw_call::Declared;
+use crate::error::Result;
+use crate::order::Operand;
 use crate::{AsView, AsViewMut};
 
 /// Up to this many arguments, of up to `INLINE_WORDS` words in all, need no heap.
@@ -29,7 +31,7 @@ pub struct Args<'a> {
     words: SmallVec<[u64; INLINE_WORDS]>,
     /// The size of each argument.
     sizes: SmallVec<[usize; INLINE_ARGS]>,
-    operands: Operands<'a>,
+    declared: Declared<'a>,
     /// Each bit that is set in any address.
     address_bits: u64,
     /// It stands for `&mut` borrows, so two threads must not launch it at once.
@@ -44,7 +46,7 @@ impl<'a> Args<'a> {
         Self {
             words: SmallVec::new(),
             sizes: SmallVec::new(),
-            operands: SmallVec::new(),
+            declared: Declared::default(),
             address_bits: 0,
             not_sync: PhantomData,
         }
@@ -93,16 +95,16 @@ impl<'a> Args<'a> {
         self.value(address)
     }
 
-    /// Adds to what the launch uses.
+    /// What the launch uses.
     #[inline]
-    pub(super) fn declare(&mut self, operand: Operand<'a>) {
-        self.operands.push(operand);
+    pub(super) fn declared(&mut self) -> &mut Declared<'a> {
+        &mut self.declared
     }
 
     /// Declares a buffer, and returns its address, whose alignment the launch will check.
     #[inline]
     pub(super) fn tracked(&mut self, slice: Slice<'a>) -> u64 {
-        self.declare(slice.operand);
+        self.declared.operands.push(slice.operand);
         self.address_bits |= slice.address;
         slice.address
     }
@@ -111,7 +113,7 @@ impl<'a> Args<'a> {
     #[inline]
     pub(super) fn untracked<T>(&mut self, pointer: *const T) -> u64 {
         if !pointer.is_null() {
-            self.declare(Operand::Untracked);
+            self.declared.operands.push(Operand::Untracked);
         }
         self.address_bits |= pointer.addr() as u64;
         pointer.expose_provenance() as u64
@@ -132,8 +134,8 @@ impl<'a> Args<'a> {
     }
 
     #[inline]
-    pub(crate) fn operands(&self) -> &[Operand<'a>] {
-        &self.operands
+    pub(crate) fn operands(&self) -> Result<&[Operand<'a>]> {
+        self.declared.checked()
     }
 
     #[inline]

@@ -9,9 +9,11 @@ use super::enqueue::{
 };
 use super::field::{Field, Route};
 use super::geometry::{AXES, Geometry, refusal, refuse};
+use super::rows::Rows;
 use super::slice::Slice;
 use super::wide::{Integer, Wide};
 use super::{Args, LaunchConfig, conditions};
+use crate::alloc::place::ALIGNMENT;
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::declared::{Bound, Table};
 use crate::module::layout::{Named, Sort};
@@ -220,6 +222,13 @@ impl<'a> Call<'a> {
         }
     }
 
+    #[inline]
+    pub fn check_rows<T>(&mut self, name: &str, rows: &Rows<'_, T>, alignment: usize) {
+        if let Err(error) = rows.check_aligned(name, alignment) {
+            self.fail(error);
+        }
+    }
+
     /// The last of the operands, which [`launch`](Self::launch) fills in.
     pub const ROOM_FOR_CODE: SliceOperand<'static> = SliceOperand(Operand::None);
 
@@ -279,7 +288,7 @@ impl<'a> Call<'a> {
         // SAFETY: the caller vouches for the launch.
         let launch =
             |kernel| unsafe { enqueue(kernel, stream, &self.geometry, args, self.params()) };
-        self.checked(args.operands())
+        (args.operands().and_then(|operands| self.checked(operands)))
             .and_then(launch)
             .map_err(|error| self.named(error))
     }
@@ -347,6 +356,21 @@ impl<'a> Packer<'a> {
     #[inline]
     pub fn slice(&mut self, slice: Slice<'a>) {
         self.0.slice(slice);
+    }
+
+    /// As rustc passes a slice: the address, which is only null for `None`, and the number of elements.
+    #[inline]
+    pub fn slice_and_length(&mut self, slice: Slice<'a>) {
+        let dangling = if slice.is_some() { ALIGNMENT as u64 } else { 0 };
+        let address = Some(self.0.tracked(slice)).filter(|&it| it != 0);
+        self.0
+            .value([address.unwrap_or(dangling), slice.len() as u64]);
+    }
+
+    #[inline]
+    pub fn rows<T>(&mut self, rows: &Rows<'a, T>) {
+        let address = rows.declare(self.0.declared());
+        self.0.value(address);
     }
 
     #[inline]

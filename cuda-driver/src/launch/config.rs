@@ -116,6 +116,15 @@ impl LaunchConfig {
         }
     }
 
+    /// [`programmatic`](Self::programmatic) if `condition` holds, and otherwise an ordinary launch.
+    #[inline]
+    pub fn programmatic_if(self, condition: bool) -> Self {
+        Self {
+            programmatic: condition,
+            ..self
+        }
+    }
+
     /// Says that the kernel's indices do not overflow in this grid, although its PTX multiplies the block's index
     /// in 32 bits or does not show how it is used. Without this, a grid too large for such an index is refused.
     ///

@@ -107,7 +107,7 @@ pub(super) unsafe fn enqueue(
     args.point_at(&mut pointers);
     let values = Values::Each(pointers.as_mut_ptr());
     // SAFETY: passed on from the caller.
-    unsafe { enqueue_arguments(kernel, stream, geometry, args.operands(), values) }
+    unsafe { enqueue_arguments(kernel, stream, geometry, args.operands()?, values) }
 }
 
 /// # Safety
@@ -156,13 +156,17 @@ pub(super) unsafe fn enqueue_operands(
         return Ok(());
     }
     kernel.allow_shared(geometry.shared_bytes)?;
+    // The driver is only documented to compare the grid with the whole device.
+    if geometry.cooperative && stream.queue().share.is_some() {
+        kernel.check_resident(stream, geometry)?;
+    }
 
     // SAFETY: `submit` gives a live stream of the kernel's context and orders the buffers, and the
     // caller vouches for the kernel and its arguments.
     let launch = move |raw| unsafe { launch_on(raw, kernel, geometry, values) };
     let launch = move |raw| stream.context().raw().launch(|| launch(raw));
     let launched = stream.submit(Operation::launch(operands), launch);
-    launched.map_err(|error| explain(error, kernel, geometry))
+    launched.map_err(|error| explain(error, kernel, stream, geometry))
 }
 
 /// # Safety
@@ -214,21 +218,13 @@ fn other_context(kernel: &Kernel, stream: &Stream) -> Error {
 
 /// Adds the numbers to a refusal that only the driver could have made.
 #[cold]
-fn explain(error: Error, kernel: &Kernel, geometry: &Geometry) -> Error {
+fn explain(error: Error, kernel: &Kernel, stream: &Stream, geometry: &Geometry) -> Error {
     let problem = match (error.code(), geometry.cluster) {
         (Some(CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE), _) => {
-            let Ok(most) = kernel.resident_blocks(geometry) else {
-                return error;
-            };
-            format!(
-                "a cooperative grid runs all at once, and this one has {} blocks, but the device \
-                 holds at most {most} of them",
-                geometry
-                    .grid
-                    .iter()
-                    .map(|&n| u128::from(n))
-                    .product::<u128>()
-            )
+            match kernel.check_resident(stream, geometry) {
+                Err(refusal) if refusal.code().is_none() => refusal.to_string(),
+                _ => return error,
+            }
         }
         (Some(CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE), Some(cluster)) => format!(
             "this device cannot run its clusters of {}; more than 8 blocks need \

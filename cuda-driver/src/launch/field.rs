@@ -10,6 +10,7 @@ use bytemuck::{NoUninit, Pod};
 
 use super::Args;
 use super::slice::Slice;
+use crate::buffer::raw_call::Declared;
 use crate::module::layout::Layout;
 use crate::{AsView, AsViewMut, View, ViewMut};
 
@@ -20,7 +21,7 @@ use crate::{AsView, AsViewMut, View, ViewMut};
 /// fields checked against C++.
 ///
 /// # Safety
-/// Only the derive implements this trait.
+/// Only the derive and this crate implement this trait.
 pub unsafe trait Param {
     #[doc(hidden)]
     const LAYOUT: Layout;
@@ -30,7 +31,7 @@ pub unsafe trait Param {
 }
 
 impl<'a> Args<'a> {
-    /// Adds a struct that derives [`Param`]. The buffers in it are ordered like arguments,
+    /// Adds a struct that derives [`Param`], a tensor map or a [`WithBuffers`](crate::WithBuffers). The buffers in it are ordered like arguments,
     /// and it is borrowed mutably because the kernel may write some of them.
     #[inline]
     pub fn param<P: Param>(&mut self, value: &'a mut P) -> &mut Self {
@@ -251,5 +252,11 @@ impl<'args, 'a> Record<'args, 'a> {
         let offset = self.filled.next_multiple_of(F::LAYOUT.align);
         field.write(self.args, self.start + offset);
         self.filled = offset + F::LAYOUT.size;
+    }
+
+    /// Writes a value that has no fields, and gives the list for what it refers to.
+    pub(super) fn put_bytes(&mut self, bytes: &[u8]) -> &mut Declared<'a> {
+        self.args.overwrite(self.start, bytes);
+        self.args.declared()
     }
 }

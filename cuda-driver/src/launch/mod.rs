@@ -15,16 +15,22 @@ mod field;
 mod geometry;
 pub(crate) mod macros;
 mod occupancy;
+pub(crate) mod rows;
 mod scalar;
 pub(crate) mod slice;
+mod tensor_map;
 mod typed;
+pub mod vector;
 pub(crate) mod wide;
+mod with_buffers;
 
 pub use self::args::Args;
 pub use self::config::LaunchConfig;
 pub use self::field::Param;
 pub use self::occupancy::Occupancy;
+pub use self::tensor_map::{Swizzle, TensorElement, TensorMap, TensorMapMut, Tiles, Tiling};
 pub use self::typed::{ByValue, Signature, SignatureItem, TypedKernel};
+pub use self::with_buffers::WithBuffers;
 
 /// What the output of the macros refers to. It can change in any release.
 pub mod private {
@@ -33,6 +39,7 @@ pub mod private {
     pub use super::call::{Call, Flat, Packer};
     pub use super::described::{Deep, Described, Nth, Shallow};
     pub use super::field::Record;
+    pub use super::rows::Rows;
     pub use super::scalar::{AnyRoute, Opaque, Primitive, Probe};
     pub use super::slice::Slice;
     pub use super::wide::{Integer, Wide};

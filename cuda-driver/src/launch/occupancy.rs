@@ -2,9 +2,9 @@
 
 use super::LaunchConfig;
 use super::geometry::Geometry;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::table::call;
-use crate::{Kernel, sys};
+use crate::{Kernel, Stream, sys};
 
 impl Kernel {
     /// The launch that fills the device best: the block size that keeps the most threads resident,
@@ -58,7 +58,48 @@ impl Kernel {
     /// # Errors
     /// If the config is beyond the limits of the kernel or the device, or the driver fails.
     pub fn max_resident_blocks(&self, config: LaunchConfig) -> Result<usize> {
-        self.with_geometry(config, |geometry| self.resident_blocks(geometry))
+        self.with_geometry(config, |geometry| self.resident_blocks(geometry, None))
+    }
+
+    /// [`max_resident_blocks`](Self::max_resident_blocks) for launches on `stream`, which may be of a [`Partition`](crate::Partition).
+    ///
+    /// # Errors
+    /// As `max_resident_blocks`.
+    pub fn max_resident_blocks_on(&self, stream: &Stream, config: LaunchConfig) -> Result<usize> {
+        self.with_geometry(config, |geometry| {
+            self.resident_blocks(geometry, Some(stream))
+        })
+    }
+
+    /// [`best_occupancy`](Self::best_occupancy) for launches on `stream`, which may be of a [`Partition`](crate::Partition).
+    ///
+    /// # Errors
+    /// As `best_occupancy`.
+    pub fn best_occupancy_on(&self, stream: &Stream, shared_bytes: usize) -> Result<Occupancy> {
+        let best = self.best_occupancy(shared_bytes)?;
+        let config = LaunchConfig::grid(1)
+            .block(best.threads_per_block)
+            .shared_bytes(shared_bytes);
+        let blocks = self.max_resident_blocks_on(stream, config)?;
+        Ok(Occupancy { blocks, ..best })
+    }
+
+    /// Refuses a cooperative grid that `stream` cannot run all at once, and whose blocks would wait for each other for ever.
+    #[cold]
+    pub(super) fn check_resident(&self, stream: &Stream, geometry: &Geometry) -> Result<()> {
+        let most = self.resident_blocks(geometry, Some(stream))?;
+        let blocks: u128 = geometry.grid.iter().map(|&n| u128::from(n)).product();
+        if blocks <= most as u128 {
+            return Ok(());
+        }
+        let place = stream
+            .queue()
+            .share
+            .as_ref()
+            .map_or("device", |_| "stream's partition");
+        Err(Error::invalid(format!(
+            "a cooperative grid runs all at once, and this one has {blocks} blocks, but the {place} holds at most {most} of them"
+        )))
     }
 
     fn with_geometry<T>(
@@ -90,10 +131,12 @@ impl Kernel {
         Ok(blocks as usize)
     }
 
-    pub(super) fn resident_blocks(&self, geometry: &Geometry) -> Result<usize> {
+    fn resident_blocks(&self, geometry: &Geometry, stream: Option<&Stream>) -> Result<usize> {
         let _current = self.context().make_current_relaxed()?;
+        let stream = stream.filter(|stream| stream.queue().share.is_some());
         let Some(cluster) = geometry.cluster else {
-            let multiprocessors = self.context().device().multiprocessor_count()?;
+            let device = || self.context().device().multiprocessor_count();
+            let multiprocessors = stream.map_or_else(device, Stream::multiprocessor_count)?;
             return Ok(self.blocks_on_one(geometry)? * multiprocessors);
         };
         let one = Geometry {
@@ -104,7 +147,8 @@ impl Kernel {
             ..*geometry
         };
         let mut clusters = 0;
-        one.with_config(sys::CUstream::default(), |config| {
+        let raw = stream.map_or(sys::CUstream::default(), |stream| stream.queue().handle());
+        one.with_config(raw, |config| {
             // SAFETY: the function is loaded, the config is whole, and `clusters` is writable.
             unsafe {
                 call!(cuOccupancyMaxActiveClusters(

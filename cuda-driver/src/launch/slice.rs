@@ -5,7 +5,7 @@ use std::fmt;
 use bytemuck::Pod;
 
 use crate::buffer::endpoint::{AsPinned, AsPinnedMut, AsView, AsViewMut, Sealed};
-use crate::order::Operand;
+use crate::order::{Mode, Operand};
 
 /// A buffer, reduced to what a launch needs of it.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl<'a> Slice<'a> {
         Self {
             length: Some(buffer.len()),
             address: region.address(),
-            operand: region.read(),
+            operand: region.argument(Mode::Read),
         }
     }
 
@@ -44,7 +44,7 @@ impl<'a> Slice<'a> {
     #[inline]
     pub(super) fn written<T: Pod, V: AsViewMut<T> + ?Sized>(buffer: &'a V) -> Self {
         Self {
-            operand: buffer.region(Sealed).write(),
+            operand: buffer.region(Sealed).argument(Mode::Write),
             ..Self::read(buffer)
         }
     }

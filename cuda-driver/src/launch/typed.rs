@@ -25,11 +25,13 @@ pub(super) mod sealed {
 ///
 /// | Written as | Argument | C++ |
 /// |---|---|---|
-/// | a number or `bool` | itself | the same |
+/// | a number, `bool` or [vector](crate::vector) | itself | the same |
 /// | [`ByValue<T>`] | `T` | any type without padding |
 /// | a struct that derives [`Param`] | a mutable reference to it | the struct |
 /// | `&[T]`, `&mut [T]` | a reference to a buffer or view | `const T*`, `T*` |
 /// | `Option<&[T]>`, `Option<&mut [T]>` | the same, or `None` | a nullable pointer |
+/// | `&dyn AsTable<T>`, `&mut dyn AsTableMut<T>` | a reference to a [`Table`](crate::Table) | `const T* const*`, `T* const*` |
+/// | a [`TensorMap`](crate::TensorMap) or a [`WithBuffers`](crate::WithBuffers) | a mutable reference to it | `CUtensorMap`, or the value |
 /// | `*const T`, `*mut T` | itself | any pointer |
 pub trait SignatureItem: sealed::SignatureItem {
     /// What the launch takes for it.

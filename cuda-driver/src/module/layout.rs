@@ -13,6 +13,15 @@ pub struct Layout {
     pub(crate) sort: Sort,
     /// Whether it is, or contains, a raw pointer.
     pub(crate) raw: bool,
+    pub(crate) refers: Refers,
+}
+
+/// Whether a value refers to buffers in a way that its fields do not show.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Refers {
+    No,
+    ForReading,
+    Mutably,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +109,40 @@ impl Layout {
         }
     }
 
+    /// A pointer to pointers, which are never written, to elements that may be if `mutable`.
+    pub(crate) const fn table<T>(mutable: bool) -> Self {
+        match mutable {
+            true => Self::pointer_to(&const { Self::slice::<T>(true) }, false)
+                .referring(Refers::Mutably),
+            false => Self::pointer_to(&const { Self::slice::<T>(false) }, false),
+        }
+    }
+
+    /// A slice as rustc passes it.
+    pub const fn slice_and_length(mutable: bool) -> Self {
+        const fn fields(mutable: bool) -> [Named; 2] {
+            let len = Layout::new::<usize>(Sort::Scalar(Scalar::Unsigned));
+            Named::in_order([Layout::pointer(mutable).named("ptr"), len.named("len")])
+        }
+        Self::record(
+            if mutable {
+                &const { fields(true) }
+            } else {
+                &const { fields(false) }
+            },
+            8,
+        )
+    }
+
+    /// For a value whose buffers are all declared, so that its raw pointers are accounted for.
+    pub(crate) const fn referring(self, refers: Refers) -> Self {
+        Self {
+            raw: false,
+            refers,
+            ..self
+        }
+    }
+
     /// A type that does not show what is in it.
     pub(crate) const fn opaque<T>() -> Self {
         // Every bit pattern is a float, so a single word with patterns to spare for `None` is an integer.
@@ -113,6 +156,7 @@ impl Layout {
             align: align_of::<T>(),
             sort,
             raw: false,
+            refers: Refers::No,
         }
     }
 
@@ -139,6 +183,7 @@ impl Layout {
             align,
             sort: Sort::Struct(fields),
             raw: false,
+            refers: Refers::No,
         };
         let mut rest = fields;
         while let [Named { offset, layout, .. }, later @ ..] = rest {
@@ -300,9 +345,10 @@ impl Named {
         path.push(&[dot, self.name]);
     }
 
-    /// Whether it is a pointer that the kernel must not write through, and that nobody has vouched for.
+    /// Whether it is a pointer or a tensor map that the kernel must not write through, and that nobody has vouched for.
     pub(crate) const fn forbids_writing(&self) -> bool {
-        matches!(self.layout.sort, Sort::Pointer { mutable: false, .. }) && !self.read_only
+        let is_shared = matches!(self.layout.sort, Sort::Pointer { mutable: false, .. });
+        (is_shared || matches!(self.layout.refers, Refers::ForReading)) && !self.read_only
     }
 
     /// Visits the offset and the alignment of each pointer in it that has `#[aligned]`.

@@ -1,11 +1,11 @@
 //! Finding what an operation has to wait for, and noting it for those that follow. The gates are held meanwhile.
 
+use super::further_shortcuts::StreamShortcuts;
 use super::hold::{self, Hold};
 use super::locked::Uncaptured;
 use super::operand::{Access, Operation};
 use super::peers;
 use super::queue::Queue;
-use super::read_shortcuts::ReadShortcuts;
 use super::submit_state::SubmitState;
 use super::timeline::Cover;
 use super::uses::{Use, Uses};
@@ -24,16 +24,17 @@ pub(super) enum Obstacle<'a> {
     Unreplayed,
 }
 
-/// Where the count of `access` goes, if the timeline with this id and these `more` has a shortcut for it.
+/// Where the count of `access` goes, if the timeline with this id and these `further` ones has a shortcut for it.
 #[inline(always)]
 pub(super) fn shortcut<'a>(
     access: &Access<'a>,
     timeline: u64,
-    more: &'a ReadShortcuts,
+    further: &'a StreamShortcuts,
 ) -> Option<&'a AtomicU64> {
     access
-        .is_whole()
-        .then(|| access.resource.shortcuts.find(access.mode, timeline, more))?
+        .resource
+        .shortcuts
+        .find(access.span(), timeline, further)
 }
 
 /// Refuses memory that this kind of operation can never use in this way.
@@ -64,12 +65,12 @@ pub(super) fn plan<'a>(
 ) -> Result<Option<Obstacle<'a>>> {
     let (queue, mut conflicts) = (stream.queue, Uses::default());
     for access in operation.accesses() {
-        if shortcut(access, queue.timeline.id, &stream.state.read_shortcuts).is_some() {
+        if shortcut(access, queue.timeline.id, &stream.state.shortcuts).is_some() {
             continue;
         }
         check_reach(queue, operation, access)?;
         let (resource, span) = (access.resource, access.span());
-        let mut state = resource.lock_and_flush(span.mode);
+        let mut state = resource.lock_and_flush_others(span, queue.timeline.id);
         resource.admit(&state, span, access.borrowed, None)?;
         if !operation.admits_unreplayed && state.reads_unreplayed(span) {
             return Ok(Some(Obstacle::Unreplayed));
@@ -119,11 +120,11 @@ pub(super) fn plan<'a>(
 pub(super) fn note(queue: &Queue, state: &mut SubmitState, operation: &Operation<'_>) -> u64 {
     let (timeline, count) = (&queue.timeline, queue.timeline.count() + 1);
     for access in operation.accesses() {
-        match shortcut(access, timeline.id, &state.read_shortcuts) {
+        match shortcut(access, timeline.id, &state.shortcuts) {
             Some(latest) => latest.store(count, std::sync::atomic::Ordering::Relaxed),
             None => access
                 .resource
-                .note(access.span(), timeline, count, &mut state.read_shortcuts),
+                .note(access.span(), timeline, count, &mut state.shortcuts),
         }
     }
     count

@@ -1,9 +1,9 @@
-//! The last write of each byte range, and the reads since.
+//! The last write of each byte range, and the reads and disjoint writes since.
 
 use smallvec::SmallVec;
 
 use super::ranges::Ranges;
-use super::span::Span;
+use super::span::{Mode, Span};
 
 /// `T` says who made an access: a use in a ledger, or some graph nodes in a trace.
 pub(super) struct History<T>(pub(super) Ranges<Entry<T>>);
@@ -12,6 +12,27 @@ pub(super) struct History<T>(pub(super) Ranges<Entry<T>>);
 pub(super) struct Entry<T> {
     pub(super) write: Option<T>,
     pub(super) reads: SmallVec<[T; 2]>,
+    pub(super) disjoint: SmallVec<[T; 0]>,
+}
+
+impl<T> Entry<T> {
+    /// The accesses since the write that one in `mode` conflicts with.
+    pub(super) fn since(&self, mode: Mode) -> impl Iterator<Item = &T> {
+        let lists = [
+            (Mode::Read, &self.reads[..]),
+            (Mode::Disjoint, &self.disjoint),
+        ];
+        let conflicting = lists
+            .into_iter()
+            .filter(move |(theirs, _)| theirs.conflicts_with(mode));
+        conflicting.flat_map(|(_, list)| list)
+    }
+
+    /// Forgets the accesses since the write for which `is_kept` does not hold.
+    pub(super) fn retain(&mut self, is_kept: impl Fn(&T) -> bool) {
+        self.reads.retain(|one| is_kept(one));
+        self.disjoint.retain(|one| is_kept(one));
+    }
 }
 
 impl<T: Clone> History<T> {
@@ -19,19 +40,8 @@ impl<T: Clone> History<T> {
         Self(Ranges::new(Entry {
             write,
             reads: SmallVec::new(),
+            disjoint: SmallVec::new(),
         }))
-    }
-
-    /// For each piece of `span`, the write and the reads that an access to it conflicts with.
-    pub(super) fn conflicts(&self, span: Span) -> impl Iterator<Item = (Option<&T>, &[T])> {
-        self.0.overlapping(span.range()).map(move |entry| {
-            let reads = if span.mode.writes() {
-                &entry.reads[..]
-            } else {
-                &[]
-            };
-            (entry.write.as_ref(), reads)
-        })
     }
 
     /// Notes an access that came after its conflicts, and returns by how many ranges and reads the history grew at most.
@@ -44,22 +54,27 @@ impl<T: Clone> History<T> {
         update: impl Fn(&mut T) -> bool,
         new: impl Fn() -> T,
     ) -> usize {
-        let mut reads = 0;
-        let cuts = if span.mode.writes() {
-            self.0.replace(span.range(), |entry| {
+        let mut added = 0;
+        let cuts = match span.mode {
+            Mode::Write | Mode::Overwrite => self.0.replace(span.range(), |entry| {
                 if !entry.write.as_mut().is_some_and(&update) {
                     entry.write = Some(new());
                 }
-                entry.reads.clear();
-            })
-        } else {
-            self.0.update(span.range(), |entry| {
+                entry.retain(|_| false);
+            }),
+            Mode::Read => self.0.update(span.range(), |entry| {
                 if !entry.reads.iter_mut().any(&update) {
                     entry.reads.push(new());
-                    reads += 1;
+                    added += 1;
                 }
-            })
+            }),
+            Mode::Disjoint => self.0.update(span.range(), |entry| {
+                if !entry.disjoint.iter_mut().any(&update) {
+                    entry.disjoint.push(new());
+                    added += 1;
+                }
+            }),
         };
-        cuts + reads
+        cuts + added
     }
 }

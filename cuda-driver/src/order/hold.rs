@@ -64,7 +64,7 @@ impl Hold {
         let (mut hold, mut uses) = (Self::new(holder), Uses::default());
         for access in operands.iter().filter_map(Operand::access) {
             let _gate = access.resource.gate.lock(access.mode.writes());
-            let mut state = access.resource.lock_and_flush(access.mode);
+            let mut state = access.resource.lock_and_flush(access.span());
             access
                 .resource
                 .admit(&state, access.span(), access.borrowed, None)?;

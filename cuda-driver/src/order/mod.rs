@@ -3,7 +3,7 @@
 //! Rust's borrows already put conflicting calls in order: nobody reads a buffer during a call that has it as `&mut`.
 //! But a call only queues work, and streams do not wait for each other. So this module remembers what each
 //! operation reads and writes, and makes a later one wait, on the GPU, for those it conflicts with. Two accesses
-//! *conflict* if they share a byte and at least one writes it.
+//! *conflict* if they share a byte and at least one writes it, unless the user has vouched that both are [disjoint](Mode::Disjoint).
 //!
 //! # The common path
 //!
@@ -16,7 +16,7 @@
 //! | [`Mark`](marks::Mark) | An event that stands for a count. | The driver can only wait for events. |
 //! | [`Resource`] | Some memory, and what becomes of it after its last use. | Buffers and views are ranges of one. |
 //! | [`Ledger`](ledger::Ledger) | For each byte range of a resource, the last write and the reads since. | It gives the uses that an access conflicts with. |
-//! | [Shortcut](shortcut) | A note that one stream may use a whole resource with no wait. | Most launches then take no lock for their buffers. |
+//! | [Shortcut](shortcut) | A note that one stream may use some bytes again with no wait. | Most launches then take no lock for their buffers. |
 //!
 //! Take two new streams `a` and `b`, and a buffer `x` that has no work on it.
 //!
@@ -86,6 +86,7 @@
 mod batch;
 mod capture;
 mod conflicts;
+mod further_shortcuts;
 mod future;
 mod gates;
 mod history;
@@ -97,11 +98,12 @@ mod marks;
 mod operand;
 #[cfg(feature = "dlpack")]
 mod outside_work;
+mod parts;
 mod peers;
 mod properties;
 mod queue;
+mod quick_map;
 mod ranges;
-mod read_shortcuts;
 mod registry;
 mod release;
 mod resource;

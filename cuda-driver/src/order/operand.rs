@@ -39,18 +39,8 @@ pub(crate) struct Access<'a> {
 
 impl Access<'_> {
     #[inline]
-    pub(super) fn is_whole(&self) -> bool {
-        self.start == 0 && self.end >= self.resource.bytes
-    }
-
-    #[inline]
     pub(super) fn span(&self) -> Span {
-        let Range { start, end } = self.resource.open_ended(self.start..self.end);
-        Span {
-            start,
-            end,
-            mode: self.mode,
-        }
+        Span::new(self.resource.open_ended(self.start..self.end), self.mode)
     }
 }
 

@@ -7,6 +7,8 @@ pub(crate) struct Properties {
     /// Whether it holds the temporaries of several graphs. It then means nothing between their replays, so only
     /// replays and the capture that allocates in it may use it.
     pub(crate) is_scratch: bool,
+    /// Whether its end can lose its memory, which must not happen under a graph.
+    pub(crate) can_shrink: bool,
     pub(crate) no_writes: Option<&'static str>,
     pub(crate) no_kernel_writes: Option<&'static str>,
     pub(crate) no_access: Option<&'static str>,

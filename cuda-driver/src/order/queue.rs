@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering::Release;
 
 use super::hold_record::Caller;
 use super::registry::{self, Identity, Registry};
+use super::release::after;
 use super::stream_kind::{StreamKind, is_capturing};
 use super::submit_state::{Privacy, SubmitState};
 use super::timeline::{Cover, Timeline};
-use super::uses::Use;
+use super::uses::{Use, Uses};
 use crate::context::Context;
+use crate::context::green::{self, Green};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::failure::log_failure;
@@ -17,7 +19,7 @@ use crate::runtime::locks::{MutexGuard, thread};
 use crate::runtime::ownership::Ownership;
 use crate::runtime::process;
 use crate::runtime::table::call;
-use crate::sys::{CUcontext, CUstream, CUstream_flags};
+use crate::sys::{CUcontext, CUgreenCtx, CUstream, CUstream_flags};
 
 /// This file has its life: made, exposed and released. Work gets onto it in `submit`, `unlocked` and `waits`.
 pub(crate) struct Queue {
@@ -26,23 +28,52 @@ pub(crate) struct Queue {
     pub(crate) kind: StreamKind,
     pub(super) timeline: Arc<Timeline>,
     pub(crate) ownership: Ownership,
+    /// `None` if its kernels have the whole device.
+    pub(crate) share: Option<Share>,
     released: bool,
+}
+
+/// The part of a device that a stream's kernels run on.
+#[derive(Clone)]
+pub(crate) struct Share {
+    pub(crate) multiprocessors: usize,
+    /// `None` if it is someone else's.
+    pub(crate) green: Option<Arc<Green>>,
 }
 
 impl Queue {
     /// A new stream that does not synchronise with the legacy stream.
-    pub(crate) fn create(context: &Context, priority: i32) -> Result<Self> {
+    pub(crate) fn create(
+        context: &Context,
+        green: Option<&Arc<Green>>,
+        priority: i32,
+    ) -> Result<Self> {
         let _current = context.make_current_relaxed()?;
         let mut raw = CUstream::default();
-        // SAFETY: `raw` is writable, and the driver clamps the priority.
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING.0;
+        // SAFETY: `raw` is writable, the green context is alive, and the driver clamps the priority.
         unsafe {
-            call!(cuStreamCreateWithPriority(
-                &mut raw,
-                CUstream_flags::CU_STREAM_NON_BLOCKING.0,
-                priority
-            ))
+            match green {
+                None => call!(cuStreamCreateWithPriority(&mut raw, flags, priority)),
+                Some(green) => call!(cuGreenCtxStreamCreate(
+                    &mut raw,
+                    green.handle(),
+                    flags,
+                    priority
+                )),
+            }
         }?;
-        let queue = Self::new(context, raw, Identity::Private(raw), Ownership::Owned);
+        let share = green.map(|green| Share {
+            multiprocessors: green.multiprocessors,
+            green: Some(Arc::clone(green)),
+        });
+        let queue = Self::new(
+            context,
+            raw,
+            Identity::Private(raw),
+            Ownership::Owned,
+            share,
+        );
         // SAFETY: the stream is new.
         unsafe { Registry::of(context).witness.inform(raw) }.map(|()| queue)
     }
@@ -62,7 +93,7 @@ impl Queue {
             kind.check_can_be_owned()?;
         }
         // SAFETY: the caller vouches for `raw`.
-        let owner = unsafe { context_of(raw, context) }?;
+        let (owner, share) = unsafe { context_of(raw, context) }?;
         if owner != context.as_raw() {
             return Err(Error::invalid(format!(
                 "it belongs to the context {owner:?}, not to {context:?}"
@@ -81,16 +112,23 @@ impl Queue {
             }
             identity = Identity::Known(id);
         }
-        Ok(Self::new(context, raw, identity, ownership))
+        Ok(Self::new(context, raw, identity, ownership, share))
     }
 
-    fn new(context: &Context, raw: CUstream, identity: Identity, ownership: Ownership) -> Self {
+    fn new(
+        context: &Context,
+        raw: CUstream,
+        identity: Identity,
+        ownership: Ownership,
+        share: Option<Share>,
+    ) -> Self {
         Self {
             context: context.clone(),
             raw,
             kind: StreamKind::of(raw),
             timeline: registry::timeline_for(context, identity),
             ownership,
+            share,
             released: false,
         }
     }
@@ -174,6 +212,11 @@ impl Queue {
         {
             self.timeline.queues.fetch_sub(1, Release);
             self.ownership = Ownership::Borrowed;
+            if let Some(green) = self.share.take().and_then(|share| share.green) {
+                after(&self.context, Uses::from_iter([self.latest()]), || {
+                    drop(green)
+                });
+            }
         }
         result
     }
@@ -217,6 +260,7 @@ impl Drop for Queue {
             kind: self.kind,
             timeline: Arc::clone(&self.timeline),
             ownership: std::mem::take(&mut self.ownership),
+            share: self.share.take(),
             released: false,
         };
         // A mark on a stream whose queue is full would block the background thread too.
@@ -239,21 +283,30 @@ impl Drop for Queue {
     }
 }
 
-/// The context of a stream. One of a green context counts as in the device's primary context too, whose memory, code
+/// The context of a stream, and its share of the device. One of a green context counts as in the device's primary context too, whose memory, code
 /// and events work on it.
 ///
 /// # Safety
 /// `raw` must be alive.
-unsafe fn context_of(raw: CUstream, expected: &Context) -> Result<CUcontext> {
-    let (mut owner, mut primary, mut green) = Default::default();
+unsafe fn context_of(raw: CUstream, expected: &Context) -> Result<(CUcontext, Option<Share>)> {
+    let (mut owner, mut primary, mut green): (_, _, CUgreenCtx) = Default::default();
     // SAFETY: the stream is alive, and the outputs are writable. The second call came with CUDA 12.5.
     unsafe {
         let asked = call!(cuStreamGetCtx(raw, &mut owner));
         if owner != expected.as_raw()
             && call!(cuStreamGetCtx_v2(raw, &mut primary, &mut green)).is_ok()
         {
-            return Ok(primary);
+            let count = (!green.is_null())
+                .then(|| green::multiprocessors_of(green))
+                .transpose()?;
+            return Ok((
+                primary,
+                count.map(|multiprocessors| Share {
+                    multiprocessors,
+                    green: None,
+                }),
+            ));
         }
-        asked.map(|()| owner)
+        asked.map(|()| (owner, None))
     }
 }

@@ -1,7 +1,7 @@
 //! A value for every byte offset, stored by range.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::Excluded;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 
 /// Covers `0..usize::MAX`, and allocates nothing while it is in one piece.
@@ -58,6 +58,18 @@ impl<T: Clone> Ranges<T> {
             self.rest.remove(&inner);
         }
         cuts + self.update(range, change)
+    }
+
+    /// The pieces that overlap `range`, moved so that it starts at zero.
+    pub(super) fn window(&self, range: Range<usize>) -> Self {
+        let later = self.rest.range((Excluded(range.start), Unbounded));
+        let inside = later.take_while(|(start, _)| **start < range.end);
+        Self {
+            first: self.at(range.start).clone(),
+            rest: inside
+                .map(|(start, value)| (start - range.start, value.clone()))
+                .collect(),
+        }
     }
 
     fn cut(&mut self, offset: usize) -> bool {

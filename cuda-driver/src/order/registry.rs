@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::hold_record::HoldRecord;
-use super::read_shortcuts::QuickMap;
+use super::quick_map::QuickMap;
 use super::submit_state::SubmitState;
 use super::timeline::Timeline;
 use super::uses::{Use, Uses};

@@ -1,14 +1,15 @@
 //! Memory whose uses are ordered.
 
+use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Weak};
 
 use super::capture::Trace;
+use super::further_shortcuts::StreamShortcuts;
 use super::hold_record::{HoldRecord, Holder};
 use super::ledger::Ledger;
 use super::properties::Properties;
-use super::read_shortcuts::ReadShortcuts;
 use super::shortcut::{Owners, Shortcuts};
 use super::span::{Mode, Span};
 use super::timeline::Timeline;
@@ -21,8 +22,15 @@ use crate::runtime::locks::{AtomicU32, Condvar, Gate, Mutex, MutexGuard, rank};
 use crate::runtime::process;
 use crate::sys::CUdeviceptr;
 
+/// The access that conflicts with every other.
+pub(super) const ALL: Span = Span {
+    start: 0,
+    end: usize::MAX,
+    mode: Mode::Write,
+};
+
 /// What stands behind a resource.
-pub(crate) trait Backing: Send + Sync {
+pub(crate) trait Backing: Any + Send + Sync {
     /// Releases it after `uses`, without blocking. Called from a drop, on any thread.
     fn release(self: Box<Self>, context: &Context, uses: Uses);
 
@@ -78,6 +86,8 @@ pub(super) struct State {
     pub(super) holds: Vec<(Span, HoldRecord)>,
     /// What captures have done to it: ours while they are open, and other people's while their graphs live.
     pub(super) traces: Vec<Trace>,
+    /// If it can shrink: how far into it each of our finished graphs reaches, and whether that is still there.
+    pub(super) graphs: Vec<(usize, Weak<()>)>,
     pub(super) uninitialized: Uninitialized,
     /// Why no graph that uses it can be replayed any more.
     failure: Option<Error>,
@@ -94,7 +104,7 @@ impl Resource {
         ready: Option<Use>,
         backing: Option<Box<dyn Backing>>,
     ) -> Arc<Self> {
-        let (holds, traces, uninitialized, owners) = Default::default();
+        let (holds, traces, graphs, uninitialized, owners) = Default::default();
         let ledger = Ledger::new(ready);
         Arc::new(Self {
             context: context.clone(),
@@ -106,6 +116,7 @@ impl Resource {
                 ledger,
                 holds,
                 traces,
+                graphs,
                 uninitialized,
                 failure: None,
                 owners,
@@ -129,7 +140,7 @@ impl Resource {
 
     /// The same for the rest of its life.
     pub(crate) fn share_for_good(&self) {
-        self.sharers.fetch_add(1, Release);
+        self.sharers.fetch_or(1 << 31, Release);
     }
 
     #[inline]
@@ -147,12 +158,17 @@ impl Resource {
         }
     }
 
-    /// The state, with every shortcut that conflicts with `mode` closed.
-    pub(super) fn lock_and_flush(&self, mode: Mode) -> MutexGuard<'_, State> {
+    /// The state, with every shortcut that conflicts with `span` closed.
+    pub(super) fn lock_and_flush(&self, span: Span) -> MutexGuard<'_, State> {
+        self.lock_and_flush_others(span, 0)
+    }
+
+    /// The same for an access on the timeline with this id, whose own shortcuts are in order with it anyway.
+    pub(super) fn lock_and_flush_others(&self, span: Span, timeline: u64) -> MutexGuard<'_, State> {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         self.shortcuts
-            .close(&mut state.owners, mode, &mut state.ledger);
+            .close(&mut state.owners, span, timeline, &mut state.ledger);
         guard
     }
 
@@ -206,15 +222,15 @@ impl Resource {
         Err(Error::capture(reason))
     }
 
-    /// Notes an access that has no shortcut, and is operation `count` on `timeline`, whose further shortcuts are `more`.
+    /// Notes an access that has no shortcut, and is operation `count` on `timeline`, which has these `further` shortcuts.
     pub(super) fn note(
         &self,
         span: Span,
         timeline: &Arc<Timeline>,
         count: u64,
-        more: &mut ReadShortcuts,
+        further: &mut StreamShortcuts,
     ) {
-        let mut state = self.lock_and_flush(span.mode);
+        let mut state = self.lock_and_flush_others(span, timeline.id);
         state.ledger.note(span, timeline, count);
         state.ledger.prune_if_grown();
         if span.mode == Mode::Overwrite {
@@ -222,8 +238,7 @@ impl Resource {
         }
         // A shortcut skips every check, so none is opened while one could fail. Those of peer access and
         // of a kernel's writes always can.
-        if span.is_whole()
-            && timeline.context.id == self.context.id()
+        if timeline.context.id == self.context.id()
             && self.properties.no_kernel_writes.is_none()
             && state.holds.is_empty()
             && state.failure.is_none()
@@ -233,9 +248,9 @@ impl Resource {
             let state = &mut *state;
             self.shortcuts.open(
                 &mut state.owners,
-                span.mode,
+                span,
                 timeline,
-                more,
+                further,
                 &mut state.ledger,
             );
         }
@@ -243,21 +258,40 @@ impl Resource {
 
     /// Every use that is not known to have finished. Nothing may be accessing the resource.
     pub(crate) fn uses(&self) -> Uses {
-        self.lock_and_flush(Mode::Write).ledger.uses()
+        self.lock_and_flush(ALL).ledger.uses(ALL)
+    }
+
+    /// The writes that are not known to have finished. The caller borrows all of it.
+    pub(crate) fn writes(&self) -> Result<Uses> {
+        let (span, _gate) = (Span::whole(Mode::Read), self.gate.lock(false));
+        let state = self.lock_and_flush(span);
+        (self.admit(&state, span, true, None)).map(|()| state.ledger.uses(span))
+    }
+
+    /// The uses of the bytes from `start` on, which the caller borrows mutably. `None` if a capture or a graph has any of those.
+    pub(crate) fn uses_from(&self, start: usize) -> Option<Uses> {
+        let (span, _gate) = (
+            Span::new(start..usize::MAX, Mode::Write),
+            self.gate.lock(true),
+        );
+        let state = self.lock_and_flush(span);
+        let ours = (state.graphs.iter()).filter(|(_, graph)| graph.strong_count() > 0);
+        let mut ends = (ours.map(|(end, _)| *end)).chain(state.traces.iter().map(Trace::end));
+        (ends.all(|end| end <= start)).then(|| state.ledger.uses(span))
     }
 
     /// The same for one that is shared, and that others may be accessing. Also whether a capture or someone else's graph has it.
     pub(crate) fn uses_while_shared(&self) -> (Uses, bool) {
         debug_assert!(self.is_shared());
         let _gate = self.gate.lock(true);
-        let state = self.lock_and_flush(Mode::Write);
-        (state.ledger.uses(), !state.traces.is_empty())
+        let state = self.lock_and_flush(ALL);
+        (state.ledger.uses(ALL), !state.traces.is_empty())
     }
 
     /// Refuses every later replay that uses it. It must be shared.
     pub(crate) fn fail(&self, error: &Error) {
         let _gate = self.gate.lock(true);
-        self.lock_and_flush(Mode::Write).failure = Some(error.clone());
+        self.lock_and_flush(ALL).failure = Some(error.clone());
     }
 
     pub(crate) fn failure(&self) -> Option<Error> {
@@ -266,8 +300,13 @@ impl Resource {
 
     /// Refuses reads of `range`, which our own capture has just allocated, until it has been overwritten.
     pub(crate) fn set_uninitialized(&self, range: Range<usize>) {
-        let mut state = self.lock_and_flush(Mode::Write);
-        state.set_uninitialized(self.open_ended(range), Awaited::OurGraph);
+        let span = Span::new(self.open_ended(range), Mode::Write);
+        (self.lock_and_flush(span)).set_uninitialized(span.range(), Awaited::OurGraph);
+    }
+
+    /// Its backing, if that is a `B`.
+    pub(crate) fn backing<B: Backing>(&self) -> Option<&B> {
+        (self.backing.as_deref()? as &dyn Any).downcast_ref()
     }
 
     /// Whether [`give_up`](Self::give_up) makes sense.
@@ -339,9 +378,9 @@ impl Drop for Resource {
         // Streams find their shortcuts by this resource's address, which another may get next.
         let state = self.state.get_mut();
         self.shortcuts
-            .close(&mut state.owners, Mode::Write, &mut state.ledger);
+            .close(&mut state.owners, ALL, 0, &mut state.ledger);
         if let Some(backing) = backing {
-            backing.release(&self.context, state.ledger.uses());
+            backing.release(&self.context, state.ledger.uses(ALL));
         }
     }
 }

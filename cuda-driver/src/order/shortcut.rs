@@ -1,19 +1,19 @@
-//! Using a whole resource again on the same stream, without taking the resource's lock.
+//! Using the same bytes again on the same stream, without taking the resource's lock.
 //!
-//! A *shortcut* says that one timeline may read, or write, the whole resource with no wait and no check. It holds the
-//! count of the latest such access, in place of the ledger. Any other access takes the resource's lock, and first closes
-//! the shortcuts that it conflicts with, which moves their counts into the ledger.
+//! A *shortcut* says that one timeline may access one span of a resource with no wait and no check. It holds the count of
+//! the latest such access, in place of the ledger. An access with no shortcut takes the resource's lock, and first closes
+//! those of other timelines that it conflicts with, which moves their counts into the ledger.
 //!
-//! Closing one cannot race with its use. A shortcut covers the whole resource, so the two accesses conflict, and
-//! conflicting accesses are kept apart by their borrows or by the gate. Readers do not conflict, so any number of
-//! timelines can have a shortcut for reading, and threads that share a model's weights do not queue for a lock. The
-//! resource has room for the first reader's. Each further one finds its own in its [`ReadShortcuts`].
+//! Closing one cannot race with its use. The two accesses conflict, and conflicting accesses are kept apart by their
+//! borrows or by the gate. Readers do not conflict, so any number of timelines can have a shortcut for reading, and
+//! threads that share a model's weights do not queue for a lock. The resource has room in itself for one reader and one
+//! writer of the whole. All others are [further shortcuts](super::further_shortcuts).
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::further_shortcuts::{Key, ResourceShortcuts, Shortcut, StreamShortcuts};
 use super::ledger::Ledger;
-use super::read_shortcuts::{CachePadded, ReadShortcuts, Shortcut};
 use super::span::{Mode, Span};
 use super::timeline::Timeline;
 use crate::runtime::locks::AtomicU64;
@@ -30,88 +30,76 @@ pub(super) struct Shortcuts {
 pub(super) struct Owners {
     reader: Option<Arc<Timeline>>,
     writer: Option<Arc<Timeline>>,
-    more_readers: Vec<(Arc<Timeline>, Arc<CachePadded>)>,
+    further: ResourceShortcuts,
 }
 
 impl Shortcuts {
-    /// Where the count goes, if the timeline with this id and these `more` has a shortcut for a whole access in `mode`.
+    /// Where the count goes, if the timeline with this id and these `further` ones has a shortcut for `span`.
     #[inline(always)]
     pub(super) fn find<'a>(
         &'a self,
-        mode: Mode,
+        span: Span,
         timeline: u64,
-        more: &'a ReadShortcuts,
+        further: &'a StreamShortcuts,
     ) -> Option<&'a AtomicU64> {
         let is_ours = |shortcut: &&Shortcut| shortcut.timeline.load(Relaxed) == timeline;
-        let shortcut = match mode.writes() {
-            true => Some(&self.writer).filter(is_ours),
-            false if is_ours(&&self.reader) => Some(&self.reader),
-            false => self.further_reader(more).filter(is_ours),
+        let shortcut = match span.mode {
+            Mode::Write | Mode::Overwrite if span.is_whole() => Some(&self.writer).filter(is_ours),
+            Mode::Read if span.is_whole() && is_ours(&&self.reader) => Some(&self.reader),
+            _ => self.find_further(span, further).filter(is_ours),
         };
         shortcut.map(|shortcut| &shortcut.count)
     }
 
-    #[cold]
-    fn further_reader<'a>(&self, more: &'a ReadShortcuts) -> Option<&'a Shortcut> {
-        more.get(std::ptr::from_ref(self).addr())
+    #[inline(never)]
+    fn find_further<'a>(&self, span: Span, further: &'a StreamShortcuts) -> Option<&'a Shortcut> {
+        further.get(self.key(span))
     }
 
-    /// Gives `timeline`, which has just accessed the whole resource in `mode`, the shortcuts that follow from that.
+    #[inline]
+    fn key(&self, span: Span) -> Key {
+        Key(std::ptr::from_ref(self).addr(), span)
+    }
+
+    /// Gives `timeline`, which has just accessed `span` with no shortcut, those that follow from that.
     pub(super) fn open(
         &self,
         owners: &mut Owners,
-        mode: Mode,
+        span: Span,
         timeline: &Arc<Timeline>,
-        more: &mut ReadShortcuts,
+        further: &mut StreamShortcuts,
         ledger: &mut Ledger,
     ) {
-        if owners.reader.is_none() {
-            owners.reader = Some(open(&self.reader, timeline));
-        } else if self.find(Mode::Read, timeline.id, more).is_none() {
-            let readers = &mut owners.more_readers;
-            // Before the list grows, it loses the shortcuts that streams have let go of as they ended.
-            if readers.len() == readers.capacity() {
-                let ended = readers.extract_if(.., |(_, padded)| Arc::get_mut(padded).is_some());
-                ended
-                    .for_each(|(timeline, padded)| close(&padded.0, ledger, Mode::Read, &timeline));
-                readers.reserve(readers.len());
+        if !span.is_whole() || span.mode == Mode::Disjoint {
+            if further.has_seen(self.key(span)) {
+                (owners.further).open(self.key(span), timeline, further, ledger);
             }
-            let padded = Arc::<CachePadded>::default();
-            readers.push((open(&padded.0, timeline), Arc::clone(&padded)));
-            more.insert(std::ptr::from_ref(self).addr(), padded);
+            return;
         }
-        if mode.writes() {
-            owners.writer = Some(open(&self.writer, timeline));
+        let read = Span::whole(Mode::Read);
+        if self.find(read, timeline.id, further).is_none() {
+            match owners.reader {
+                None => owners.reader = Some(self.reader.open(timeline)),
+                Some(_) => (owners.further).open(self.key(read), timeline, further, ledger),
+            }
+        }
+        if span.mode.writes() {
+            owners.writer = Some(self.writer.open(timeline));
         }
     }
 
-    /// Closes those that conflict with an access in `mode`.
-    pub(super) fn close(&self, owners: &mut Owners, mode: Mode, ledger: &mut Ledger) {
-        if let Some(timeline) = owners.writer.take() {
-            close(&self.writer, ledger, Mode::Write, &timeline);
-        }
-        if mode.writes() {
-            if let Some(timeline) = owners.reader.take() {
-                close(&self.reader, ledger, Mode::Read, &timeline);
+    /// Closes those that conflict with `span`, but for those of the timeline with the id `spared`.
+    pub(super) fn close(&self, owners: &mut Owners, span: Span, spared: u64, ledger: &mut Ledger) {
+        for (shortcut, owner, mode) in [
+            (&self.writer, &mut owners.writer, Mode::Write),
+            (&self.reader, &mut owners.reader, Mode::Read),
+        ] {
+            let conflicts =
+                |it: &mut Arc<Timeline>| it.id != spared && mode.conflicts_with(span.mode);
+            if let Some(timeline) = owner.take_if(conflicts) {
+                shortcut.close(Span::whole(mode), &timeline, ledger);
             }
-            while let Some((timeline, padded)) = owners.more_readers.pop() {
-                close(&padded.0, ledger, Mode::Read, &timeline);
-            }
         }
-    }
-}
-
-fn open(shortcut: &Shortcut, timeline: &Arc<Timeline>) -> Arc<Timeline> {
-    shortcut.count.store(0, Relaxed);
-    shortcut.timeline.store(timeline.id, Relaxed);
-    Arc::clone(timeline)
-}
-
-/// Moves the latest access through `shortcut` into the ledger, unless there was none or it is over.
-fn close(shortcut: &Shortcut, ledger: &mut Ledger, mode: Mode, timeline: &Arc<Timeline>) {
-    shortcut.timeline.store(0, Relaxed);
-    let count = shortcut.count.load(Relaxed);
-    if !timeline.is_known_finished(count) {
-        ledger.note(Span::whole(mode), timeline, count);
+        owners.further.close(span, spared, ledger);
     }
 }

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mode {
     Read,
     /// May read as well.
     Write,
     /// Writes without reading what was there.
     Overwrite,
+    /// May read and write, but by the user's word none of the bytes that another such access does.
+    Disjoint,
 }
 
 impl Mode {
@@ -18,11 +20,14 @@ impl Mode {
     }
 
     pub(super) fn conflicts_with(self, other: Self) -> bool {
-        self.writes() || other.writes()
+        !matches!(
+            (self, other),
+            (Self::Read, Self::Read) | (Self::Disjoint, Self::Disjoint)
+        )
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Span {
     pub(super) start: usize,
     /// `usize::MAX` at the end of the resource, so that a whole access is the same for every size.
@@ -31,12 +36,13 @@ pub(super) struct Span {
 }
 
 impl Span {
+    #[inline]
+    pub(super) fn new(Range { start, end }: Range<usize>, mode: Mode) -> Self {
+        Self { start, end, mode }
+    }
+
     pub(super) fn whole(mode: Mode) -> Self {
-        Self {
-            start: 0,
-            end: usize::MAX,
-            mode,
-        }
+        Self::new(0..usize::MAX, mode)
     }
 
     #[inline]

@@ -81,11 +81,7 @@ impl Queue {
         for (place, operand) in room.iter_mut().zip(operands) {
             place.write(match operand.access() {
                 Some(access) if access.resource.is_shared() => return None,
-                Some(access) => Some(conflicts::shortcut(
-                    access,
-                    timeline,
-                    &state.read_shortcuts,
-                )?),
+                Some(access) => Some(conflicts::shortcut(access, timeline, &state.shortcuts)?),
                 None => None,
             });
         }
@@ -207,7 +203,7 @@ impl Queue {
         let (mut earlier, mut gates) = (Uses::from_iter([end]), Gates::new());
         gates::lock(operation, &mut gates);
         for access in operation.accesses() {
-            let state = access.resource.lock_and_flush(access.mode);
+            let state = access.resource.lock_and_flush(access.span());
             state
                 .ledger
                 .conflicts(access.span(), |one| earlier.add(one));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::further_shortcuts::StreamShortcuts;
 use super::marks::Mark;
-use super::read_shortcuts::ReadShortcuts;
 use crate::error::Error;
 use crate::runtime::spare_events::SpareEvents;
 use crate::sys::CUstream;
@@ -48,7 +48,7 @@ pub(super) struct SubmitState {
     pub(super) mark_is_coming: bool,
     pub(super) batches: u32,
     pub(super) interruptions: u32,
-    pub(super) read_shortcuts: ReadShortcuts,
+    pub(super) shortcuts: StreamShortcuts,
     /// Timelines and the counts already waited for, most recent last.
     waited: SmallVec<[(u64, u64); 4]>,
 }

@@ -53,7 +53,7 @@ impl Queue {
                 capture = Some(Arc::clone(target));
             }
             for access in operation.accesses() {
-                hold.add(access, &mut access.resource.lock_and_flush(access.mode));
+                hold.add(access, &mut access.resource.lock_and_flush(access.span()));
             }
         };
         self.submit_locked(Locked::new(self)?, &opening, &mut admitted, &mut || Ok(()))?;

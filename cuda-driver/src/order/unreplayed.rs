@@ -9,14 +9,13 @@ use std::sync::Arc;
 
 use super::capture::Replays;
 use super::operand::{Operand, Operation};
-use super::span::Mode;
 use super::uninitialized::{Awaited, Upload};
 use crate::error::{Error, Result};
 
 /// Makes `target`, which `upload` has just been captured to write, wait for a replay.
 pub(crate) fn await_replay(target: Operand<'_>, upload: Arc<dyn Upload>) {
     if let Some(access) = target.access() {
-        let mut state = access.resource.lock_and_flush(Mode::Write);
+        let mut state = access.resource.lock_and_flush(access.span());
         state.set_uninitialized(access.span().range(), Awaited::ForeignUpload(upload));
     }
 }

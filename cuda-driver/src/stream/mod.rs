@@ -1,6 +1,7 @@
 //! Streams: owned, borrowed or wrapped.
 
 mod host;
+pub(crate) mod partition;
 mod wait;
 
 use std::fmt;
@@ -49,7 +50,7 @@ impl Context {
     /// # Errors
     /// If the driver fails.
     pub fn create_stream_with_priority(&self, priority: i32) -> Result<Stream> {
-        Queue::create(self, priority)
+        Queue::create(self, None, priority)
             .map(Stream::new)
             .doing("create a stream")
     }
@@ -182,10 +183,15 @@ impl Stream {
     /// Gives up the handle, which the caller then destroys, unless it was borrowed. The context must outlive it.
     ///
     /// # Errors
-    /// If a clone is left, or it has a release closure.
+    /// If a clone is left, it has a release closure, or it is of a [`Partition`](crate::Partition).
     pub fn into_raw(mut self) -> Result<CUstream, IntoRawError<Self>> {
         let disown = |queue: &mut Queue| {
             queue.ownership.check_transferable()?;
+            if queue.share.as_ref().is_some_and(|it| it.green.is_some()) {
+                return Err(Error::invalid(
+                    "it would outlive its partition; use `as_raw`",
+                ));
+            }
             queue.expose()?;
             queue.ownership = Ownership::Borrowed;
             Ok(queue.handle())
@@ -274,6 +280,14 @@ impl Stream {
     /// If another thread is capturing it, or the driver fails.
     pub fn is_capturing(&self) -> Result<bool> {
         Ok(self.0.capture().doing("use a stream")?.is_some())
+    }
+
+    /// For work that is to run once, now: this stream, or a new one if this is being captured.
+    pub(crate) fn outside_capture(&self) -> Result<Self> {
+        match self.0.capture()? {
+            None => Ok(self.clone()),
+            Some(_) => self.context().create_stream(),
+        }
     }
 
     #[inline]

@@ -62,7 +62,7 @@ impl Stream {
     /// In a capture it can then only be waited for by streams, which forks or joins them.
     ///
     /// # Errors
-    /// If the event is of another context, or the driver fails.
+    /// If the event is of another context, is shared with other processes and this is a capture, or the driver fails.
     pub fn record(&self, event: &Event) -> Result<()> {
         self.try_record(event).doing("record an event")
     }
@@ -76,6 +76,11 @@ impl Stream {
             )));
         }
         let capture = self.0.capture()?;
+        if capture.is_some() && event.is_shared() {
+            return Err(Error::capture(
+                "other processes would not see a record in a capture; record it after each launch of the graph",
+            ));
+        }
         let point = capture
             .as_ref()
             .map(|capture| self.0.capture_point(capture))

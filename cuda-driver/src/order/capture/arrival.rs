@@ -53,7 +53,7 @@ impl Arrival {
         if began.len() < 2 {
             return Ok(Self::after(began.first().cloned()));
         }
-        let joined = Queue::create(&queue.context, 0)?;
+        let joined = Queue::create(&queue.context, None, 0)?;
         joined.wait_for(&began, ADVICE)?;
         Ok(Self::after(Some(joined.checkpoint(ADVICE)?)))
     }

@@ -40,6 +40,7 @@ pub(crate) struct Recorded {
     pub(crate) has_collective: bool,
     _keeps: Vec<Arc<dyn Any + Send + Sync>>,
     _sharings: Vec<Sharing>,
+    _lifeline: Arc<()>,
 }
 
 /// The driver's graph, without what its nodes use. It must be dropped where the driver may be called.
@@ -205,6 +206,7 @@ impl OpenCapture<'_> {
             has_untracked: log.has_untracked,
             has_collective: log.has_collective,
             _sharings: log.sharings,
+            _lifeline: Arc::clone(&self.capture.lifeline),
             _keeps: log.keeps.into_values().collect(),
         })
     }

@@ -48,6 +48,11 @@ impl Capture {
             .iter()
             .any(|it| matches!(it, Operand::Untracked));
         log.has_untracked |= is_untracked;
+        // A kernel's node runs in the partition that it was captured in.
+        if let Some(green) = queue.share.as_ref().and_then(|it| it.green.as_ref()) {
+            log.keeps
+                .insert(Arc::as_ptr(green).addr(), Arc::clone(green) as _);
+        }
         log.has_collective |= operation.is_collective;
         // An operation in the body of a raw call has to come after the nodes that the body has added, which are unknown.
         let is_barrier = self.parallel && (is_untracked || self.has_call_under_way(queue));
@@ -119,14 +124,16 @@ impl Capture {
             if let Some(reason) = refusal {
                 return Err(Error::capture(reason));
             }
-            let state = resource.lock_and_flush(span.mode);
+            let state = resource.lock_and_flush(span);
             resource.admit(&state, span, access.borrowed, Some(self.id))?;
             // We do not launch someone else's graph, so we cannot make its replays wait.
             if !self.is_ours() {
                 state.ledger.conflicts(span, |other| unfinished.add(other));
             }
             for trace in state.traces.iter().filter(|trace| trace.capture == self.id) {
-                let steps = trace.conflicts(span).filter(|step| !is_implied(step));
+                let steps = trace
+                    .conflicts(span, queue.timeline.id)
+                    .filter(|step| !is_implied(step));
                 steps.for_each(|step| after.extend(step.nodes.iter()));
             }
         }
@@ -137,7 +144,7 @@ impl Capture {
         log.seniority.see(&step.nodes);
         for access in operation.accesses() {
             let (resource, span) = (access.resource, access.span());
-            let mut state = resource.lock_and_flush(span.mode);
+            let mut state = resource.lock_and_flush(span);
             let known = state
                 .traces
                 .iter()

@@ -56,24 +56,41 @@ impl Trace {
             && modes().any(|mode| mode.conflicts_with(span.mode))
     }
 
-    /// The steps that an access needs edges from. Reads have theirs from the write, so that is left out if there are any.
-    pub(super) fn conflicts(&self, span: Span) -> impl Iterator<Item = &Step> {
-        let pieces = self.history.conflicts(span);
-        pieces
-            .flat_map(|(write, reads)| write.filter(|_| reads.is_empty()).into_iter().chain(reads))
+    /// The steps that an access on the timeline with this id needs edges from. Disjoint writes keep their stream's order.
+    /// The steps since the write have their edges from it, so it is left out if there are any.
+    pub(super) fn conflicts(&self, span: Span, timeline: u64) -> impl Iterator<Item = &Step> {
+        let is_before =
+            move |step: &&Step| span.mode == Mode::Disjoint && step.timeline == timeline;
+        self.history
+            .0
+            .overlapping(span.range())
+            .flat_map(move |entry| {
+                let mut since = (entry
+                    .since(span.mode)
+                    .chain(entry.disjoint.iter().filter(is_before)))
+                .peekable();
+                let write = entry.write.as_ref().filter(|_| since.peek().is_none());
+                write.into_iter().chain(since)
+            })
+    }
+
+    /// The end of the last byte that it touches.
+    pub(in crate::order) fn end(&self) -> usize {
+        self.summary().last().map_or(0, |(range, _)| range.end)
     }
 
     pub(super) fn note(&mut self, span: Span, step: &Step, parallel: bool) {
         self.overall.update(span.range(), |overall| {
             *overall = Some(match *overall {
                 None => span.mode,
-                Some(Mode::Read) if span.mode.writes() => Mode::Write,
-                Some(first) => first,
+                Some(first) if first == span.mode || first == Mode::Overwrite => first,
+                Some(_) => Mode::Write,
             });
         });
-        // In a parallel capture, being on the same stream implies no order.
+        // In a parallel capture, being on the same stream implies no order between reads.
         let update = |earlier: &mut Step| {
-            let is_implied = !parallel && earlier.timeline == step.timeline;
+            let is_implied =
+                (!parallel || span.mode == Mode::Disjoint) && earlier.timeline == step.timeline;
             is_implied.then(|| earlier.clone_from(step)).is_some()
         };
         self.history.note(span, update, || step.clone());

@@ -155,6 +155,15 @@ impl Walk<'_> {
                 .any(|it| instruction.has(it));
         for (position, address) in instruction.addresses().enumerate() {
             let how = classify(instruction, position, address);
+            // A tensor map that comes first in a copy is its target.
+            if (*opcode, position, address.is_list) == ("cp", 0, true)
+                && !instruction.has(".prefetch")
+                && let Some(Origin::Params((param, at))) =
+                    address.names.first().map(|&it| self.origins.name(it))
+            {
+                let map = self.uses.params.entry((param, Some(at))).or_default();
+                (map.marks, map.is_stored_through) = (map.marks | WRITTEN, true);
+            }
             match address.names.first() {
                 Some(&base) if !is_private => {
                     let offset = self.offsets.of(base).plus(LowBits::exactly(address.number));
