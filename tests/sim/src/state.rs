@@ -12,7 +12,7 @@ use crate::api::module::Module;
 use crate::capture::Capture;
 use crate::context::{Context, Device, Thread};
 use crate::graph::{Executable, Graph, UserObject};
-use crate::memory::{AddressSpace, Kind, Physical, Pool};
+use crate::memory::{AddressSpace, Kind, PhysicalHandle, Pool};
 use crate::past::{OpId, Past};
 use crate::queue::Queue;
 use crate::stream::{Event, Stream};
@@ -47,7 +47,7 @@ pub(crate) struct State {
     pub pools: Table<CUmemoryPool, Pool>,
     /// What the host has synchronised with. Unlike for the race detector, a query does not count.
     pub synchronized: Past,
-    pub physical: Table<u64, Physical>,
+    pub physical: Table<u64, PhysicalHandle>,
     /// The sizes of reserved address ranges, by start.
     pub reservations: BTreeMap<u64, u64>,
     pub pinned: Usage,
@@ -225,11 +225,8 @@ impl State {
                     "host registration",
                     regions(|kind| matches!(kind, Kind::Registered)),
                 ),
-                ("mapping", regions(|kind| matches!(kind, Kind::Mapped(_)))),
-                (
-                    "physical allocation",
-                    self.physical.values().filter(|p| p.has_handle).count(),
-                ),
+                ("mapping", regions(|kind| matches!(kind, Kind::Mapped))),
+                ("physical allocation", self.physical.values().count()),
                 ("address reservation", self.reservations.len()),
                 (
                     "pool",

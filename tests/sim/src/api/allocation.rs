@@ -34,7 +34,7 @@ fn pin(call: &mut Call, context: CUcontext, kind: Kind, start: u64, size: u64, r
 }
 
 /// Frees at once. Unless it is a pool's, it then waits for the device like the driver, which callers may not count on.
-pub(super) fn release(call: &mut Call, start: u64, wanted: fn(Kind) -> bool) -> Status {
+fn release(call: &mut Call, start: u64, wanted: fn(Kind) -> bool) -> Status {
     let region = call.freeable(start, wanted)?;
     let (span, kind, device) = (region.span(), region.kind, region.device);
     call.healthy(device)?;

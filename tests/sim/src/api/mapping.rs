@@ -1,25 +1,28 @@
 //! Virtual memory management: reserved addresses, physical allocations, and mappings between them.
 
 use cuda_sys::{
-    CUdeviceptr, CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationProp,
-    CUmemAllocationType, CUresult,
+    CUdeviceptr, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationGranularity_flags,
+    CUmemAllocationProp, CUmemAllocationType, CUmemLocation, CUmemLocationType, CUresult,
 };
 
-use super::allocation::release;
 use super::pool::{device_at, grant};
 use super::{Out, array, given};
 use crate::call::Call;
-use crate::memory::{Bytes, Kind, Physical, Region};
-use crate::table::{Status, require, stale, valid};
+use crate::memory::{Kind, PhysicalHandle, Region};
+use crate::table::{Status, require, valid};
 
 const GRANULE: u64 = 2 << 20;
 
-/// Begins a call on a range of `size` bytes.
-fn begin(call: &mut Call, size: u64) -> Status {
+fn supported(call: &Call) -> Status {
     require(
         call.config.virtual_memory,
         CUresult::CUDA_ERROR_NOT_SUPPORTED,
-    )?;
+    )
+}
+
+/// Begins a call on a range of `size` bytes.
+fn begin(call: &mut Call, size: u64) -> Status {
+    supported(call)?;
     valid(size > 0 && size.is_multiple_of(GRANULE))?;
     call.forbid_during_capture()
 }
@@ -28,15 +31,6 @@ fn device_of(call: &Call, properties: Option<&CUmemAllocationProp>) -> Status<us
     let properties = given(properties)?;
     valid(properties.type_ == CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED)?;
     device_at(call, properties.location)
-}
-
-fn physical(call: &mut Call, handle: u64) -> Status<&mut Physical> {
-    let physical = call.physical.get_mut(handle)?;
-    if physical.has_handle {
-        Ok(physical)
-    } else {
-        Err(stale(handle))
-    }
 }
 
 /// The start and size of the reservation that `address` is in.
@@ -50,7 +44,7 @@ fn mappings(call: &Call, start: u64, size: u64) -> Status<Vec<u64>> {
     let (mut starts, mut covered) = (Vec::new(), 0);
     while covered < size {
         let region = given(call.memory.region(start + covered))?;
-        valid(region.start == start + covered && matches!(region.kind, Kind::Mapped(_)))?;
+        valid(region.start == start + covered && region.kind == Kind::Mapped)?;
         starts.push(region.start);
         covered += region.capacity;
     }
@@ -64,10 +58,7 @@ calls!(
         properties: Option<&CUmemAllocationProp>,
         _option: CUmemAllocationGranularity_flags,
     ) -> Status {
-        require(
-            call.config.virtual_memory,
-            CUresult::CUDA_ERROR_NOT_SUPPORTED,
-        )?;
+        supported(call)?;
         device_of(call, properties)?;
         granularity.set(GRANULE)
     }
@@ -109,24 +100,36 @@ calls!(
         valid(flags == 0)?;
         let device = device_of(call, properties)?;
         call.healthy(device)?;
+        let exports_as = given(properties)?.requestedHandleTypes;
         handle.make(|| {
-            call.charge(device, size)?;
-            let bytes = Bytes::junk(size);
-            Ok(call.physical.insert(Physical {
-                device,
-                size,
-                has_handle: true,
-                mapped: false,
-                bytes,
-            }))
+            let memory = call.create_physical(device, size)?;
+            Ok(call.physical.insert(PhysicalHandle { memory, exports_as }))
         })
     }
 
     fn cuMemRelease(call: &mut Call, handle: u64) -> Status {
         begin(call, GRANULE)?;
-        physical(call, handle)?.has_handle = false;
-        call.drop_physical_if_unused(handle);
+        let memory = call.physical.remove(handle)?.memory;
+        call.release_physical(memory);
         Ok(())
+    }
+
+    fn cuMemGetAllocationPropertiesFromHandle(
+        call: &mut Call,
+        properties: Out<CUmemAllocationProp>,
+        handle: u64,
+    ) -> Status {
+        supported(call)?;
+        let handle = call.physical.get(handle)?;
+        properties.set(CUmemAllocationProp {
+            type_: CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            requestedHandleTypes: handle.exports_as,
+            location: CUmemLocation {
+                type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+                id: handle.memory.device as i32,
+            },
+            ..CUmemAllocationProp::default()
+        })
     }
 
     fn cuMemMap(
@@ -141,29 +144,26 @@ calls!(
         let (base, reserved) = given(reservation(call, start))?;
         valid(flags == 0 && start.is_multiple_of(GRANULE) && size <= base + reserved - start)?;
         valid(!call.memory.overlaps(start..start + size))?;
-        let serial = call.serial();
-        let physical = physical(call, handle)?;
+        let physical = call.physical.get(handle)?.memory.clone();
         require(
             offset == 0 && size == physical.size,
             CUresult::CUDA_ERROR_NOT_SUPPORTED,
         )?;
-        if std::mem::replace(&mut physical.mapped, true) {
-            return Err(call.unsupported("mapping one allocation at two addresses"));
-        }
-        let region = Region::new(Kind::Mapped(handle), start, size, physical.device, serial);
-        let bytes = std::mem::take(&mut physical.bytes);
-        call.memory.insert(Region {
-            devices: 0,
-            bytes,
-            ..region
-        });
+        call.memory.insert(Region::mapping(start, physical));
         Ok(())
     }
 
+    /// Waits for nothing, so work that still needs the range faults when it runs.
     fn cuMemUnmap(call: &mut Call, start: CUdeviceptr, size: u64) -> Status {
         begin(call, size)?;
-        let mut starts = mappings(call, start, size)?.into_iter();
-        starts.try_for_each(|start| release(call, start, |kind| matches!(kind, Kind::Mapped(_))))
+        for start in mappings(call, start, size)? {
+            let region = given(call.memory.region(start))?;
+            let span = region.span();
+            call.healthy(region.device)?;
+            call.release_from_host(span);
+            call.discard(start);
+        }
+        Ok(())
     }
 
     fn cuMemSetAccess(
@@ -188,5 +188,23 @@ calls!(
             (region.devices, region.read_only) = masks;
         }
         Ok(())
+    }
+
+    fn cuMemGetAccess(
+        call: &mut Call,
+        flags: Out<u64>,
+        location: Option<&CUmemLocation>,
+        address: CUdeviceptr,
+    ) -> Status {
+        supported(call)?;
+        let device = device_at(call, *given(location)?)?;
+        let region = given(call.memory.region(address))?;
+        valid(region.kind == Kind::Mapped)?;
+        let rights = match [false, true].map(|write| region.allows(1 << device, write)) {
+            [_, true] => CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+            [true, _] => CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READ,
+            _ => CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_NONE,
+        };
+        flags.set(rights.0.into())
     }
 );

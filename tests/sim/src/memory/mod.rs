@@ -1,12 +1,14 @@
 //! Device and pinned memory.
 
 mod bytes;
+mod physical;
 mod pool;
 mod space;
 
 use cuda_sys::{CUcontext, CUresult};
 
 pub(crate) use bytes::{Bytes, allocate_pinned, host_pointer};
+pub(crate) use physical::{Physical, PhysicalHandle};
 pub(crate) use pool::Pool;
 pub(crate) use space::{AddressSpace, BadAccess, Kind, Region, View};
 
@@ -14,16 +16,6 @@ use crate::FindingKind;
 use crate::past::Past;
 use crate::state::State;
 use crate::table::{Refusal, Status, require};
-
-/// An allocation made by `cuMemCreate`.
-pub(crate) struct Physical {
-    pub device: usize,
-    pub size: u64,
-    pub has_handle: bool,
-    pub mapped: bool,
-    /// Its contents while it is not mapped.
-    pub bytes: Bytes,
-}
 
 impl State {
     pub fn free_memory(&self, device: usize) -> u64 {
@@ -76,25 +68,10 @@ impl State {
                 self.devices[region.device].memory.subtract(region.capacity);
             }
             Kind::Registered | Kind::Pinned => self.pinned.subtract(region.capacity),
-            Kind::Mapped(handle) => {
-                let physical = &mut self.physical[handle];
-                (physical.mapped, physical.bytes) = (false, region.bytes);
-                self.drop_physical_if_unused(handle);
-            }
-            Kind::Plain | Kind::Pool(_) | Kind::Module => {}
+            Kind::Plain | Kind::Pool(_) | Kind::Module | Kind::Mapped => {}
         }
-    }
-
-    pub fn drop_physical_if_unused(&mut self, handle: u64) {
-        let Physical {
-            device,
-            size,
-            has_handle,
-            mapped,
-            ..
-        } = self.physical[handle];
-        if !has_handle && !mapped && self.physical.remove(handle).is_ok() {
-            self.devices[device].memory.subtract(size);
+        if let Some(physical) = region.physical {
+            self.release_physical(physical);
         }
     }
 

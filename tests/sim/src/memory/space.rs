@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use cuda_sys::{CUcontext, CUmemoryPool, CUresult};
 
+use super::Physical;
 use super::bytes::{Bytes, free_pinned, host_pointer, repeat};
 use crate::FindingKind;
 use crate::access::{Accesses, Span};
@@ -21,7 +23,7 @@ const GUARD: u64 = 4096;
 pub(crate) enum Kind {
     Plain,
     Pool(CUmemoryPool),
-    Mapped(u64),
+    Mapped,
     /// A module's variable, or the byte that stands for its code.
     Module,
     Pinned,
@@ -47,8 +49,10 @@ pub(crate) struct Region {
     /// The devices whose kernels can reach it, one bit each, and those of them that cannot write.
     pub devices: u64,
     pub read_only: u64,
-    /// Unused for host memory.
+    /// Unused for host memory and mappings.
     pub bytes: Bytes,
+    /// What a mapping leads to.
+    pub physical: Option<Arc<Physical>>,
 }
 
 impl Region {
@@ -66,6 +70,21 @@ impl Region {
             devices: 1 << device,
             read_only: 0,
             bytes: Bytes::junk(size),
+            physical: None,
+        }
+    }
+
+    /// A mapping of `physical` at `start`, which no device may use yet.
+    ///
+    /// All mappings have one serial, so work that an unmap has overtaken is reported even if its addresses have
+    /// been mapped again by the time that it runs.
+    pub fn mapping(start: u64, physical: Arc<Physical>) -> Self {
+        physical.home.get_or_init(|| start);
+        let region = Self::new(Kind::Mapped, start, physical.size, physical.device, 0);
+        Self {
+            devices: 0,
+            physical: Some(physical),
+            ..region
         }
     }
 
@@ -209,7 +228,7 @@ impl AddressSpace {
         while at < end {
             let region = self.region(at).ok_or_else(|| self.missing(at))?;
             at = region.start + region.held.ok_or(BadAccess::freed(at))?;
-            if at < end && !matches!(region.kind, Kind::Mapped(_)) {
+            if at < end && region.kind != Kind::Mapped {
                 return Err(BadAccess::outside(at));
             }
         }
@@ -305,8 +324,15 @@ impl View<'_> {
                 start: at,
                 end: at + size as u64,
             };
-            self.accesses.add(span, write);
-            if region.is_host() {
+            // Even a write only reads a mapping. What it changes is the memory behind it.
+            self.accesses.add(span, write && region.physical.is_none());
+            if let Some(physical) = &region.physical {
+                self.accesses.add(physical.span(offset, size as u64), write);
+                act(
+                    Place::Device(&mut physical.bytes(), offset),
+                    done..done + size,
+                );
+            } else if region.is_host() {
                 // SAFETY: pinned memory stays allocated while it has a region, and the range is
                 // inside it. The caller of the driver must leave it alone while work uses it.
                 let bytes = unsafe { std::slice::from_raw_parts_mut(host_pointer(at), size) };

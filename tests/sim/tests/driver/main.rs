@@ -33,6 +33,7 @@ mod control;
 mod graphs;
 mod kernels;
 mod machine;
+mod mappings;
 mod memory;
 mod races;
 mod streams;

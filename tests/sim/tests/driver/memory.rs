@@ -405,12 +405,11 @@ fn reserved_range_grows_and_accesses_span_its_mappings() {
     m.increment(m.a, m.x, seam - 4, 2);
     assert_eq!(download(m.a, m.x), [9, 9]);
     check!(cuMemAddressFree(start, 1 << 40), CUDA_ERROR_INVALID_VALUE);
-    fill(m.a, seam, 0, 1);
     check!(cuMemUnmap(start, 2 * step));
     check!(cuMemAddressFree(start, 1 << 40));
     assert_eq!(
         (findings(), cuda_sim::device_memory(0).current),
-        (vec![ReleasedInUse], 512)
+        (vec![], 512)
     );
 }
 
