@@ -126,7 +126,8 @@ impl State {
     pub fn capture_action(&mut self, stream: CUstream, action: Action) -> Status {
         let frontier = self.capture_frontier(stream)?;
         let Frontier { capture, nodes } = frontier.ok_or(CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
-        let node = self.graphs[self.captures[&capture].graph].add(action, &nodes)?;
+        let green = self.green_of(stream);
+        let node = self.graphs[self.captures[&capture].graph].add(action, &nodes, green)?;
         self.streams[stream].capturing = Some(Frontier {
             capture,
             nodes: vec![node],

@@ -75,9 +75,19 @@ impl State {
         self.thread()?.stack.last().copied()
     }
 
+    /// The context that owns what is made under `handle`, which for a green context is the primary one.
+    fn owner(&self, handle: CUcontext) -> Status<CUcontext> {
+        let Some(green) = self.as_green(handle) else {
+            return Ok(handle);
+        };
+        let green = &self.green_contexts[green];
+        require(!green.destroyed, CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED).map(|()| green.primary)
+    }
+
     /// A context that has not been destroyed, though it may have faulted.
     pub fn live_context(&self, handle: Option<CUcontext>) -> Status<&Context> {
-        let context = handle.and_then(|handle| self.contexts.get(handle).ok());
+        let handle = handle.ok_or(CUresult::CUDA_ERROR_INVALID_CONTEXT)?;
+        let context = self.contexts.get(self.owner(handle)?).ok();
         let context = context.ok_or(CUresult::CUDA_ERROR_INVALID_CONTEXT)?;
         require(
             context.references > 0,
@@ -98,7 +108,7 @@ impl State {
         let context = self
             .top_context()
             .ok_or(CUresult::CUDA_ERROR_INVALID_CONTEXT)?;
-        Ok((context, self.usable(context)?))
+        Ok((self.owner(context)?, self.usable(context)?))
     }
 
     pub fn retain(&mut self, context: CUcontext) -> CUcontext {

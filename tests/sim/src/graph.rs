@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use cuda_sys::{CUevent, CUgraph, CUgraphNode, CUresult, CUstream, CUuserObject};
+use cuda_sys::{CUevent, CUgraph, CUgraphNode, CUgreenCtx, CUresult, CUstream, CUuserObject};
 
 use crate::FindingKind;
 use crate::past::Past;
@@ -40,6 +40,8 @@ pub(crate) struct Node {
     pub action: Action,
     /// Indices of earlier nodes.
     pub dependencies: Vec<usize>,
+    /// The green context that it was captured in.
+    pub green: Option<CUgreenCtx>,
 }
 
 pub(crate) struct Graph {
@@ -91,11 +93,17 @@ impl Graph {
         Ok(indices)
     }
 
-    pub fn add(&mut self, action: Action, dependencies: &[CUgraphNode]) -> Status<CUgraphNode> {
+    pub fn add(
+        &mut self,
+        action: Action,
+        dependencies: &[CUgraphNode],
+        green: Option<CUgreenCtx>,
+    ) -> Status<CUgraphNode> {
         let dependencies = self.indices(dependencies)?;
         self.nodes.push(Node {
             action,
             dependencies,
+            green,
         });
         Ok(self.handle(self.nodes.len() - 1))
     }

@@ -14,6 +14,7 @@ mod context;
 mod control;
 mod failure;
 mod graph;
+mod green;
 mod memory;
 mod past;
 pub mod ptx;

@@ -17,7 +17,8 @@ pub struct Finding {
 #[non_exhaustive]
 pub enum FindingKind {
     /// Two accesses to the same bytes, one of them a write, with nothing to order them.
-    /// Stream-ordered allocations and frees count as writes. Also two calls on one graph at once.
+    /// Stream-ordered allocations and frees count as writes. Also two calls on one graph at once,
+    /// and a green context that is current on two threads.
     Race,
     /// An access outside every allocation, or to one that the device may not reach.
     OutOfBounds,
@@ -25,7 +26,8 @@ pub enum FindingKind {
     FreedMemory,
     /// A handle that was destroyed or never existed.
     StaleHandle,
-    /// A synchronous free, unregister, unmap or unload that did not wait for work on it.
+    /// A synchronous free, unregister, unmap or unload that did not wait for work on it, or the end
+    /// of a green context that still has streams.
     ReleasedInUse,
     /// A kernel trapped or made a misaligned access.
     Trap,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cuda_sys::{
-    CUcontext, CUevent, CUfunction, CUgraph, CUgraphExec, CUgreenCtx, CUmemoryPool, CUmodule,
-    CUresult, CUstream, CUuserObject,
+    CUcontext, CUdevResourceDesc, CUevent, CUfunction, CUgraph, CUgraphExec, CUgreenCtx,
+    CUmemoryPool, CUmodule, CUresult, CUstream, CUuserObject,
 };
 
 use crate::api::function::Function;
@@ -12,6 +12,7 @@ use crate::api::module::Module;
 use crate::capture::Capture;
 use crate::context::{Context, Device, Thread};
 use crate::graph::{Executable, Graph, UserObject};
+use crate::green::{Green, Share};
 use crate::memory::{AddressSpace, Kind, PhysicalHandle, Pool};
 use crate::past::{OpId, Past};
 use crate::queue::Queue;
@@ -37,8 +38,9 @@ pub(crate) struct State {
 
     pub devices: Vec<Device>,
     pub contexts: Table<CUcontext, Context>,
-    /// The primary context of each.
-    pub green_contexts: Table<CUgreenCtx, CUcontext>,
+    pub green_contexts: Table<CUgreenCtx, Green>,
+    /// The driver has no call that destroys one.
+    pub descriptions: Table<CUdevResourceDesc, Share>,
     pub streams: Table<CUstream, Stream>,
     pub events: Table<CUevent, Event>,
     pub modules: Table<CUmodule, Module>,
@@ -97,6 +99,7 @@ impl State {
                 .collect(),
             contexts: Table::new(generation),
             green_contexts: Table::new(generation),
+            descriptions: Table::new(generation),
             streams: Table::new(generation),
             events: Table::new(generation),
             modules: Table::new(generation),
@@ -209,6 +212,13 @@ impl State {
                     self.streams
                         .values()
                         .filter(|stream| !stream.implicit)
+                        .count(),
+                ),
+                (
+                    "green context",
+                    self.green_contexts
+                        .values()
+                        .filter(|it| !it.destroyed)
                         .count(),
                 ),
                 ("event", self.events.values().count()),

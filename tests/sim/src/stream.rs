@@ -55,6 +55,11 @@ pub(crate) enum Record {
 
 const PER_THREAD: u64 = 2;
 
+/// Whether `handle` is the null, legacy or per-thread stream.
+pub(crate) fn is_default(handle: CUstream) -> bool {
+    handle.bits() <= PER_THREAD
+}
+
 impl State {
     pub fn create_stream(&mut self, context: CUcontext, blocking: bool, priority: i32) -> CUstream {
         let stream = Stream {
@@ -75,14 +80,17 @@ impl State {
 
     /// The stream that a call's argument means, if it can be worked with.
     pub fn stream(&mut self, handle: CUstream) -> Status<CUstream> {
-        self.counts.default_stream += u64::from(handle.bits() <= PER_THREAD);
+        self.counts.default_stream += u64::from(is_default(handle));
         let stream = self.resolve(handle)?;
         self.healthy(self.streams[stream].device)?;
+        if let Some(green) = self.streams[stream].green {
+            self.live_green(green)?;
+        }
         Ok(stream)
     }
 
     fn resolve(&mut self, handle: CUstream) -> Status<CUstream> {
-        if handle.bits() > PER_THREAD {
+        if !is_default(handle) {
             return self.streams.get(handle).map(|_| handle);
         }
         let (context, _) = self.current()?;
@@ -129,6 +137,9 @@ impl State {
 
     /// Makes `stream` follow `past` from now on.
     pub fn advance(&mut self, stream: CUstream, past: &Past) {
+        if let Some(green) = self.green_of(stream) {
+            self.green_contexts[green].all_work.join(past);
+        }
         let stream = &mut self.streams[stream];
         stream.past.join(past);
         let context = &mut self.contexts[stream.context];

@@ -3,8 +3,8 @@
 use std::ops::{Index, IndexMut};
 
 use cuda_sys::{
-    CUcontext, CUevent, CUfunction, CUgraph, CUgraphExec, CUgraphNode, CUgreenCtx, CUmemoryPool,
-    CUmodule, CUresult, CUstream, CUuserObject,
+    CUcontext, CUdevResourceDesc, CUevent, CUfunction, CUgraph, CUgraphExec, CUgraphNode,
+    CUgreenCtx, CUmemoryPool, CUmodule, CUresult, CUstream, CUuserObject,
 };
 
 /// A driver handle, which the simulator fills with a number.
@@ -42,7 +42,8 @@ handles!(
     CUgraphExec = 8,
     CUgraphNode = 9,
     CUuserObject = 10,
-    CUgreenCtx = 12
+    CUgreenCtx = 12,
+    CUdevResourceDesc = 13
 );
 
 /// The handle of `cuMemCreate`.

@@ -63,7 +63,10 @@ calls!(
 
     fn cuCtxDestroy_v2(call: &mut Call, context: CUcontext) -> Status {
         let device = call.live_context(Some(context))?.device;
-        require(call.devices[device].primary != Some(context), INVALID)?;
+        require(
+            call.devices[device].primary != Some(context) && call.as_green(context).is_none(),
+            INVALID,
+        )?;
         call.release_context(context)?;
         call.edit_thread(|thread| thread.stack.pop_if(|top| *top == context));
         Ok(())
@@ -74,10 +77,9 @@ calls!(
     }
 
     fn cuCtxSetCurrent(call: &mut Call, context: CUcontext) -> Status {
-        require(
-            context.is_null() || call.contexts.get(context).is_ok(),
-            INVALID,
-        )?;
+        if !context.is_null() {
+            call.admit_context(context)?;
+        }
         call.edit_thread(|thread| {
             thread.stack.pop();
             thread.stack.extend((!context.is_null()).then_some(context));
@@ -87,7 +89,7 @@ calls!(
 
     fn cuCtxPushCurrent_v2(call: &mut Call, context: CUcontext) -> Status {
         valid(!context.is_null())?;
-        require(call.contexts.get(context).is_ok(), INVALID)?;
+        call.admit_context(context)?;
         call.edit_thread(|thread| thread.stack.push(context));
         Ok(())
     }
@@ -110,14 +112,19 @@ calls!(
         } else {
             Some(context)
         };
-        id.set(call.live_context(context)?.id)
+        let owner = call.live_context(context)?;
+        let green = context.and_then(|context| call.as_green(context));
+        id.set(green.map_or(owner.id, |green| call.green_contexts[green].id))
     }
 
     fn cuCtxSynchronize(call: &mut Call) -> Status {
         let (context, device) = call.current()?;
         let code = CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
         call.invalidate(code, |capture| capture.context == context)?;
-        let all = call.contexts[context].all_work.clone();
+        let all = match call.current_green() {
+            Some(green) => call.green_contexts[green].all_work.clone(),
+            None => call.contexts[context].all_work.clone(),
+        };
         call.synchronize(&all, device)
     }
 
@@ -135,7 +142,7 @@ calls!(
     fn cuCtxEnablePeerAccess(call: &mut Call, peer: CUcontext, flags: c_uint) -> Status {
         let (context, device) = call.current()?;
         valid(flags == 0)?;
-        require(peer != context, INVALID)?;
+        require(peer != context && call.as_green(peer).is_none(), INVALID)?;
         let possible = call.usable(peer)? != device && call.config.peer_access;
         require(possible, CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)?;
         let id = call.contexts[peer].id;

@@ -18,7 +18,7 @@ pub(super) const SHARED_RESERVED_PER_BLOCK: u32 = 1 << 10;
 pub(super) const SHARED_PER_PROCESSOR: u32 = 228 << 10;
 pub(super) const THREADS_PER_PROCESSOR: u32 = 2048;
 pub(super) const BLOCKS_PER_PROCESSOR: u32 = 32;
-pub(super) const PROCESSORS: u32 = 132;
+pub(crate) const PROCESSORS: u32 = 132;
 /// The compute capability, as in `sm_90`.
 pub(super) const ARCHITECTURE: u32 = 90;
 

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use cuda_sys::{CUcontext, CUfunction, CUfunction_attribute as Attribute, CUoccupancyB2DSize};
 
 use super::device::{
-    ARCHITECTURE, BLOCKS_PER_PROCESSOR, MAX_THREADS, PROCESSORS, SHARED_PER_BLOCK,
-    SHARED_PER_BLOCK_OPT_IN, SHARED_PER_PROCESSOR, SHARED_RESERVED_PER_BLOCK,
-    THREADS_PER_PROCESSOR,
+    ARCHITECTURE, BLOCKS_PER_PROCESSOR, MAX_THREADS, SHARED_PER_BLOCK, SHARED_PER_BLOCK_OPT_IN,
+    SHARED_PER_PROCESSOR, SHARED_RESERVED_PER_BLOCK, THREADS_PER_PROCESSOR,
 };
 use super::module::Code;
 use super::{Out, given};
@@ -176,6 +175,7 @@ calls!(
     ) -> Status {
         call.current()?;
         valid(limit >= 0)?;
+        let processors = call.processors(call.current_green());
         let function = function(call, handle)?.clone();
         let most = function
             .max_threads()
@@ -194,7 +194,7 @@ calls!(
                 }
             }
         })?;
-        grid.set(best_blocks * PROCESSORS)?;
+        grid.set(best_blocks * processors)?;
         block.set(best_threads)
     }
 );

@@ -1,6 +1,7 @@
 //! Graphs, executable graphs and user objects.
 
 use std::ffi::{CStr, c_char, c_uint, c_void};
+use std::sync::Arc;
 
 use cuda_sys::{
     CUgraph, CUgraphExec, CUgraphExecUpdateResult as Update, CUgraphExecUpdateResultInfo,
@@ -122,7 +123,7 @@ calls!(
         let action = Action::Child(finished(call, child)?.nodes.as_slice().into());
         // SAFETY: the caller passes `count` nodes.
         let dependencies = unsafe { array(dependencies, count) }?;
-        node.make(|| call.graphs.get_mut(graph)?.add(action, dependencies))?;
+        node.make(|| call.graphs.get_mut(graph)?.add(action, dependencies, None))?;
         let objects = call.share_objects(child)?;
         call.graphs[graph].objects.extend(objects);
         Ok(())
@@ -186,7 +187,8 @@ calls!(
     ) -> Status {
         take_turn(call, graph)?;
         call.current()?;
-        let nodes = finished(call, graph)?.nodes.as_slice().into();
+        let nodes: Arc<[Node]> = finished(call, graph)?.nodes.as_slice().into();
+        call.check_greens_of(&nodes)?;
         call.forbid_during_capture()?;
         executable.make(|| {
             let objects = call.share_objects(graph)?;
@@ -240,6 +242,7 @@ calls!(
         let executable = call.executables.get(handle)?;
         start.join(&executable.launches);
         let (nodes, objects) = (executable.nodes.clone(), executable.objects.clone());
+        call.check_greens_of(&nodes)?;
         let launch = call.enqueue_nodes(stream, &nodes, &start);
         call.advance(stream, &launch);
         for object in objects {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use cuda_sys::{CUfunction, CUlaunchAttributeID as Id, CUlaunchConfig, CUresult, CUstream};
 
-use super::device::{MAX_BLOCK, MAX_GRID, PROCESSORS};
+use super::device::{MAX_BLOCK, MAX_GRID};
 use super::function::{Function, function};
 use super::{Out, array, given};
 use crate::call::Call;
 use crate::report::FindingKind;
+use crate::stream::is_default;
 use crate::table::{Status, require, valid};
 use crate::work::{Launch, Work};
 
@@ -74,10 +75,10 @@ impl Shape {
         Ok(shape)
     }
 
-    /// How many of its blocks the whole device holds at once.
-    fn resident_blocks(&self, function: &Function) -> u64 {
+    /// How many of its blocks that many multiprocessors hold at once.
+    fn resident_blocks(&self, function: &Function, processors: u32) -> u64 {
         let threads = u32::try_from(volume(self.block)).unwrap_or(u32::MAX);
-        (function.occupancy(threads, self.dynamic_shared.into()) * PROCESSORS).into()
+        (function.occupancy(threads, self.dynamic_shared.into()) * processors).into()
     }
 
     /// The cluster size in effect, if `function` can have it.
@@ -95,7 +96,7 @@ impl Shape {
         require(fits, CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE).map(|()| cluster)
     }
 
-    fn check(&self, function: &Function) -> Status {
+    fn check(&self, function: &Function, processors: u32) -> Status {
         let within = |sizes: [u32; 3], limits: [u32; 3]| {
             sizes
                 .iter()
@@ -111,7 +112,8 @@ impl Shape {
                 .is_none_or(|block| block == self.block),
         )?;
         valid(self.dynamic_shared <= function.max_dynamic_shared)?;
-        let fits = !self.cooperative || volume(self.grid) <= self.resident_blocks(function);
+        let fits =
+            !self.cooperative || volume(self.grid) <= self.resident_blocks(function, processors);
         require(fits, CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
     }
 }
@@ -170,7 +172,7 @@ unsafe fn launch(
     if let Some(cluster) = kernel.cluster.filter(|_| kernel.grid_counts_clusters) {
         shape.grid = [0, 1, 2].map(|axis| shape.grid[axis].saturating_mul(cluster[axis]));
     }
-    shape.check(function)?;
+    shape.check(function, call.processors(call.green_of(stream)))?;
     let starts_too_early = shape.programmatic && !function.code.program.has_dependency_wait;
     let mut params = vec![0; kernel.param_bytes];
     // SAFETY: by this function's contract.
@@ -257,7 +259,15 @@ calls!(
     ) -> Status {
         // SAFETY: the caller passes the attributes that it counts.
         let shape = unsafe { Shape::of(call, given(config)?) }?;
+        let stream = given(config)?.hStream;
+        let green = if is_default(stream) {
+            call.current_green()
+        } else {
+            let stream = call.stream(stream)?;
+            call.green_of(stream)
+        };
         let function = function(call, handle)?;
-        clusters.set((shape.resident_blocks(function) / volume(shape.cluster(function)?)) as u32)
+        let blocks = shape.resident_blocks(function, call.processors(green));
+        clusters.set((blocks / volume(shape.cluster(function)?)) as u32)
     }
 );

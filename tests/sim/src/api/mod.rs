@@ -41,7 +41,7 @@ mod allocation;
 mod capture;
 mod context;
 mod copy;
-mod device;
+pub(crate) mod device;
 mod event;
 mod fill;
 pub(crate) mod function;
@@ -75,6 +75,8 @@ const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
 
 /// The functions that CUDA 12.0 lacks, with the driver version that brought each.
 const NEWER: &[(&str, i32)] = &[
+    ("cuCtxFromGreenCtx", 12040),
+    ("cuCtxGetDevResource", 12040),
     ("cuDevResourceGenerateDesc", 12040),
     ("cuDevSmResourceSplitByCount", 12040),
     ("cuDeviceGetDevResource", 12040),
@@ -82,10 +84,12 @@ const NEWER: &[(&str, i32)] = &[
     ("cuFuncGetParamInfo", 12040),
     ("cuGreenCtxCreate", 12040),
     ("cuGreenCtxDestroy", 12040),
+    ("cuGreenCtxGetDevResource", 12040),
     ("cuGreenCtxStreamCreate", 12050),
     ("cuModuleEnumerateFunctions", 12040),
     ("cuModuleGetFunctionCount", 12040),
     ("cuStreamGetCtx_v2", 12050),
+    ("cuStreamGetGreenCtx", 12040),
 ];
 
 pub(crate) fn exists(name: &str, driver_version: i32) -> bool {

@@ -7,8 +7,9 @@ use cuda_sys::{CUcontext, CUgreenCtx, CUhostFn, CUresult, CUstream};
 
 use super::{Out, given};
 use crate::call::Call;
+use crate::green::as_context;
 use crate::past::Past;
-use crate::table::{Handle, Status, require, valid};
+use crate::table::{Status, require, valid};
 use crate::work::{HostFunction, Work};
 
 pub(super) const PRIORITIES: RangeInclusive<c_int> = -5..=0;
@@ -17,7 +18,9 @@ fn create(call: &mut Call, flags: c_uint, priority: c_int) -> Status<CUstream> {
     let (context, _) = call.current()?;
     valid(flags <= 1)?;
     let priority = priority.clamp(*PRIORITIES.start(), *PRIORITIES.end());
-    Ok(call.create_stream(context, flags == 0, priority))
+    let stream = call.create_stream(context, flags == 0, priority);
+    call.streams[stream].green = call.current_green();
+    Ok(stream)
 }
 
 /// What a query or a synchronise waits for, and on which device.
@@ -78,10 +81,8 @@ calls!(
 
     fn cuStreamGetCtx(call: &mut Call, stream: CUstream, context: Out<CUcontext>) -> Status {
         let stream = call.stream(stream)?;
-        let stream = &call.streams[stream];
-        // A green context's handle serves as the context that it converts to, which no call here accepts.
-        let converted = stream.green.map(|green| CUcontext::from_bits(green.bits()));
-        context.set(converted.unwrap_or(stream.context))
+        let converted = call.green_of(stream).map(as_context);
+        context.set(converted.unwrap_or(call.streams[stream].context))
     }
 
     fn cuStreamGetCtx_v2(
@@ -92,8 +93,13 @@ calls!(
     ) -> Status {
         let stream = call.stream(stream)?;
         context.set_optional(call.streams[stream].context);
-        green.set_optional(call.streams[stream].green.unwrap_or_default());
+        green.set_optional(call.green_of(stream).unwrap_or_default());
         Ok(())
+    }
+
+    fn cuStreamGetGreenCtx(call: &mut Call, stream: CUstream, green: Out<CUgreenCtx>) -> Status {
+        let stream = call.stream(stream)?;
+        green.set(call.green_of(stream).unwrap_or_default())
     }
 
     fn cuStreamGetId(call: &mut Call, stream: CUstream, id: Out<u64>) -> Status {

@@ -31,6 +31,7 @@ macro_rules! get {
 mod capture;
 mod control;
 mod graphs;
+mod green;
 mod kernels;
 mod machine;
 mod mappings;
