@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use cuda_sys::{CUcontext, CUdevice, CUmemoryPool, CUresult, CUstream, CUstreamCaptureMode};
 
+use crate::api::limit::Limits;
 use crate::call::Call;
 use crate::memory::Kind;
 use crate::past::Past;
@@ -35,6 +36,7 @@ pub(crate) struct Context {
     /// The work of the streams that the legacy stream waits for.
     pub blocking_work: Past,
     pub all_work: Past,
+    pub limits: Limits,
 }
 
 #[derive(Default, PartialEq)]

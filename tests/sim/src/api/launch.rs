@@ -202,6 +202,8 @@ unsafe fn launch(
         cooperative: shape.cooperative,
         params,
     };
+    let (context, needs) = (function.context, kernel.needs);
+    call.contexts[context].limits.note_launch(needs);
     if starts_too_early {
         let message = format!(
             "`{}` may start before its predecessor has ended, and never waits for it",

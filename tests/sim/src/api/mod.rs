@@ -48,6 +48,7 @@ pub(crate) mod function;
 mod graph;
 mod green;
 mod launch;
+pub(crate) mod limit;
 mod mapping;
 pub(crate) mod module;
 mod pointer;
@@ -66,6 +67,7 @@ const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
     graph::find,
     green::find,
     launch::find,
+    limit::find,
     mapping::find,
     module::find,
     pointer::find,

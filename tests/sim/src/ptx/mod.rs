@@ -103,10 +103,20 @@ pub struct Kernel {
     /// Whether `.blocksareclusters` makes the grid count clusters.
     pub(crate) grid_counts_clusters: bool,
     pub(crate) cluster: Option<[u32; 3]>,
+    pub(crate) needs: Needs,
     function: usize,
     /// Pairs of a shared variable and its address, sorted.
     shared: Vec<(u32, u32)>,
     dynamic_shared_start: u32,
+}
+
+/// What a kernel and the functions that it calls need from their context.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    /// The bytes of all their frames.
+    pub stack: usize,
+    pub printf: bool,
+    pub heap: bool,
 }
 
 /// The place of one parameter.

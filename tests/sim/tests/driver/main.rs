@@ -33,6 +33,7 @@ mod control;
 mod graphs;
 mod green;
 mod kernels;
+mod limits;
 mod machine;
 mod mappings;
 mod memory;

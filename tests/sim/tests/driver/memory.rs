@@ -1,6 +1,6 @@
 //! Allocation, copies, pools and mappings.
 
-use cuda_sim::FindingKind::{FreedMemory, OutOfBounds, ReleasedInUse};
+use cuda_sim::FindingKind::{FreedMemory, OutOfBounds};
 use cuda_sys::*;
 
 use crate::machine::*;

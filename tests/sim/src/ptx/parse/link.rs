@@ -1,4 +1,5 @@
-//! Gives each kernel the shared variables that it, or any function it calls, uses.
+//! Gives each kernel the shared variables that it, or any function it calls, uses, and notes what
+//! else they need.
 
 use crate::ptx::{ParseError, Program};
 
@@ -14,7 +15,7 @@ pub struct Shared {
     pub align: usize,
 }
 
-pub fn lay_out_shared(program: &mut Program, variables: &[Shared]) -> Result<(), ParseError> {
+pub fn resolve(program: &mut Program, variables: &[Shared]) -> Result<(), ParseError> {
     let mut last_visitor = vec![usize::MAX; program.functions.len()];
     let mut steps = 0;
     for (index, kernel) in program.kernels.iter_mut().enumerate() {
@@ -25,6 +26,12 @@ pub fn lay_out_shared(program: &mut Program, variables: &[Shared]) -> Result<(),
                 let function = &program.functions[next];
                 pending.extend(&function.callees);
                 used.extend(&function.shared);
+                let needs = &mut kernel.needs;
+                needs.stack += function.frame_bytes;
+                if function.code.is_empty() {
+                    needs.printf |= function.name == "vprintf";
+                    needs.heap |= matches!(&*function.name, "malloc" | "free");
+                }
                 steps += function.callees.len() + function.shared.len();
             }
         }

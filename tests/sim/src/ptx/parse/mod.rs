@@ -33,7 +33,7 @@ pub fn module(text: &str) -> Result<Program, ParseError> {
     while !parser.tokens.peek().is_empty() {
         parser.item()?;
     }
-    link::lay_out_shared(&mut parser.program, &parser.shared)?;
+    link::resolve(&mut parser.program, &parser.shared)?;
     Ok(parser.program)
 }
 
