@@ -14,6 +14,9 @@ pub struct Config {
     pub driver_version: i32,
     /// The number of devices, at most 64 (`CUDA_SIM_DEVICES`).
     pub devices: usize,
+    /// The compute capability, as in `sm_90`. Below 90 devices have no tensor maps or clusters, and nothing else
+    /// differs from an H100 (`CUDA_SIM_ARCHITECTURE`).
+    pub architecture: u32,
     /// Whether devices have stream-ordered memory pools (`CUDA_SIM_POOLS`).
     pub pools: bool,
     /// Whether such pools can also hold pinned memory, from driver 12.9 on (`CUDA_SIM_HOST_POOLS`).
@@ -43,6 +46,7 @@ impl Default for Config {
             seed: 0,
             driver_version: 13000,
             devices: 1,
+            architecture: 90,
             pools: true,
             host_pools: true,
             integrated: false,
@@ -62,6 +66,11 @@ impl Config {
         self.pools && self.host_pools && self.driver_version >= 12090
     }
 
+    /// Whether devices have tensor maps and clusters.
+    pub(crate) fn has_hopper_features(&self) -> bool {
+        self.architecture >= 90
+    }
+
     /// The default, changed by the `CUDA_SIM_*` variables. A process starts with this.
     ///
     /// # Errors
@@ -73,6 +82,7 @@ impl Config {
             seed: number("CUDA_SIM_SEED", default.seed)?,
             driver_version: number("CUDA_SIM_DRIVER_VERSION", default.driver_version)?,
             devices: number("CUDA_SIM_DEVICES", default.devices)?,
+            architecture: number("CUDA_SIM_ARCHITECTURE", default.architecture)?,
             pools: switch("CUDA_SIM_POOLS", default.pools)?,
             host_pools: switch("CUDA_SIM_HOST_POOLS", default.host_pools)?,
             integrated: switch("CUDA_SIM_INTEGRATED", default.integrated)?,

@@ -29,7 +29,7 @@ pub enum FindingKind {
     /// A synchronous free, unregister, unmap or unload that did not wait for work on it, or the end
     /// of a green context that still has streams.
     ReleasedInUse,
-    /// A kernel trapped or made a misaligned access.
+    /// A kernel trapped, made a misaligned access, or gave an instruction operands that it refuses.
     Trap,
     /// Valid CUDA that the simulator does not implement.
     Unsupported,

@@ -260,6 +260,11 @@ impl Launch {
                 FindingKind::Trap,
                 format!("address {address:#x} is misaligned"),
             ),
+            (Trap::IllegalInstruction(why), _) => Fault(
+                Code::CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                FindingKind::Trap,
+                why.into(),
+            ),
             (Trap::Explicit, _) => Fault(
                 Code::CUDA_ERROR_LAUNCH_FAILED,
                 FindingKind::Trap,

@@ -19,8 +19,6 @@ pub(super) const SHARED_PER_PROCESSOR: u32 = 228 << 10;
 pub(super) const THREADS_PER_PROCESSOR: u32 = 2048;
 pub(super) const BLOCKS_PER_PROCESSOR: u32 = 32;
 pub(crate) const PROCESSORS: u32 = 132;
-/// The compute capability, as in `sm_90`.
-pub(super) const ARCHITECTURE: u32 = 90;
 
 /// An H100's value, and zero for the features that the simulator lacks.
 fn attribute(config: &Config, device: usize, attribute: Attribute) -> Option<u32> {
@@ -41,8 +39,8 @@ fn attribute(config: &Config, device: usize, attribute: Attribute) -> Option<u32
         "MAX_THREADS_PER_MULTIPROCESSOR" => THREADS_PER_PROCESSOR,
         "MAX_BLOCKS_PER_MULTIPROCESSOR" => BLOCKS_PER_PROCESSOR,
         "MULTIPROCESSOR_COUNT" => PROCESSORS,
-        "COMPUTE_CAPABILITY_MAJOR" => ARCHITECTURE / 10,
-        "COMPUTE_CAPABILITY_MINOR" => ARCHITECTURE % 10,
+        "COMPUTE_CAPABILITY_MAJOR" => config.architecture / 10,
+        "COMPUTE_CAPABILITY_MINOR" => config.architecture % 10,
         "TOTAL_CONSTANT_MEMORY"
         | "MAX_REGISTERS_PER_BLOCK"
         | "MAX_REGISTERS_PER_MULTIPROCESSOR" => 1 << 16,
@@ -58,6 +56,7 @@ fn attribute(config: &Config, device: usize, attribute: Attribute) -> Option<u32
         "PCI_BUS_ID" => device as u32 + 1,
         "MEMORY_POOLS_SUPPORTED" => config.pools.into(),
         "HOST_NUMA_MEMORY_POOLS_SUPPORTED" => config.has_host_pools().into(),
+        "CLUSTER_LAUNCH" | "TENSOR_MAP_ACCESS_SUPPORTED" => config.has_hopper_features().into(),
         "INTEGRATED" => config.integrated.into(),
         "VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED" | "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED" => {
             config.virtual_memory.into()
@@ -71,8 +70,7 @@ fn attribute(config: &Config, device: usize, attribute: Attribute) -> Option<u32
         | "READ_ONLY_HOST_REGISTER_SUPPORTED"
         | "CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM"
         | "STREAM_PRIORITIES_SUPPORTED"
-        | "COOPERATIVE_LAUNCH"
-        | "CLUSTER_LAUNCH" => 1,
+        | "COOPERATIVE_LAUNCH" => 1,
         _ => 0,
     })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cuda_sys::{CUcontext, CUfunction, CUfunction_attribute as Attribute, CUoccupancyB2DSize};
 
 use super::device::{
-    ARCHITECTURE, BLOCKS_PER_PROCESSOR, MAX_THREADS, SHARED_PER_BLOCK, SHARED_PER_BLOCK_OPT_IN,
+    BLOCKS_PER_PROCESSOR, MAX_THREADS, SHARED_PER_BLOCK, SHARED_PER_BLOCK_OPT_IN,
     SHARED_PER_PROCESSOR, SHARED_RESERVED_PER_BLOCK, THREADS_PER_PROCESSOR,
 };
 use super::module::Code;
@@ -109,7 +109,7 @@ calls!(
             Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => function.kernel().static_shared,
             Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS => REGISTERS,
             Attribute::CU_FUNC_ATTRIBUTE_PTX_VERSION => function.code.program.target(),
-            Attribute::CU_FUNC_ATTRIBUTE_BINARY_VERSION => ARCHITECTURE,
+            Attribute::CU_FUNC_ATTRIBUTE_BINARY_VERSION => call.config.architecture,
             Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
                 function.max_dynamic_shared
             }

@@ -58,6 +58,10 @@ impl Shape {
                     shape.cooperative = unsafe { attribute.value.cooperative } != 0;
                 }
                 Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                    require(
+                        call.config.has_hopper_features(),
+                        CUresult::CUDA_ERROR_NOT_SUPPORTED,
+                    )?;
                     // SAFETY: the id names the union's field.
                     let cluster = unsafe { attribute.value.clusterDim };
                     shape.cluster = Some([cluster.x, cluster.y, cluster.z]);

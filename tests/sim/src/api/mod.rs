@@ -54,6 +54,7 @@ pub(crate) mod module;
 mod pointer;
 mod pool;
 mod stream;
+mod tensor_map;
 
 const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
     allocation::find,
@@ -73,6 +74,7 @@ const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
     pointer::find,
     pool::find,
     stream::find,
+    tensor_map::find,
 ];
 
 /// The functions that CUDA 12.0 lacks, with the driver version that brought each.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use cuda_sys::{CUcontext, CUdeviceptr, CUfunction, CUjit_option, CUmodule, CUresult};
 
-use super::device::ARCHITECTURE;
 use super::function::Function;
 use super::{Out, array, given, write_text};
+use crate::Config;
 use crate::call::Call;
 use crate::memory::Kind;
 use crate::ptx::Program;
@@ -42,7 +42,7 @@ fn newest_ptx(driver_version: i32) -> (u32, u32) {
 }
 
 /// The program in `image`, or the error and the compiler's log.
-fn compile(image: &[u8], driver_version: i32) -> Result<Program, (CUresult, String)> {
+fn compile(image: &[u8], config: &Config) -> Result<Program, (CUresult, String)> {
     if image.starts_with(b"\x7fELF") || image.starts_with(&0xba55_ed50_u32.to_le_bytes()) {
         let log = "the simulator runs only PTX, not cubins or fatbins";
         return Err((CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU, log.into()));
@@ -53,7 +53,7 @@ fn compile(image: &[u8], driver_version: i32) -> Result<Program, (CUresult, Stri
     let invalid = |log| (CUresult::CUDA_ERROR_INVALID_PTX, log);
     let program = Program::parse(&String::from_utf8_lossy(image));
     let program = program.map_err(|error| invalid(error.to_string()))?;
-    let (version, newest) = (program.version(), newest_ptx(driver_version));
+    let (version, newest) = (program.version(), newest_ptx(config.driver_version));
     if version > newest {
         let log = format!(
             "fatal: Unsupported .version {}.{}; current version is '{}.{}'",
@@ -61,10 +61,10 @@ fn compile(image: &[u8], driver_version: i32) -> Result<Program, (CUresult, Stri
         );
         return Err((CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION, log));
     }
-    if program.target() > ARCHITECTURE {
-        let target = program.target();
+    let (target, architecture) = (program.target(), config.architecture);
+    if target > architecture {
         return Err(invalid(format!(
-            "fatal: .target sm_{target} is newer than this sm_{ARCHITECTURE} device"
+            "fatal: .target sm_{target} is newer than this sm_{architecture} device"
         )));
     }
     Ok(program)
@@ -104,7 +104,7 @@ unsafe fn load(call: &mut Call, image: *const c_char, log: &mut String) -> Statu
     valid(!image.is_null())?;
     // SAFETY: by this function's contract. The headers of binary images have zero bytes too.
     let image = unsafe { CStr::from_ptr(image) }.to_bytes();
-    let program = compile(image, call.config.driver_version).map_err(|(code, text)| {
+    let program = compile(image, &call.config).map_err(|(code, text)| {
         *log = text;
         code
     })?;

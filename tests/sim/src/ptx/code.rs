@@ -104,6 +104,10 @@ pub enum Op {
     Store(Access),
     /// Replaces a value in memory by a function of it and two operands.
     Atomic(Access, Ternary),
+    /// Inputs: the address of the `mbarrier`, and the step's operand.
+    Mbarrier(Access, MbarrierStep),
+    /// Inputs: the addresses of the tile, of the tensor map and, for a load, of the `mbarrier`.
+    Tile(Box<TileCopy>),
     Branch(usize),
     Call(usize, Box<Signature>),
     Return,
@@ -124,6 +128,28 @@ pub struct Access {
     pub offset: u64,
     /// The length of the vector; 1 for a scalar.
     pub count: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MbarrierStep {
+    Init,
+    Invalidate,
+    Arrive,
+    /// Expects some bytes, and then arrives once.
+    ArriveExpecting,
+    Expect,
+    /// Asks whether the phase with this parity is over. The state that an arrival returns is its parity too.
+    Wait,
+}
+
+/// A `cp.async.bulk.tensor`.
+#[derive(Debug)]
+pub struct TileCopy {
+    pub tile: Access,
+    pub map: Access,
+    /// A store has none.
+    pub barrier: Option<Access>,
+    pub coordinates: Vec<Operand>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -17,6 +17,7 @@ mod float;
 mod parse;
 mod run;
 mod special;
+pub(crate) mod tensor_map;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -183,6 +184,8 @@ pub enum Trap {
     IllegalAddress(u64),
     /// An access that is not aligned to its size, at this generic address.
     Misaligned(u64),
+    /// An instruction whose operands the hardware refuses, and what is wrong with them.
+    IllegalInstruction(&'static str),
     /// The `trap` instruction.
     Explicit,
     /// Something that the interpreter cannot run, or threads that would wait for ever.
@@ -194,6 +197,7 @@ impl fmt::Display for Trap {
         match self {
             Self::IllegalAddress(address) => write!(f, "illegal address {address:#x}"),
             Self::Misaligned(address) => write!(f, "misaligned address {address:#x}"),
+            Self::IllegalInstruction(why) => f.write_str(why),
             Self::Explicit => f.write_str("the kernel executed `trap`"),
             Self::Unsupported(what) => write!(f, "the simulator cannot run {what}"),
         }

@@ -39,3 +39,4 @@ mod mappings;
 mod memory;
 mod races;
 mod streams;
+mod tiles;

@@ -92,7 +92,7 @@ pub fn address(statement: &mut Statement<'_>) -> Decoded {
 }
 
 /// Takes the modifiers of an access.
-fn access(statement: &mut Statement<'_>, count: usize) -> Access {
+pub fn access(statement: &mut Statement<'_>, count: usize) -> Access {
     statement.ignore(|name| {
         HINTS.split(' ').any(|hint| hint == name)
             || (name.starts_with("L1::") || name.starts_with("L2::")) && name != "L2::cache_hint"
@@ -105,7 +105,7 @@ fn access(statement: &mut Statement<'_>, count: usize) -> Access {
 }
 
 /// Completes `access` from an operand in square brackets, and returns its base.
-fn locate(access: &mut Access, address: &Argument<'_>) -> Result<Operand, Refusal> {
+pub fn locate(access: &mut Access, address: &Argument<'_>) -> Result<Operand, Refusal> {
     let Argument::Address(base, offset) = address else {
         return invalid("needs an address in square brackets");
     };
@@ -120,7 +120,7 @@ fn locate(access: &mut Access, address: &Argument<'_>) -> Result<Operand, Refusa
 }
 
 /// Builds an instruction whose first input is `base`, followed by `values`.
-fn build_access(
+pub fn build_access(
     op: Op,
     ty: Type,
     base: Operand,

@@ -9,6 +9,7 @@ mod compare;
 mod control;
 mod data;
 mod statement;
+mod tile;
 
 use super::Param;
 use super::code::{Instruction, Operand};
@@ -25,6 +26,8 @@ pub enum Argument<'a> {
     Function(usize),
     /// `[base+offset]`
     Address(Box<Argument<'a>>, u64),
+    /// `[map, {x, y}]`
+    Tensor(Box<Argument<'a>>, Vec<Argument<'a>>),
     /// `{a, b}`, `(a, b)` or `a|b`
     List(Vec<Argument<'a>>),
     Unsupported(&'static str),
@@ -44,7 +47,7 @@ type Decoder = fn(&mut Statement<'_>) -> Decoded;
 
 /// The rest of PTX's mnemonics.
 const UNSUPPORTED: &str = "alloca applypriority brkpt brx clusterlaunchcontrol cp createpolicy \
-    discard dp2a dp4a elect fns getctarank istypep ldmatrix madc mapa match mbarrier mma movmatrix \
+    discard dp2a dp4a elect fns getctarank istypep ldmatrix madc mapa match mma movmatrix \
     multimem pmevent redux setmaxnreg slct stackrestore stacksave stmatrix suld suq sured sust \
     szext bmsk tcgen05 tensormap tex tld4 txq vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 \
     vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 vmin4 vset vset2 vset4 vshl vshr vsub vsub2 vsub4 \
@@ -67,6 +70,14 @@ pub fn lookup(word: &str) -> Result<Decoder, Refusal> {
         "cvta" | "isspacep" => data::address,
         "ld" | "ldu" | "st" => data::load_or_store,
         "atom" | "red" => data::atomic,
+        "mbarrier" => tile::mbarrier,
+        "cp" if word.starts_with("cp.async.bulk.tensor.") => tile::copy,
+        // A copy is over when its instruction is.
+        "cp" if word == "cp.async.bulk.commit_group"
+            || word.starts_with("cp.async.bulk.wait_group") =>
+        {
+            control::hint
+        }
         "call" => control::call,
         "bar" | "barrier" => control::barrier,
         "shfl" | "vote" | "activemask" => control::collective,

@@ -135,7 +135,9 @@ impl Argument<'_> {
                 unsupported(format!("`{name}`"))
             }
             Self::Unknown(name) => invalid(format!("uses `{name:.80}`, which is not declared")),
-            Self::Address(..) | Self::List(_) => invalid("has brackets where a value belongs"),
+            Self::Address(..) | Self::Tensor(..) | Self::List(_) => {
+                invalid("has brackets where a value belongs")
+            }
         }
     }
 

@@ -165,7 +165,11 @@ fn argument<'a>(
         return tokens.list(")", item).map(Argument::List);
     }
     if tokens.eat("[") {
-        let address = Argument::Address(Box::new(item(tokens)?), tokens.offset()?);
+        let mut address = Argument::Address(Box::new(item(tokens)?), tokens.offset()?);
+        if tokens.eat(",") {
+            tokens.expect("{")?;
+            address = Argument::Tensor(Box::new(address), tokens.list("}", item)?);
+        }
         return tokens.expect("]").map(|()| address);
     }
     let first = item(tokens)?;

@@ -5,10 +5,12 @@
 //! registers. A block that does not finish in one turn stays resident while later blocks start,
 //! which lets threads and blocks wait for each other through memory, as in a cooperative launch.
 
+mod mbarrier;
 mod meet;
 mod spaces;
 mod step;
 mod thread;
+mod tile;
 
 use std::cell::Cell;
 use std::collections::VecDeque;

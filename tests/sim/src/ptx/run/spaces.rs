@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::step::Machine;
 use crate::ptx::Trap;
-use crate::ptx::code::{Access, Instruction, Ternary};
+use crate::ptx::code::{Access, Instruction, Operand, Ternary};
 use crate::ptx::types::Space;
 
 /// The bytes of the longest vector.
@@ -76,24 +76,31 @@ impl Machine<'_, '_> {
     }
 
     /// The generic address of an access.
-    fn address(&self, instruction: &Instruction, access: &Access) -> Result<u64, Trap> {
-        let address = self
-            .read(&instruction.inputs[0])
-            .wrapping_add(access.offset);
+    pub fn address(&self, instruction: &Instruction, access: &Access) -> Result<u64, Trap> {
+        let size = (instruction.ty.bytes() * access.count) as u64;
+        self.aligned_address(&instruction.inputs[0], access, size)
+    }
+
+    pub fn aligned_address(
+        &self,
+        base: &Operand,
+        access: &Access,
+        align: u64,
+    ) -> Result<u64, Trap> {
+        let address = self.read(base).wrapping_add(access.offset);
         let address = match access.space {
             Space::Generic => address,
             // The other spaces have 32-bit addresses, which may be in 32-bit registers.
             space => space.window() | u64::from(address as u32),
         };
-        let size = (instruction.ty.bytes() * access.count) as u64;
-        if address & (size - 1) == 0 {
+        if address & (align - 1) == 0 {
             Ok(address)
         } else {
             Err(Trap::Misaligned(address))
         }
     }
 
-    fn read_memory(&mut self, address: u64, into: &mut [u8]) -> Result<(), Trap> {
+    pub fn read_memory(&mut self, address: u64, into: &mut [u8]) -> Result<(), Trap> {
         let bytes = match Space::of(address) {
             Space::Generic => return self.grid.memory.load(address, into),
             Space::Shared => &*self.shared,
@@ -107,7 +114,7 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    fn write_memory(&mut self, address: u64, from: &[u8]) -> Result<(), Trap> {
+    pub fn write_memory(&mut self, address: u64, from: &[u8]) -> Result<(), Trap> {
         let bytes = match Space::of(address) {
             Space::Generic => return self.grid.memory.store(address, from),
             Space::Shared => &mut *self.shared,

@@ -98,6 +98,17 @@ impl Machine<'_, '_> {
                     continue;
                 }
                 Op::Atomic(access, update) => self.atomic(instruction, access, *update)?,
+                Op::Mbarrier(access, step) => match self.mbarrier(instruction, access, *step)? {
+                    Some(result) => result,
+                    None => {
+                        self.thread.set(outputs[0], 0);
+                        return Ok(State::Yielded);
+                    }
+                },
+                Op::Tile(copy) => {
+                    self.copy_tile(instruction, copy)?;
+                    continue;
+                }
                 Op::Branch(target) => {
                     self.thread.frame.next = *target;
                     branches += 1;

@@ -50,6 +50,8 @@ pub struct Thread {
     pub state: State,
     pub frame: Frame,
     pub carry: bool,
+    /// How many of its waits for an `mbarrier` have failed in a row.
+    pub vain_waits: u32,
     pub local: Vec<u8>,
     registers: Vec<u64>,
     callers: Vec<Frame>,
@@ -57,7 +59,7 @@ pub struct Thread {
 
 impl Thread {
     pub fn reset(&mut self, index: u32, function: usize, code: &Function) {
-        (self.index, self.carry) = (index, false);
+        (self.index, self.carry, self.vain_waits) = (index, false, 0);
         self.frame = Frame {
             function,
             ..Frame::default()
