@@ -25,6 +25,8 @@ pub struct Config {
     pub integrated: bool,
     /// Whether devices have virtual memory management (`CUDA_SIM_VIRTUAL_MEMORY`).
     pub virtual_memory: bool,
+    /// Whether memory and events can be shared with other processes, which needs Linux (`CUDA_SIM_SHARING`).
+    pub sharing: bool,
     /// Whether devices can reach each other's memory (`CUDA_SIM_PEER_ACCESS`).
     pub peer_access: bool,
     /// Whether an asynchronous copy reads a pageable source during the call, as driver 580 does. Otherwise it is
@@ -51,6 +53,7 @@ impl Default for Config {
             host_pools: true,
             integrated: false,
             virtual_memory: true,
+            sharing: true,
             peer_access: true,
             stages_pageable: true,
             pools_join_blocks: false,
@@ -64,6 +67,14 @@ impl Default for Config {
 impl Config {
     pub(crate) fn has_host_pools(&self) -> bool {
         self.pools && self.host_pools && self.driver_version >= 12090
+    }
+
+    pub(crate) fn shares_events(&self) -> bool {
+        self.sharing && cfg!(target_os = "linux")
+    }
+
+    pub(crate) fn shares_memory(&self) -> bool {
+        self.shares_events() && self.virtual_memory
     }
 
     /// Whether devices have tensor maps and clusters.
@@ -87,6 +98,7 @@ impl Config {
             host_pools: switch("CUDA_SIM_HOST_POOLS", default.host_pools)?,
             integrated: switch("CUDA_SIM_INTEGRATED", default.integrated)?,
             virtual_memory: switch("CUDA_SIM_VIRTUAL_MEMORY", default.virtual_memory)?,
+            sharing: switch("CUDA_SIM_SHARING", default.sharing)?,
             peer_access: switch("CUDA_SIM_PEER_ACCESS", default.peer_access)?,
             stages_pageable: switch("CUDA_SIM_STAGES_PAGEABLE", default.stages_pageable)?,
             pools_join_blocks: default.pools_join_blocks,

@@ -207,8 +207,8 @@ impl State {
             match &node.action {
                 Action::Work(work) => self.enqueue(stream, &mut past, work.clone()),
                 Action::Child(nodes) => past = self.enqueue_nodes(stream, nodes, &past),
-                Action::Wait(event) => match self.events.get(*event).map(|event| &event.record) {
-                    Ok(Record::Work(work, _)) => past.join(work),
+                Action::Wait(event) => match self.latest_record(*event) {
+                    Ok(Record::Work(work, _)) => past.join(&work),
                     Ok(_) => {}
                     Err(_) => {
                         let message = "a graph waits for an event that has been destroyed";

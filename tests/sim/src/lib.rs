@@ -22,6 +22,7 @@ mod queue;
 mod report;
 mod room;
 mod schedule;
+mod sharing;
 mod state;
 mod stream;
 mod table;

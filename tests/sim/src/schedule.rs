@@ -79,6 +79,30 @@ impl Call {
         Ok(())
     }
 
+    /// Sees to it that `past` runs with no further call, since another process may be waiting for it.
+    pub fn hasten(&mut self, past: Past) -> Status {
+        if !self.try_to_run(&past)? && has_threads() {
+            let generation = self.generation();
+            std::thread::spawn(move || {
+                let mut call = Self::control();
+                let mut goes_on = call.generation() == generation;
+                while goes_on {
+                    goes_on =
+                        call.wait(GRACE).is_ok() && matches!(call.try_to_run(&past), Ok(false));
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Runs what it can of `past`, unless work is paused, and says whether that was all.
+    fn try_to_run(&mut self, past: &Past) -> Status<bool> {
+        if self.paused.is_none() {
+            self.drive(past, Patience::Brief)?;
+        }
+        Ok(past.is_within(&self.queue.done))
+    }
+
     pub fn finish(&mut self) {
         let all = Past::below(self.queue.next_id());
         // An error means that another thread has reset the simulator, which leaves nothing to run.
@@ -143,7 +167,7 @@ impl Call {
         Ok(())
     }
 
-    /// An operation of `target` that can start, unless host functions hold them all up.
+    /// An operation of `target` that can start, unless host functions or other processes hold them all up.
     fn pick(&mut self, target: &Past) -> Option<OpId> {
         let random = self.random();
         let mut op = target.pick_without(&self.queue.done, random)?;
@@ -155,8 +179,10 @@ impl Call {
             }
         }
         let queue = &self.queue;
-        let ready =
-            |&op: &OpId| queue[op].work.is_some() && queue[op].before.is_within(&queue.done);
+        let ready = |&op: &OpId| {
+            queue[op].work.as_ref().is_some_and(Work::can_start)
+                && queue[op].before.is_within(&queue.done)
+        };
         Some(op)
             .filter(ready)
             .or_else(|| target.without(&queue.done).find(ready))
@@ -169,6 +195,8 @@ impl Call {
             .is_some_and(|device| self.healthy(device).is_err());
         match self.queue[id].work.take() {
             Some(Work::Host(function)) if !faulted => return self.start_host(id, function),
+            // A fault must not leave other processes waiting.
+            Some(work @ Work::Signal(_)) => self.execute(id, work),
             Some(work) if !faulted => self.execute(id, work),
             _ => {}
         }

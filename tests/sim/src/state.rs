@@ -63,6 +63,8 @@ pub(crate) struct State {
     pub queue: Queue,
     /// Every host function and destructor, with what they follow.
     pub host_work: Past,
+    /// The work that other processes have been told is done.
+    pub signalled: Past,
     /// Destructors that have not started.
     pub destructors: Vec<OpId>,
     /// The thread that has paused the work.
@@ -117,6 +119,7 @@ impl State {
             user_objects: Table::new(generation),
             queue: Queue::default(),
             host_work: Past::default(),
+            signalled: Past::default(),
             destructors: Vec::new(),
             paused: None,
             refusals_left: 0,

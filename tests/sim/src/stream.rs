@@ -8,6 +8,7 @@ use crate::graph::Action;
 use crate::past::{OpId, Past};
 use crate::queue::Origin;
 use crate::room::Room;
+use crate::sharing::Interprocess;
 use crate::state::State;
 use crate::table::{Handle, Status};
 use crate::work::Work;
@@ -43,6 +44,7 @@ pub(crate) struct Event {
     pub context: CUcontext,
     pub timed: bool,
     pub record: Record,
+    pub shared: Option<Interprocess>,
 }
 
 #[derive(Clone)]
@@ -171,7 +173,7 @@ impl State {
         };
         let (on_host, bookkeeping) = (
             matches!(work, Work::Host(_)),
-            matches!(work, Work::Stamp(_)),
+            matches!(work, Work::Stamp(_) | Work::Signal(_)),
         );
         let op = self
             .queue

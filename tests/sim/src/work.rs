@@ -10,6 +10,7 @@ use crate::api::module::Code;
 use crate::memory::{AddressSpace, BadAccess, Bytes, View, host_pointer};
 use crate::past::OpId;
 use crate::ptx::{self, Trap};
+use crate::sharing::Ticket;
 use crate::state::State;
 
 /// In virtual nanoseconds.
@@ -30,9 +31,18 @@ pub(crate) enum Work {
     },
     /// Notes when a timed event is reached.
     Stamp(Arc<OnceLock<u64>>),
+    /// Tells other processes that an event is reached.
+    Signal(Ticket),
+    /// Stands for an event's record in another process.
+    Await(Ticket),
 }
 
 impl Work {
+    /// Whether nothing outside this process holds it up.
+    pub fn can_start(&self) -> bool {
+        !matches!(self, Self::Await(ticket) if !ticket.is_settled())
+    }
+
     pub fn kernel_name(&self) -> Option<Arc<str>> {
         match self {
             Self::Kernel(launch) => Some(launch.name.clone()),
@@ -326,6 +336,17 @@ impl State {
             }
             Work::Stamp(time) => {
                 time.get_or_init(|| op.time);
+                return;
+            }
+            Work::Signal(ticket) => {
+                self.signalled.join(&op.before);
+                return ticket.reach();
+            }
+            Work::Await(ticket) => {
+                if !ticket.is_reached() {
+                    let message = "an event is waited for whose record was lost with the process that made it";
+                    self.report(FindingKind::StaleHandle, message.into());
+                }
                 return;
             }
             Work::Host(_) => unreachable!("host functions run without the lock"),

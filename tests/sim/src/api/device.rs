@@ -57,6 +57,8 @@ fn attribute(config: &Config, device: usize, attribute: Attribute) -> Option<u32
         "MEMORY_POOLS_SUPPORTED" => config.pools.into(),
         "HOST_NUMA_MEMORY_POOLS_SUPPORTED" => config.has_host_pools().into(),
         "CLUSTER_LAUNCH" | "TENSOR_MAP_ACCESS_SUPPORTED" => config.has_hopper_features().into(),
+        "IPC_EVENT_SUPPORTED" => config.shares_events().into(),
+        "HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED" => config.shares_memory().into(),
         "INTEGRATED" => config.integrated.into(),
         "VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED" | "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED" => {
             config.virtual_memory.into()

@@ -9,6 +9,7 @@ use super::Out;
 use crate::call::Call;
 use crate::graph::Action;
 use crate::past::Past;
+use crate::sharing::Interprocess;
 use crate::stream::{Event, Frontier, Record};
 use crate::table::{Status, require, valid};
 use crate::work::Work;
@@ -17,9 +18,8 @@ const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_HANDLE;
 
 /// The work that the host waits for when it asks about `event`, and the event's device.
 fn awaited(call: &mut Call, event: CUevent) -> Status<(Past, usize)> {
-    let event = call.events.get(event)?;
-    let device = call.usable(event.context)?;
-    let past = match event.record.clone() {
+    let device = call.usable(call.events.get(event)?.context)?;
+    let past = match call.latest_record(event)? {
         Record::Never => Past::default(),
         Record::Work(past, _) => past,
         Record::Captured(Frontier { capture, .. }) => {
@@ -65,11 +65,20 @@ calls!(
         let (context, _) = call.current()?;
         valid(flags < 8)?;
         let timed = flags & CUevent_flags::CU_EVENT_DISABLE_TIMING.0 == 0;
+        let is_shared = flags & CUevent_flags::CU_EVENT_INTERPROCESS.0 != 0;
+        valid(!(is_shared && timed))?;
+        require(
+            !is_shared || call.config.shares_events(),
+            CUresult::CUDA_ERROR_NOT_SUPPORTED,
+        )?;
         event.make(|| {
+            let shared = is_shared.then(Interprocess::create).transpose();
+            let shared = shared.or(Err(CUresult::CUDA_ERROR_OPERATING_SYSTEM))?;
             Ok(call.events.insert(Event {
                 context,
                 timed,
                 record: Record::Never,
+                shared,
             }))
         })
     }
@@ -85,18 +94,22 @@ calls!(
             call.events.get(event)?.context == call.streams[stream].context,
             INVALID,
         )?;
-        call.events[event].record = if let Some(frontier) = call.capture_frontier(stream)? {
-            Record::Captured(frontier)
-        } else {
-            let mut past = call.frontier(stream)?;
-            let time = call.events[event].timed.then(|| Arc::new(OnceLock::new()));
-            if let Some(time) = &time {
-                call.enqueue(stream, &mut past, Work::Stamp(time.clone()));
-            }
-            call.advance(stream, &past);
-            Record::Work(past, time)
-        };
-        Ok(())
+        if let Some(frontier) = call.capture_frontier(stream)? {
+            // This record replaces those of other processes too.
+            call.latest_record(event)?;
+            call.events[event].record = Record::Captured(frontier);
+            return Ok(());
+        }
+        let mut past = call.frontier(stream)?;
+        let time = call.events[event].timed.then(|| Arc::new(OnceLock::new()));
+        if let Some(time) = &time {
+            call.enqueue(stream, &mut past, Work::Stamp(time.clone()));
+        }
+        call.publish_record(event, stream, &mut past);
+        call.advance(stream, &past);
+        let awaited_elsewhere = call.events[event].shared.is_some().then(|| past.clone());
+        call.events[event].record = Record::Work(past, time);
+        awaited_elsewhere.map_or(Ok(()), |past| call.hasten(past))
     }
 
     fn cuStreamWaitEvent(
@@ -106,7 +119,7 @@ calls!(
         flags: c_uint,
     ) -> Status {
         let stream = call.unblocked_stream(stream)?;
-        let record = call.events.get(event)?.record.clone();
+        let record = call.latest_record(event)?;
         if flags == CUevent_wait_flags::CU_EVENT_WAIT_EXTERNAL.0 {
             return call.capture_action(stream, Action::Wait(event));
         }

@@ -2,10 +2,12 @@
 
 use cuda_sys::{
     CUdeviceptr, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationGranularity_flags,
-    CUmemAllocationProp, CUmemAllocationType, CUmemLocation, CUmemLocationType, CUresult,
+    CUmemAllocationHandleType, CUmemAllocationProp, CUmemAllocationType, CUmemLocation,
+    CUmemLocationType, CUresult,
 };
 
 use super::pool::{device_at, grant};
+use super::sharing::check_handle_type;
 use super::{Out, array, given};
 use crate::call::Call;
 use crate::memory::{Kind, PhysicalHandle, Region};
@@ -101,9 +103,16 @@ calls!(
         let device = device_of(call, properties)?;
         call.healthy(device)?;
         let exports_as = given(properties)?.requestedHandleTypes;
+        if exports_as != CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE {
+            check_handle_type(call, exports_as)?;
+        }
         handle.make(|| {
             let memory = call.create_physical(device, size)?;
-            Ok(call.physical.insert(PhysicalHandle { memory, exports_as }))
+            Ok(call.physical.insert(PhysicalHandle {
+                memory,
+                exports_as,
+                is_imported: false,
+            }))
         })
     }
 

@@ -53,6 +53,7 @@ mod mapping;
 pub(crate) mod module;
 mod pointer;
 mod pool;
+mod sharing;
 mod stream;
 mod tensor_map;
 
@@ -73,6 +74,7 @@ const SUBJECTS: &[fn(&str) -> Option<*const c_void>] = &[
     module::find,
     pointer::find,
     pool::find,
+    sharing::find,
     stream::find,
     tensor_map::find,
 ];

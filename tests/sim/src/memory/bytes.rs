@@ -3,9 +3,11 @@
 use std::alloc::Layout;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cuda_sys::CUresult;
 
+use crate::sharing::SharedFile;
 use crate::table::{Status, require};
 
 /// What new memory holds.
@@ -22,6 +24,9 @@ enum Page {
 pub(crate) struct Bytes {
     len: u64,
     pages: BTreeMap<u64, Page>,
+    /// Takes the place of the pages once other processes may see them. Each byte is stored XOR the junk, so that a
+    /// file of zeros is new memory.
+    file: Option<Box<SharedFile>>,
 }
 
 impl Bytes {
@@ -29,10 +34,33 @@ impl Bytes {
         Self {
             len,
             pages: BTreeMap::new(),
+            file: None,
+        }
+    }
+
+    pub fn file(&self) -> Option<&SharedFile> {
+        self.file.as_deref()
+    }
+
+    /// Moves what has been written into `file`, which has the same length, and keeps the contents there from now on.
+    pub fn move_into(&mut self, file: SharedFile) {
+        self.file = Some(Box::new(file));
+        for (index, page) in std::mem::take(&mut self.pages) {
+            match page {
+                Page::Bytes(bytes) => self.write(index * PAGE, &bytes),
+                Page::Pattern(pattern) => self.fill(index * PAGE, PAGE as usize, pattern),
+            }
         }
     }
 
     pub fn read(&self, offset: u64, into: &mut [u8]) {
+        if let Some(file) = self.file() {
+            let contents = file.contents();
+            for (at, byte) in (offset as usize..).zip(into) {
+                *byte = contents[at].load(Relaxed) ^ JUNK[at % 4];
+            }
+            return;
+        }
         for (page, within, part) in pieces(offset, into.len()) {
             match self.pages.get(&page).unwrap_or(&Page::Pattern(JUNK)) {
                 Page::Bytes(bytes) => into[part].copy_from_slice(&bytes[within]),
@@ -42,6 +70,9 @@ impl Bytes {
     }
 
     pub fn write(&mut self, offset: u64, from: &[u8]) {
+        if let Some(file) = self.file() {
+            return store(file, offset, from.len(), |at| from[at - offset as usize]);
+        }
         for (page, within, part) in pieces(offset, from.len()) {
             self.page(page)[within].copy_from_slice(&from[part]);
         }
@@ -49,6 +80,9 @@ impl Bytes {
 
     /// Sets the byte at each offset `i` of the range to `pattern[i % 4]`.
     pub fn fill(&mut self, offset: u64, len: usize, pattern: [u8; 4]) {
+        if let Some(file) = self.file() {
+            return store(file, offset, len, |at| pattern[at % 4]);
+        }
         for (page, within, _) in pieces(offset, len) {
             if within.len() as u64 == PAGE {
                 self.pages.insert(page, Page::Pattern(pattern));
@@ -69,6 +103,14 @@ impl Bytes {
             Page::Bytes(bytes) => bytes,
             Page::Pattern(_) => unreachable!("the page was just expanded"),
         }
+    }
+}
+
+/// Sets the byte at each offset `i` of the range to `byte(i)`.
+fn store(file: &SharedFile, offset: u64, len: usize, byte: impl Fn(usize) -> u8) {
+    let start = offset as usize;
+    for (at, cell) in (start..).zip(&file.contents()[start..][..len]) {
+        cell.store(byte(at) ^ JUNK[at % 4], Relaxed);
     }
 }
 

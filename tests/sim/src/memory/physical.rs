@@ -23,6 +23,7 @@ pub(crate) struct Physical {
 pub(crate) struct PhysicalHandle {
     pub memory: Arc<Physical>,
     pub exports_as: CUmemAllocationHandleType,
+    pub is_imported: bool,
 }
 
 impl Physical {

@@ -38,5 +38,7 @@ mod machine;
 mod mappings;
 mod memory;
 mod races;
+#[cfg(target_os = "linux")]
+mod sharing;
 mod streams;
 mod tiles;
