@@ -14,6 +14,9 @@ pub struct Config {
     pub driver_version: i32,
     /// The number of devices, at most 64 (`CUDA_SIM_DEVICES`).
     pub devices: usize,
+    /// The compute capability, as in `sm_90`. Below 90 devices have no tensor maps or clusters, and nothing else
+    /// differs from an H100 (`CUDA_SIM_ARCHITECTURE`).
+    pub architecture: u32,
     /// Whether devices have stream-ordered memory pools (`CUDA_SIM_POOLS`).
     pub pools: bool,
     /// Whether such pools can also hold pinned memory, from driver 12.9 on (`CUDA_SIM_HOST_POOLS`).
@@ -22,6 +25,8 @@ pub struct Config {
     pub integrated: bool,
     /// Whether devices have virtual memory management (`CUDA_SIM_VIRTUAL_MEMORY`).
     pub virtual_memory: bool,
+    /// Whether memory and events can be shared with other processes, which needs Linux (`CUDA_SIM_SHARING`).
+    pub sharing: bool,
     /// Whether devices can reach each other's memory (`CUDA_SIM_PEER_ACCESS`).
     pub peer_access: bool,
     /// Whether an asynchronous copy reads a pageable source during the call, as driver 580 does. Otherwise it is
@@ -43,10 +48,12 @@ impl Default for Config {
             seed: 0,
             driver_version: 13000,
             devices: 1,
+            architecture: 90,
             pools: true,
             host_pools: true,
             integrated: false,
             virtual_memory: true,
+            sharing: true,
             peer_access: true,
             stages_pageable: true,
             pools_join_blocks: false,
@@ -62,6 +69,19 @@ impl Config {
         self.pools && self.host_pools && self.driver_version >= 12090
     }
 
+    pub(crate) fn shares_events(&self) -> bool {
+        self.sharing && cfg!(target_os = "linux")
+    }
+
+    pub(crate) fn shares_memory(&self) -> bool {
+        self.shares_events() && self.virtual_memory
+    }
+
+    /// Whether devices have tensor maps and clusters.
+    pub(crate) fn has_hopper_features(&self) -> bool {
+        self.architecture >= 90
+    }
+
     /// The default, changed by the `CUDA_SIM_*` variables. A process starts with this.
     ///
     /// # Errors
@@ -73,10 +93,12 @@ impl Config {
             seed: number("CUDA_SIM_SEED", default.seed)?,
             driver_version: number("CUDA_SIM_DRIVER_VERSION", default.driver_version)?,
             devices: number("CUDA_SIM_DEVICES", default.devices)?,
+            architecture: number("CUDA_SIM_ARCHITECTURE", default.architecture)?,
             pools: switch("CUDA_SIM_POOLS", default.pools)?,
             host_pools: switch("CUDA_SIM_HOST_POOLS", default.host_pools)?,
             integrated: switch("CUDA_SIM_INTEGRATED", default.integrated)?,
             virtual_memory: switch("CUDA_SIM_VIRTUAL_MEMORY", default.virtual_memory)?,
+            sharing: switch("CUDA_SIM_SHARING", default.sharing)?,
             peer_access: switch("CUDA_SIM_PEER_ACCESS", default.peer_access)?,
             stages_pageable: switch("CUDA_SIM_STAGES_PAGEABLE", default.stages_pageable)?,
             pools_join_blocks: default.pools_join_blocks,

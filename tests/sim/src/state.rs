@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cuda_sys::{
-    CUcontext, CUevent, CUfunction, CUgraph, CUgraphExec, CUgreenCtx, CUmemoryPool, CUmodule,
-    CUresult, CUstream, CUuserObject,
+    CUcontext, CUdevResourceDesc, CUevent, CUfunction, CUgraph, CUgraphExec, CUgreenCtx,
+    CUmemoryPool, CUmodule, CUresult, CUstream, CUuserObject,
 };
 
 use crate::api::function::Function;
@@ -12,7 +12,8 @@ use crate::api::module::Module;
 use crate::capture::Capture;
 use crate::context::{Context, Device, Thread};
 use crate::graph::{Executable, Graph, UserObject};
-use crate::memory::{AddressSpace, Kind, Physical, Pool};
+use crate::green::{Green, Share};
+use crate::memory::{AddressSpace, Kind, PhysicalHandle, Pool};
 use crate::past::{OpId, Past};
 use crate::queue::Queue;
 use crate::stream::{Event, Stream};
@@ -37,8 +38,9 @@ pub(crate) struct State {
 
     pub devices: Vec<Device>,
     pub contexts: Table<CUcontext, Context>,
-    /// The primary context of each.
-    pub green_contexts: Table<CUgreenCtx, CUcontext>,
+    pub green_contexts: Table<CUgreenCtx, Green>,
+    /// The driver has no call that destroys one.
+    pub descriptions: Table<CUdevResourceDesc, Share>,
     pub streams: Table<CUstream, Stream>,
     pub events: Table<CUevent, Event>,
     pub modules: Table<CUmodule, Module>,
@@ -47,7 +49,7 @@ pub(crate) struct State {
     pub pools: Table<CUmemoryPool, Pool>,
     /// What the host has synchronised with. Unlike for the race detector, a query does not count.
     pub synchronized: Past,
-    pub physical: Table<u64, Physical>,
+    pub physical: Table<u64, PhysicalHandle>,
     /// The sizes of reserved address ranges, by start.
     pub reservations: BTreeMap<u64, u64>,
     pub pinned: Usage,
@@ -61,6 +63,8 @@ pub(crate) struct State {
     pub queue: Queue,
     /// Every host function and destructor, with what they follow.
     pub host_work: Past,
+    /// The work that other processes have been told is done.
+    pub signalled: Past,
     /// Destructors that have not started.
     pub destructors: Vec<OpId>,
     /// The thread that has paused the work.
@@ -97,6 +101,7 @@ impl State {
                 .collect(),
             contexts: Table::new(generation),
             green_contexts: Table::new(generation),
+            descriptions: Table::new(generation),
             streams: Table::new(generation),
             events: Table::new(generation),
             modules: Table::new(generation),
@@ -114,6 +119,7 @@ impl State {
             user_objects: Table::new(generation),
             queue: Queue::default(),
             host_work: Past::default(),
+            signalled: Past::default(),
             destructors: Vec::new(),
             paused: None,
             refusals_left: 0,
@@ -211,6 +217,13 @@ impl State {
                         .filter(|stream| !stream.implicit)
                         .count(),
                 ),
+                (
+                    "green context",
+                    self.green_contexts
+                        .values()
+                        .filter(|it| !it.destroyed)
+                        .count(),
+                ),
                 ("event", self.events.values().count()),
                 ("module", self.modules.values().count()),
                 (
@@ -225,11 +238,8 @@ impl State {
                     "host registration",
                     regions(|kind| matches!(kind, Kind::Registered)),
                 ),
-                ("mapping", regions(|kind| matches!(kind, Kind::Mapped(_)))),
-                (
-                    "physical allocation",
-                    self.physical.values().filter(|p| p.has_handle).count(),
-                ),
+                ("mapping", regions(|kind| matches!(kind, Kind::Mapped))),
+                ("physical allocation", self.physical.values().count()),
                 ("address reservation", self.reservations.len()),
                 (
                     "pool",

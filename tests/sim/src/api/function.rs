@@ -6,9 +6,8 @@ use std::sync::Arc;
 use cuda_sys::{CUcontext, CUfunction, CUfunction_attribute as Attribute, CUoccupancyB2DSize};
 
 use super::device::{
-    ARCHITECTURE, BLOCKS_PER_PROCESSOR, MAX_THREADS, PROCESSORS, SHARED_PER_BLOCK,
-    SHARED_PER_BLOCK_OPT_IN, SHARED_PER_PROCESSOR, SHARED_RESERVED_PER_BLOCK,
-    THREADS_PER_PROCESSOR,
+    BLOCKS_PER_PROCESSOR, MAX_THREADS, SHARED_PER_BLOCK, SHARED_PER_BLOCK_OPT_IN,
+    SHARED_PER_PROCESSOR, SHARED_RESERVED_PER_BLOCK, THREADS_PER_PROCESSOR,
 };
 use super::module::Code;
 use super::{Out, given};
@@ -110,7 +109,7 @@ calls!(
             Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => function.kernel().static_shared,
             Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS => REGISTERS,
             Attribute::CU_FUNC_ATTRIBUTE_PTX_VERSION => function.code.program.target(),
-            Attribute::CU_FUNC_ATTRIBUTE_BINARY_VERSION => ARCHITECTURE,
+            Attribute::CU_FUNC_ATTRIBUTE_BINARY_VERSION => call.config.architecture,
             Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
                 function.max_dynamic_shared
             }
@@ -176,6 +175,7 @@ calls!(
     ) -> Status {
         call.current()?;
         valid(limit >= 0)?;
+        let processors = call.processors(call.current_green());
         let function = function(call, handle)?.clone();
         let most = function
             .max_threads()
@@ -194,7 +194,7 @@ calls!(
                 }
             }
         })?;
-        grid.set(best_blocks * PROCESSORS)?;
+        grid.set(best_blocks * processors)?;
         block.set(best_threads)
     }
 );

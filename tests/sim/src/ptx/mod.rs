@@ -17,6 +17,7 @@ mod float;
 mod parse;
 mod run;
 mod special;
+pub(crate) mod tensor_map;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -103,10 +104,20 @@ pub struct Kernel {
     /// Whether `.blocksareclusters` makes the grid count clusters.
     pub(crate) grid_counts_clusters: bool,
     pub(crate) cluster: Option<[u32; 3]>,
+    pub(crate) needs: Needs,
     function: usize,
     /// Pairs of a shared variable and its address, sorted.
     shared: Vec<(u32, u32)>,
     dynamic_shared_start: u32,
+}
+
+/// What a kernel and the functions that it calls need from their context.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    /// The bytes of all their frames.
+    pub stack: usize,
+    pub printf: bool,
+    pub heap: bool,
 }
 
 /// The place of one parameter.
@@ -173,6 +184,8 @@ pub enum Trap {
     IllegalAddress(u64),
     /// An access that is not aligned to its size, at this generic address.
     Misaligned(u64),
+    /// An instruction whose operands the hardware refuses, and what is wrong with them.
+    IllegalInstruction(&'static str),
     /// The `trap` instruction.
     Explicit,
     /// Something that the interpreter cannot run, or threads that would wait for ever.
@@ -184,6 +197,7 @@ impl fmt::Display for Trap {
         match self {
             Self::IllegalAddress(address) => write!(f, "illegal address {address:#x}"),
             Self::Misaligned(address) => write!(f, "misaligned address {address:#x}"),
+            Self::IllegalInstruction(why) => f.write_str(why),
             Self::Explicit => f.write_str("the kernel executed `trap`"),
             Self::Unsupported(what) => write!(f, "the simulator cannot run {what}"),
         }

@@ -31,8 +31,14 @@ macro_rules! get {
 mod capture;
 mod control;
 mod graphs;
+mod green;
 mod kernels;
+mod limits;
 mod machine;
+mod mappings;
 mod memory;
 mod races;
+#[cfg(target_os = "linux")]
+mod sharing;
 mod streams;
+mod tiles;
