@@ -4,6 +4,7 @@ mod batches;
 mod bounded;
 mod common;
 mod contexts;
+mod disjoint;
 mod doctor;
 mod drops;
 mod failed_marks;
@@ -11,21 +12,28 @@ mod foreign_memory;
 mod futures;
 mod graphs;
 mod green_contexts;
+mod growable;
 mod held;
+mod indirect;
 mod launches;
 mod loading;
 mod memory;
 mod mix;
 mod modules;
 mod ordering;
+mod partitions;
+mod parts;
 mod peers;
 mod pinned;
 mod random;
+#[cfg(unix)]
+mod processes;
 mod sanitizer;
 mod stalls;
 mod streams;
 mod transfers;
 mod waits;
+mod ways;
 
 fn main() -> std::process::ExitCode {
     cuda_harness::main()

@@ -13,10 +13,10 @@ use crate::common::{
 };
 use crate::drops::busy_handles;
 
-pub(super) struct HostGraph(pub(super) CUgraphExec, Context);
+pub struct HostGraph(pub(super) CUgraphExec, Context);
 
 impl HostGraph {
-    pub(super) fn capture<R>(
+    pub fn capture<R>(
         context: &Context,
         host: &HostStream,
         body: impl FnOnce() -> TestResult<R>,
@@ -62,7 +62,7 @@ impl HostGraph {
     }
 
     /// Queues a replay where the library does not see it.
-    pub(super) fn replay(&self, host: &HostStream) -> TestResult {
+    pub fn replay(&self, host: &HostStream) -> TestResult {
         // SAFETY: the graph and the stream are alive, and the tests order the replay against other work.
         Ok(self
             .1

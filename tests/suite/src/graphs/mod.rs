@@ -1,7 +1,7 @@
 //! Capturing and replaying.
 
 mod default_streams;
-mod foreign;
+pub mod foreign;
 mod operations;
 mod parallel;
 mod raw_calls;

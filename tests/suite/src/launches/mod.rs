@@ -7,6 +7,7 @@ mod conditions;
 mod geometry;
 mod hygiene;
 mod repeats;
+mod rust_slices;
 mod variables;
 
 use std::fmt::Debug;
