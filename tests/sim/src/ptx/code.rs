@@ -8,6 +8,10 @@ use super::types::{Space, Type};
 /// The most local memory that a thread can have.
 pub const MAX_LOCAL_BYTES: usize = 512 << 10;
 
+/// Where a kernel's parameters start in their space on an H100. Their alignment counts from the start of the space,
+/// so a first parameter that is aligned to 64 has the offset 48.
+pub const FIRST_PARAM: usize = 0x210;
+
 /// A slot in a function's registers.
 pub type Register = u32;
 

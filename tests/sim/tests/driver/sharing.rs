@@ -19,6 +19,7 @@ const DESCRIPTOR: CUmemAllocationHandleType =
 const SHARED: u32 = 6;
 /// Set in a process that plays the other side of a test.
 const IS_PEER: &str = "CUDA_SIM_TEST_PEER";
+const PATIENCE: Duration = Duration::from_secs(60);
 
 fn shareable() -> CUmemAllocationProp {
     CUmemAllocationProp {
@@ -56,9 +57,7 @@ impl Line {
 
     fn receive<const N: usize>(&self) -> [u8; N] {
         let mut bytes = [0; N];
-        self.0
-            .set_read_timeout(Some(Duration::from_secs(60)))
-            .unwrap();
+        self.0.set_read_timeout(Some(PATIENCE)).unwrap();
         (&self.0).read_exact(&mut bytes).unwrap();
         bytes
     }
@@ -79,7 +78,7 @@ struct Peer {
 }
 
 impl Peer {
-    /// Runs the calling test again in a new process, where this call runs `script` and then waits for its end.
+    /// Runs the calling test again in a new process, where this call runs `script` and then waits to be killed.
     fn start(script: impl FnOnce(Line, u64, CUevent)) -> Self {
         if std::env::var_os(IS_PEER).is_some() {
             let line = Line(
@@ -99,7 +98,7 @@ impl Peer {
             line.send(&handle.reserved.map(|byte| byte.to_le_bytes()[0]));
             line.meet();
             script(line, map(physical, WRITE), event);
-            let _ = std::io::stdin().read(&mut [0]);
+            std::thread::sleep(PATIENCE);
             std::process::exit(0);
         }
         let (ours, theirs) = UnixStream::pair().unwrap();
@@ -239,7 +238,8 @@ fn exporter_imports_its_own_memory_but_not_its_own_event() {
     fill(m.a, first, 6, 1);
     m.increment(m.b, m.x, second, 1);
     assert_eq!(findings(), [Race]);
-    let handle = get!(cuIpcGetEventHandle(get!(cuEventCreate(SHARED))));
+    let event = get!(cuEventCreate(SHARED));
+    let handle = get!(cuIpcGetEventHandle(event));
     check!(
         cuIpcOpenEventHandle(&mut CUevent::default(), handle),
         CUDA_ERROR_INVALID_CONTEXT

@@ -365,3 +365,20 @@ fn copy_that_would_fault_or_hang_a_gpu_is_found() {
         assert_eq!(findings(), [found]);
     }
 }
+
+/// The offsets are those in the cubin that ptxas 13.0 makes for `sm_90`.
+#[test]
+fn maps_lie_among_the_parameters_where_an_h100_has_them() {
+    let _m = Machine::new();
+    for (name, expected) in [
+        (c"load_tiles", [48, 176, 180, 184]),
+        (c"copy_tiles", [112, 240, 368, 372]),
+    ] {
+        let function = kernel(TILES, name);
+        let mut offsets = [0; 4];
+        for (index, offset) in offsets.iter_mut().enumerate() {
+            check!(cuFuncGetParamInfo(function, index, offset, null_mut()));
+        }
+        assert_eq!(offsets, expected);
+    }
+}

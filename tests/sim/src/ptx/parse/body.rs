@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Parser;
 use super::scope::{MAX_NESTING, Meaning, Scopes, Symbol};
 use super::tokens::Tokens;
-use crate::ptx::code::{Function, Instruction, Op, Operand, SINK};
+use crate::ptx::code::{FIRST_PARAM, Function, Instruction, Op, Operand, SINK};
 use crate::ptx::decode::{self, Argument, Refusal};
 use crate::ptx::{ParseError, special};
 
@@ -210,9 +210,9 @@ fn scalar<'a>(
     Ok(match symbol {
         Symbol::Variable(index) => Argument::Value(Operand::Variable(index, offset)),
         Symbol::Shared(id) => Argument::Value(Operand::Shared(id, offset)),
-        Symbol::KernelParam(param) => {
-            Argument::Value(Operand::Constant(offset.wrapping_add(param.offset as u64)))
-        }
+        Symbol::KernelParam(param) => Argument::Value(Operand::Constant(
+            offset.wrapping_add((FIRST_PARAM + param.offset) as u64),
+        )),
         Symbol::Frame(place) => Argument::Frame(place, offset),
         Symbol::Function(index) => Argument::Function(index),
         Symbol::Unsupported(what) => Argument::Unsupported(what),

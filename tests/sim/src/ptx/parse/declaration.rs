@@ -3,7 +3,7 @@
 use super::Parser;
 use super::scope::{MAX_NESTING, Symbol};
 use super::tokens::Tokens;
-use crate::ptx::code::{Function, MAX_LOCAL_BYTES};
+use crate::ptx::code::{FIRST_PARAM, Function, MAX_LOCAL_BYTES};
 use crate::ptx::types::Type;
 use crate::ptx::{Param, ParseError, Variable};
 
@@ -151,7 +151,13 @@ impl<'a> Parser<'a> {
             } else if let Some(function) = &mut frame {
                 params.push(self.in_frame(element, name, function)?);
             } else {
-                let param = self.place(element, &mut end, MAX_PARAM_BYTES, "parameters")?;
+                let param = self.place(
+                    element,
+                    FIRST_PARAM,
+                    &mut end,
+                    MAX_PARAM_BYTES,
+                    "parameters",
+                )?;
                 self.declare(name, false, Symbol::KernelParam(param))?;
                 params.push(param);
             }
@@ -210,22 +216,23 @@ impl<'a> Parser<'a> {
         function: &mut Function,
     ) -> Result<Param, ParseError> {
         let end = &mut function.frame_bytes;
-        let place = self.place(element, end, MAX_LOCAL_BYTES, "local variables")?;
+        let place = self.place(element, 0, end, MAX_LOCAL_BYTES, "local variables")?;
         function.frame_align = function.frame_align.max(element.align);
         self.declare(name, false, Symbol::Frame(place))?;
         Ok(place)
     }
 
-    /// Reads a variable's dimensions and puts it after `end`.
+    /// Reads a variable's dimensions and puts it after `end`, in an area whose address is `base`.
     fn place(
         &mut self,
         element: Element,
+        base: usize,
         end: &mut usize,
         limit: usize,
         what: &str,
     ) -> Result<Param, ParseError> {
         let size = element.sizes(&mut self.tokens)?[0];
-        let offset = end.next_multiple_of(element.align);
+        let offset = (base + *end).next_multiple_of(element.align) - base;
         *end = offset.saturating_add(size);
         if *end > limit {
             let why = format!("the {what} take {end} bytes, but at most {limit} are allowed");

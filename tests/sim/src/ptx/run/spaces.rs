@@ -4,15 +4,20 @@ use std::ops::Range;
 
 use super::step::Machine;
 use crate::ptx::Trap;
-use crate::ptx::code::{Access, Instruction, Operand, Ternary};
+use crate::ptx::code::{Access, FIRST_PARAM, Instruction, Operand, Ternary};
 use crate::ptx::types::Space;
 
 /// The bytes of the longest vector.
 const MAX_ACCESS: usize = 32;
 
-/// The bytes of an access, counted from the start of its window.
+/// The bytes of an access, counted from the start of its window, or from the first parameter.
 fn span(address: u64, size: usize) -> Range<usize> {
-    let start = address as u32 as usize;
+    let first = if Space::of(address) == Space::Param {
+        FIRST_PARAM
+    } else {
+        0
+    };
+    let start = (address as u32 as usize).wrapping_sub(first);
     start..start.saturating_add(size)
 }
 
