@@ -20,3 +20,8 @@ extern "C" __global__ void affine_f32(size_t n, float factor, const float* x, fl
   size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
   if (i < n) y[i] = factor * x[i] + 1;
 }
+
+extern "C" __global__ void firsts(unsigned n, const float* const* rows, float* to) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) to[i] = rows[i][0];
+}

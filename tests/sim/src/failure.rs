@@ -1,5 +1,7 @@
 //! Making chosen driver calls fail.
 
+use std::thread::{self, ThreadId};
+
 use cuda_sys::CUresult;
 
 /// Which calls return an error instead of taking effect; see [`inject`](crate::inject).
@@ -20,6 +22,7 @@ pub struct Failure {
     times: u64,
     only: Vec<&'static str>,
     except: Vec<&'static str>,
+    thread: Option<ThreadId>,
 }
 
 impl Failure {
@@ -31,6 +34,7 @@ impl Failure {
             times: 1,
             only: Vec::new(),
             except: Vec::new(),
+            thread: None,
         }
     }
 
@@ -58,11 +62,18 @@ impl Failure {
         self
     }
 
+    /// Does not match the calls of other threads, such as those that release memory in the background.
+    pub fn on_this_thread(mut self) -> Self {
+        self.thread = Some(thread::current().id());
+        self
+    }
+
     /// Counts a call, and gives the error if it is one to fail.
     pub(crate) fn strikes(&mut self, name: &str) -> Option<CUresult> {
         let listed = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         let matches = (self.only.is_empty() || listed(&self.only)) && !listed(&self.except);
-        if !matches || self.times == 0 {
+        let is_elsewhere = self.thread.is_some_and(|id| id != thread::current().id());
+        if !matches || is_elsewhere || self.times == 0 {
             return None;
         }
         if self.skip > 0 {

@@ -24,7 +24,15 @@ impl Cache {
     /// Each test keeps a page to one stream at a time.
     fn add(&self, stream: &Stream, ms: u32, value: u32, page: usize) -> Result<()> {
         // SAFETY: the page is in the pool, and no other stream is using it.
-        unsafe { (self.k).add_to_page(stream, ms, value, &self.pages.slice(page..), &mut self.pool.assume_disjoint()) }
+        unsafe {
+            (self.k).add_to_page(
+                stream,
+                ms,
+                value,
+                &self.pages.slice(page..),
+                &mut self.pool.assume_disjoint(),
+            )
+        }
     }
 }
 
@@ -62,8 +70,14 @@ fn they_keep_their_streams_order_and_are_ordered_against_all_else() -> TestResul
             cache.add(stream, 0, 1, 0)
         })?;
         // SAFETY: no kernel gets this view.
-        assert_eq!(g.c.download(&unsafe { cache.pool.assume_disjoint() })?, [13, 15]);
-        assert_eq!((g.c.download(&before)?, g.c.download(&between)?), (vec![10, 10], vec![12, 15]));
+        assert_eq!(
+            g.c.download(&unsafe { cache.pool.assume_disjoint() })?,
+            [13, 15]
+        );
+        assert_eq!(
+            (g.c.download(&before)?, g.c.download(&between)?),
+            (vec![10, 10], vec![12, 15])
+        );
     }
     Ok(())
 }
@@ -73,7 +87,9 @@ fn a_write_and_the_drop_wait_for_all_of_them() -> TestResult {
     let (g, mut cache) = Cache::new()?;
     let both = |cache: &Cache| {
         for ms in [0, 0, 0, SLOW] {
-            cache.add(&g.a, ms, 1, 0).and_then(|()| cache.add(&g.b, ms, 1, 1))?;
+            cache
+                .add(&g.a, ms, 1, 0)
+                .and_then(|()| cache.add(&g.b, ms, 1, 1))?;
         }
         Ok::<_, cuda_driver::Error>(())
     };
@@ -95,15 +111,22 @@ fn threads_can_use_them_beside_one_that_downloads() -> TestResult {
     cache.add(&g.a, 0, 0, 0)?;
     std::thread::scope(|scope| -> TestResult {
         let cache = &cache;
-        let request = |(page, stream)| scope.spawn(move || (0..200).try_for_each(|_| cache.add(stream, 0, 1, page)));
+        let request = |(page, stream)| {
+            scope.spawn(move || (0..200).try_for_each(|_| cache.add(stream, 0, 1, page)))
+        };
         let requests = [(0, &g.a), (1, &g.b)].map(request);
         let mut last = vec![0, 0];
         for _ in 0..50 {
             let now = g.c.download(&cache.pool)?;
-            assert!(now[0] >= last[0] && now[1] >= last[1], "{now:?} after {last:?}");
+            assert!(
+                now[0] >= last[0] && now[1] >= last[1],
+                "{now:?} after {last:?}"
+            );
             last = now;
         }
-        Ok(requests.into_iter().try_for_each(|it| it.join().expect("it does not panic"))?)
+        Ok(requests
+            .into_iter()
+            .try_for_each(|it| it.join().expect("it does not panic"))?)
     })?;
     assert_eq!(g.c.download(&cache.pool)?, [200, 200]);
     Ok(())

@@ -17,7 +17,10 @@ fn it_keeps_its_address_and_its_elements_and_new_ones_are_zero() -> TestResult {
     for way in Way::ALL {
         let (mut x, mut seen) = (g.context.reserve::<u32>(1 << 33)?, g.b.zeros(3)?);
         let address = x.as_raw();
-        assert_eq!((x.len(), x.capacity(), g.b.download(&x)?), (0, 1 << 33, vec![]));
+        assert_eq!(
+            (x.len(), x.capacity(), g.b.download(&x)?),
+            (0, 1 << 33, vec![])
+        );
         x.resize(&g.b, 2)?;
         g.k.slow_fill(&g.b, SLOW, 5, &mut x)?;
         x.resize(&g.b, 1)?;
@@ -38,7 +41,10 @@ fn it_keeps_its_address_and_its_elements_and_new_ones_are_zero() -> TestResult {
 fn a_graph_survives_growth_and_does_not_zero_again() -> TestResult {
     let g = gpu()?;
     let mut x = g.context.reserve::<u32>(64 * GRAIN)?;
-    let (graph, ()) = g.a.capture(|stream| x.resize(stream, 2).and_then(|()| g.k.add(stream, 1, &mut x)))?;
+    let (graph, ()) = g.a.capture(|stream| {
+        x.resize(stream, 2)
+            .and_then(|()| g.k.add(stream, 1, &mut x))
+    })?;
     graph.launch(&g.a)?;
     x.resize(&g.b, 20 * GRAIN)?;
     graph.launch(&g.c)?;
@@ -64,7 +70,11 @@ fn resizing_waits_for_no_kernel() -> TestResult {
 fn shrinking_gives_memory_back_after_the_last_use() -> TestResult {
     afresh(|g| {
         let (mut x, mut seen) = (g.context.reserve::<u32>(100 * GRAIN)?, g.a.zeros(1)?);
-        let in_use = || g.context.flush().and_then(|()| Ok(g.context.memory_usage()?.in_use / MIB));
+        let in_use = || {
+            g.context
+                .flush()
+                .and_then(|()| Ok(g.context.memory_usage()?.in_use / MIB))
+        };
         x.resize(&g.a, 100 * GRAIN)?;
         g.a.fill(7, &mut x.slice_mut(99 * GRAIN..))?;
         assert_eq!(in_use()?, 200);
@@ -79,7 +89,8 @@ fn shrinking_gives_memory_back_after_the_last_use() -> TestResult {
 }
 
 #[cuda_test]
-fn growing_again_before_a_shrink_has_run_keeps_the_memory_and_waits_for_its_last_use() -> TestResult {
+fn growing_again_before_a_shrink_has_run_keeps_the_memory_and_waits_for_its_last_use() -> TestResult
+{
     let g = gpu()?;
     let (mut x, mut seen) = (g.context.reserve::<u32>(4 * GRAIN)?, g.a.zeros(1)?);
     x.resize(&g.a, 4 * GRAIN)?;
@@ -87,7 +98,10 @@ fn growing_again_before_a_shrink_has_run_keeps_the_memory_and_waits_for_its_last
     g.k.slow_copy(&g.b, SLOW, &x.slice(GRAIN..=GRAIN), &mut seen)?;
     paused(|| x.resize(&g.a, 1).and_then(|()| x.resize(&g.c, 2 * GRAIN)))?;
     g.context.flush()?;
-    assert_eq!((g.a.download(&seen)?, g.a.download(&x.slice(GRAIN..=GRAIN))?), (vec![7], vec![0]));
+    assert_eq!(
+        (g.a.download(&seen)?, g.a.download(&x.slice(GRAIN..=GRAIN))?),
+        (vec![7], vec![0])
+    );
     Ok(())
 }
 
@@ -121,11 +135,23 @@ fn shrinking_is_refused_while_a_graph_has_the_elements() -> TestResult {
 #[cuda_test]
 fn a_size_that_cannot_be_had_changes_nothing() -> TestResult {
     let g = gpu()?;
-    assert_error(g.context.reserve::<u32>(usize::MAX), InvalidArgument, &["overflows"]);
-    assert_error(g.context.reserve::<u8>(1 << 62), OutOfMemory, &["reserve room"]);
+    assert_error(
+        g.context.reserve::<u32>(usize::MAX),
+        InvalidArgument,
+        &["overflows"],
+    );
+    assert_error(
+        g.context.reserve::<u8>(1 << 62),
+        OutOfMemory,
+        &["reserve room"],
+    );
     let mut x = g.context.reserve::<u32>(1 << 38)?;
     x.resize(&g.a, 2)?;
-    assert_error(x.resize(&g.a, 1 << 39), InvalidArgument, &["only 274877906944"]);
+    assert_error(
+        x.resize(&g.a, 1 << 39),
+        InvalidArgument,
+        &["only 274877906944"],
+    );
     assert_error(x.resize(&g.a, 1 << 38), OutOfMemory, &["bytes are needed"]);
     assert_eq!(g.a.download(&x)?, [0, 0]);
     Ok(())
@@ -134,7 +160,10 @@ fn a_size_that_cannot_be_had_changes_nothing() -> TestResult {
 #[cuda_test(configure(|machine| machine.device_memory = 64 << 20))]
 fn growth_that_runs_out_of_memory_gives_back_what_it_got() -> TestResult {
     let g = gpu()?;
-    let (mut x, _other) = (g.context.reserve::<u8>(1 << 30)?, g.a.uninit::<u8>(32 * MIB)?);
+    let (mut x, _other) = (
+        g.context.reserve::<u8>(1 << 30)?,
+        g.a.uninit::<u8>(32 * MIB)?,
+    );
     assert_error(x.resize(&g.a, 48 * MIB), OutOfMemory, &[]);
     assert_eq!((x.len(), g.context.memory_usage()?.in_use / MIB), (0, 32));
     Ok(())
@@ -142,6 +171,10 @@ fn growth_that_runs_out_of_memory_gives_back_what_it_got() -> TestResult {
 
 #[cuda_test(configure(|machine| machine.virtual_memory = false))]
 fn a_device_without_virtual_memory_says_so() -> TestResult {
-    assert_error(gpu()?.context.reserve::<u8>(1), Unsupported, &["virtual memory management"]);
+    assert_error(
+        gpu()?.context.reserve::<u8>(1),
+        Unsupported,
+        &["virtual memory management"],
+    );
     Ok(())
 }

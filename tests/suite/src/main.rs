@@ -25,9 +25,9 @@ mod partitions;
 mod parts;
 mod peers;
 mod pinned;
-mod random;
 #[cfg(unix)]
 mod processes;
+mod random;
 mod sanitizer;
 mod stalls;
 mod streams;

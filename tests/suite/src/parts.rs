@@ -14,9 +14,14 @@ fn each_part_comes_after_the_work_on_its_bytes() -> TestResult {
         g.k.slow_fill(&g.b, SLOW, 7, &mut all.slice_mut(1..2))?;
         g.k.slow_copy(&g.c, SLOW, &all.slice(4..), &mut seen)?;
         let mut parts = all.into_parts([4..6, 0..2, 3..3])?;
-        let [last, first, none] = &mut parts[..] else { panic!() };
+        let [last, first, none] = &mut parts[..] else {
+            panic!()
+        };
         way.run(&g, |stream| stream.copy(first, last))?;
-        assert_eq!((g.b.download(last)?, g.b.download(&seen)?, none.len()), (vec![1, 7], vec![5, 6], 0));
+        assert_eq!(
+            (g.b.download(last)?, g.b.download(&seen)?, none.len()),
+            (vec![1, 7], vec![5, 6], 0)
+        );
     }
     Ok(())
 }
@@ -37,9 +42,17 @@ fn parts_do_not_wait_for_each_other() -> TestResult {
 #[cuda_test]
 fn the_memory_is_released_after_the_last_part_and_the_work_on_all() -> TestResult {
     let g = gpu()?;
-    let (memory, calls, done) = (HostMemory::new(&g.context, 16)?, Calls::default(), g.context.create_event()?);
+    let (memory, calls, done) = (
+        HostMemory::new(&g.context, 16)?,
+        Calls::default(),
+        g.context.create_event()?,
+    );
     let (count, ended) = (calls.closure(), done.clone());
-    let release = move |_| (ended.query().is_ok_and(|is_over| is_over)).then(|| count(())).unwrap_or(());
+    let release = move |_| {
+        (ended.query().is_ok_and(|is_over| is_over))
+            .then(|| count(()))
+            .unwrap_or(())
+    };
     // SAFETY: the memory outlives the flush at the end, and has no other user.
     let all = unsafe { DeviceBuffer::<u32>::wrap(&g.a, memory.0, 4, release) }?;
     let mut parts = all.into_parts([0..1, 2..4])?;
@@ -62,7 +75,11 @@ fn a_refusal_gives_the_buffer_back() -> TestResult {
     let mut x = g.a.upload(&[1, 2, 3, 4])?;
     let (graph, ()) = g.a.capture(|stream| g.k.add(stream, 1, &mut x))?;
     for (ranges, kind, part) in [
-        ([2..4, 0..3], ErrorKind::InvalidArgument, "0..3 and 2..4 overlap"),
+        (
+            [2..4, 0..3],
+            ErrorKind::InvalidArgument,
+            "0..3 and 2..4 overlap",
+        ),
         ([0..1, 3..5], ErrorKind::InvalidArgument, "3..5"),
         ([0..1, 3..2], ErrorKind::InvalidArgument, "3..2"),
         ([0..1, 1..2], ErrorKind::InUse, "graph"),
@@ -73,7 +90,10 @@ fn a_refusal_gives_the_buffer_back() -> TestResult {
     }
     drop(graph);
     let part = x.into_parts([1..3, 0..0])?.swap_remove(0);
-    let part = part.into_raw(&g.a).expect_err("it is no allocation").into_inner();
+    let part = part
+        .into_raw(&g.a)
+        .expect_err("it is no allocation")
+        .into_inner();
     assert_eq!(g.a.download(&part)?, [2, 3]);
     Ok(part.close()?)
 }

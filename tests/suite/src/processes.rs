@@ -14,7 +14,13 @@ use crate::ways::Way;
 
 /// A message with room for one descriptor.
 fn with_message<R>(bytes: &mut [u8; 64], body: impl FnOnce(&mut libc::msghdr) -> R) -> R {
-    let (mut data, mut control) = (libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: 64 }, [0u64; 3]);
+    let (mut data, mut control) = (
+        libc::iovec {
+            iov_base: bytes.as_mut_ptr().cast(),
+            iov_len: 64,
+        },
+        [0u64; 3],
+    );
     // SAFETY: zero is valid for each of its fields.
     let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
     (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
@@ -26,8 +32,11 @@ fn send(socket: impl AsFd, descriptor: &OwnedFd, mut bytes: [u8; 64]) {
     // SAFETY: the message has room for this header and its data.
     with_message(&mut bytes, |message| unsafe {
         let header = &mut *libc::CMSG_FIRSTHDR(message);
-        (header.cmsg_level, header.cmsg_type, header.cmsg_len) = (libc::SOL_SOCKET, libc::SCM_RIGHTS, libc::CMSG_LEN(4) as _);
-        libc::CMSG_DATA(header).cast::<i32>().write(descriptor.as_raw_fd());
+        (header.cmsg_level, header.cmsg_type, header.cmsg_len) =
+            (libc::SOL_SOCKET, libc::SCM_RIGHTS, libc::CMSG_LEN(4) as _);
+        libc::CMSG_DATA(header)
+            .cast::<i32>()
+            .write(descriptor.as_raw_fd());
         assert_eq!(libc::sendmsg(socket.as_fd().as_raw_fd(), message, 0), 64);
     });
 }
@@ -37,7 +46,11 @@ fn receive(socket: &UnixStream) -> (OwnedFd, [u8; 64]) {
     // SAFETY: what `send` sent has one descriptor, which is now ours.
     let descriptor = with_message(&mut bytes, |message| unsafe {
         assert_eq!(libc::recvmsg(socket.as_raw_fd(), message, 0), 64);
-        OwnedFd::from_raw_fd(libc::CMSG_DATA(libc::CMSG_FIRSTHDR(message)).cast::<i32>().read())
+        OwnedFd::from_raw_fd(
+            libc::CMSG_DATA(libc::CMSG_FIRSTHDR(message))
+                .cast::<i32>()
+                .read(),
+        )
     });
     (descriptor, bytes)
 }
@@ -68,9 +81,16 @@ struct Exporter {
 impl Exporter {
     fn start() -> TestResult<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let mut process = child(exporter).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).spawn()?;
+        let mut process = child(exporter)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::piped())
+            .spawn()?;
         let answers = BufReader::new(process.stdout.take().ok_or("no pipe")?).lines();
-        Ok(Self { process, socket, answers })
+        Ok(Self {
+            process,
+            socket,
+            answers,
+        })
     }
 
     /// Returns what the exporter saw before it queued the fill.
@@ -86,7 +106,10 @@ fn two_processes_share_a_buffer_which_outlives_the_one_that_is_killed() -> TestR
     let (descriptor, bytes) = receive(&exporter.socket);
     // SAFETY: the two take turns, by the event and by the exporter's answers. The event is not used after the kill.
     let (mut x, event) = unsafe {
-        (DeviceBuffer::<u32>::import(Ready::Now(&g.context), &descriptor, 4)?, Event::import(&g.context, bytes)?)
+        (
+            DeviceBuffer::<u32>::import(Ready::Now(&g.context), &descriptor, 4)?,
+            Event::import(&g.context, bytes)?,
+        )
     };
     assert_eq!(g.a.download(&x)?, [7; 4]);
     g.k.add(&g.a, 1, &mut x)?;
@@ -98,7 +121,10 @@ fn two_processes_share_a_buffer_which_outlives_the_one_that_is_killed() -> TestR
     pollster::block_on(event.synchronize_async())?;
     assert_eq!(g.b.download(&x)?, [2, 8, 8, 8]);
 
-    exporter.process.kill().and_then(|()| exporter.process.wait())?;
+    exporter
+        .process
+        .kill()
+        .and_then(|()| exporter.process.wait())?;
     drop(event);
     for way in Way::ALL {
         way.run(&g, |stream| g.k.add(stream, 1, &mut x))?;
@@ -116,12 +142,21 @@ fn an_export_has_the_writes_so_far_and_nothing_of_earlier_buffers() -> TestResul
     let g = gpu()?;
     for way in Way::ALL {
         let mut x = None;
-        way.run(&g, |stream| g.k.add(stream, 3, &mut x.insert(stream.zeros_shareable::<u32>(2)?).slice_mut(..1)))?;
+        way.run(&g, |stream| {
+            g.k.add(
+                stream,
+                3,
+                &mut x.insert(stream.zeros_shareable::<u32>(2)?).slice_mut(..1),
+            )
+        })?;
         let mut x = x.ok_or("no buffer")?;
         g.k.slow_fill(&g.b, SLOW, 4, &mut x.slice_mut(1..))?;
         let descriptor = x.export()?;
         // SAFETY: the call only reads the flags.
-        assert_eq!(unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_GETFD) }, libc::FD_CLOEXEC);
+        assert_eq!(
+            unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_GETFD) },
+            libc::FD_CLOEXEC
+        );
         drop(x);
         // SAFETY: nothing writes the memory any more.
         let mut seen = unsafe { DeviceBuffer::<u32>::import_read_only(&g.c, descriptor, 1000) }?;
@@ -134,15 +169,38 @@ fn an_export_has_the_writes_so_far_and_nothing_of_earlier_buffers() -> TestResul
 #[cuda_test]
 fn what_cannot_be_shared_is_refused_with_the_cause() -> TestResult {
     let g = gpu()?;
-    assert_error(g.a.zeros::<u8>(1)?.export(), InvalidArgument, &["zeros_shareable"]);
-    assert_error(g.context.create_event()?.export(), InvalidArgument, &["create_shareable_event"]);
-    let (x, event) = (g.a.zeros_shareable::<u8>(4 << 20)?, g.context.create_shareable_event()?);
+    assert_error(
+        g.a.zeros::<u8>(1)?.export(),
+        InvalidArgument,
+        &["zeros_shareable"],
+    );
+    assert_error(
+        g.context.create_event()?.export(),
+        InvalidArgument,
+        &["create_shareable_event"],
+    );
+    let (x, event) = (
+        g.a.zeros_shareable::<u8>(4 << 20)?,
+        g.context.create_shareable_event()?,
+    );
     // SAFETY: no work is queued on what is imported.
     unsafe {
         let import = |descriptor: OwnedFd, len| DeviceBuffer::<u8>::import(&g.a, descriptor, len);
-        assert_error(import(x.export()?, 8 << 20), InvalidArgument, &["does not have 8388608 bytes"]);
-        assert_error(import(UnixStream::pair()?.0.into(), 1), InvalidArgument, &["not one of device memory"]);
-        assert_error(import(x.export()?, 4 << 20)?.export(), InvalidArgument, &["zeros_shareable"]);
+        assert_error(
+            import(x.export()?, 8 << 20),
+            InvalidArgument,
+            &["does not have 8388608 bytes"],
+        );
+        assert_error(
+            import(UnixStream::pair()?.0.into(), 1),
+            InvalidArgument,
+            &["not one of device memory"],
+        );
+        assert_error(
+            import(x.export()?, 4 << 20)?.export(),
+            InvalidArgument,
+            &["zeros_shareable"],
+        );
         let own = Event::import(&g.context, event.export()?).expect_err("it is of this process");
         assert!(own.to_string().contains("another process"), "{own}");
     }
@@ -152,7 +210,15 @@ fn what_cannot_be_shared_is_refused_with_the_cause() -> TestResult {
 #[cuda_test(configure(|machine| machine.sharing = false))]
 fn a_device_that_cannot_share_says_so() -> TestResult {
     let g = gpu()?;
-    assert_error(g.a.zeros_shareable::<u8>(1), Unsupported, &["file descriptors"]);
-    assert_error(g.context.create_shareable_event(), Unsupported, &["interprocess events"]);
+    assert_error(
+        g.a.zeros_shareable::<u8>(1),
+        Unsupported,
+        &["file descriptors"],
+    );
+    assert_error(
+        g.context.create_shareable_event(),
+        Unsupported,
+        &["interprocess events"],
+    );
     Ok(())
 }

@@ -11,6 +11,8 @@ mod failures;
 mod programs;
 mod recipes;
 mod replays;
+#[cfg(unix)]
+mod triton;
 #[cfg(target_os = "linux")]
 mod unloading;
 

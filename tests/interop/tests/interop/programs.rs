@@ -39,18 +39,20 @@ pub fn run(command: &mut Command) -> TestResult<String> {
     Ok(text)
 }
 
-fn python(script: &str, module: &str) -> TestResult {
+/// The command that runs a script which needs `module`.
+pub fn python_with(script: &str, module: &str) -> TestResult<Command> {
     let python = || tool("PYTHON", "python3");
     let probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))";
     if !succeeds(python().args(["-c", probe, module])) {
         return missing(&format!("Python with {module}"));
     }
-    let script = sources().join("python").join(script);
-    run(python()
-        .arg("-B")
-        .arg(script)
-        .env("PLUGIN", library("cuda_interop")?))
-    .map(drop)
+    let mut command = python();
+    command.arg("-B").arg(sources().join("python").join(script));
+    Ok(command)
+}
+
+fn python(script: &str, module: &str) -> TestResult {
+    run(python_with(script, module)?.env("PLUGIN", library("cuda_interop")?)).map(drop)
 }
 
 /// Runs `body` with an empty folder.

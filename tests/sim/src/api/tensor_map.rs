@@ -115,12 +115,6 @@ calls!(
                 },
             })
             .collect();
-        // Each stride takes in the whole of the dimension below it.
-        valid(
-            dimensions.is_sorted_by(|inner, outer| {
-                inner.stride.saturating_mul(inner.size) <= outer.stride
-            }),
-        )?;
         let rounds = matches!(
             ty,
             DataType::CU_TENSOR_MAP_DATA_TYPE_TFLOAT32

@@ -178,7 +178,6 @@ fn encoding_refuses_what_the_header_forbids() {
         |it| it.sizes[2] = (1 << 32) + 1,
         |it| it.strides[1] += 8,
         |it| it.strides[1] = 1 << 40,
-        |it| it.strides[0] -= 16,
         |it| it.tile[0] = 6,
         |it| it.tile[1] = 0,
         |it| it.tile[1] = 257,

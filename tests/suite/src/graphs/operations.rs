@@ -180,12 +180,18 @@ const CASES: &[Case] = &[
     ("zeros_shareable", Captured(1), |s, it| {
         it.g.k.sum(s, &it.x, &s.zeros_shareable(4)?, &mut it.y)
     }),
-    ("resize", Unaffected, |s, it| it.g.context.reserve::<u8>(1)?.resize(s, 1)),
+    ("resize", Unaffected, |s, it| {
+        it.g.context.reserve::<u8>(1)?.resize(s, 1)
+    }),
     ("record", Refused("after each launch"), |s, it| {
         s.record(&it.g.context.create_shareable_event()?)
     }),
-    ("multiprocessor_count", Unaffected, |s, _| s.multiprocessor_count().map(drop)),
-    ("limit", Unaffected, |_, it| it.g.context.limit(cuda_driver::Limit::Heap).map(drop)),
+    ("multiprocessor_count", Unaffected, |s, _| {
+        s.multiprocessor_count().map(drop)
+    }),
+    ("limit", Unaffected, |_, it| {
+        it.g.context.limit(cuda_driver::Limit::Heap).map(drop)
+    }),
     ("priority", Unaffected, |s, _| s.priority().map(drop)),
     ("is_capturing", Unaffected, |s, _| {
         s.is_capturing().map(|capturing| assert!(capturing))

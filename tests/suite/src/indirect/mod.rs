@@ -24,7 +24,12 @@ unsafe extern "C" {
     #[link_name = "firsts"]
     #[launch(threads = n)]
     #[requires(rows.min_len() >= 1)]
-    pub safe fn aligned_firsts(#[len(rows, to)] n: u32, ms: u32, #[aligned(16)] rows: &[&[u32]], to: &mut [u32]);
+    pub safe fn aligned_firsts(
+        #[len(rows, to)] n: u32,
+        ms: u32,
+        #[aligned(16)] rows: &[&[u32]],
+        to: &mut [u32],
+    );
 
     #[launch(threads = n)]
     #[requires(rows.min_len() >= 1)]

@@ -11,7 +11,9 @@ use crate::ways::Way;
 pub fn plan<'a>(from: View<'a, u32>, to: ViewMut<'a, u32>) -> WithBuffers<'a, [u64; 2]> {
     assert!(!from.is_empty() && !to.is_empty());
     // SAFETY: the kernel reads one element through the first address, and writes one through the second.
-    unsafe { WithBuffers::new([from.as_raw(), to.as_raw()]) }.reads(from).writes(to)
+    unsafe { WithBuffers::new([from.as_raw(), to.as_raw()]) }
+        .reads(from)
+        .writes(to)
 }
 
 #[cuda_test(branching)]
@@ -24,7 +26,10 @@ fn its_buffers_are_ordered_like_arguments() -> TestResult {
             let mut between = stream.zeros(1)?;
             k.follow_plan(stream, SLOW, &mut plan(x.as_view(), between.as_view_mut()))?;
             let mut second = plan(between.as_view(), out.as_view_mut());
-            let (kernel, one) = (k.module().kernel("follow_plan")?, LaunchConfig::grid(1).block(1));
+            let (kernel, one) = (
+                k.module().kernel("follow_plan")?,
+                LaunchConfig::grid(1).block(1),
+            );
             // SAFETY: these are its arguments.
             unsafe { kernel.launch(stream, one, Args::new().value(0).param(&mut second)) }
         })?;
@@ -40,9 +45,14 @@ fn what_it_names_is_released_after_its_graph_and_its_work() -> TestResult {
     let (x, mut out, done) = (g.a.upload(&[5])?, g.a.zeros(1)?, g.context.create_event()?);
     let (calls, ended) = (Calls::default(), done.clone());
     let count = calls.closure();
-    let release = move || (ended.query().is_ok_and(|is_over| is_over)).then(|| count(())).unwrap_or(());
+    let release = move || {
+        (ended.query().is_ok_and(|is_over| is_over))
+            .then(|| count(()))
+            .unwrap_or(())
+    };
     let mut value = plan(x.as_view(), out.as_view_mut()).on_release(&g.context, release);
-    let (graph, ()) = g.a.capture(|stream| k.follow_plan(stream, SLOW, &mut value))?;
+    let (graph, ()) =
+        g.a.capture(|stream| k.follow_plan(stream, SLOW, &mut value))?;
     drop(value);
     drop(x);
     g.context.flush()?;

@@ -1,5 +1,7 @@
 //! What a declaration makes its launcher check.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use cuda_driver::{Context, LaunchConfig};
 use cuda_harness::{TestResult, cuda_test};
 
@@ -26,7 +28,19 @@ unsafe extern "C" {
     #[launch(grid = 1, block = 1)]
     #[requires(n * n * n > 0)]
     fn cubed(n: u64, out: &mut [u64]);
+
+    #[link_name = "shape"]
+    #[launch(programmatic = out.len() > 6)]
+    #[requires(out.len() >= 6)]
+    safe fn early_if_long(out: &mut [u32]);
+
+    #[link_name = "shape"]
+    #[launch(programmatic = SWITCH.load(Relaxed))]
+    #[requires(out.len() >= 6)]
+    safe fn early_if_switched(out: &mut [u32]);
 }
+
+static SWITCH: AtomicBool = AtomicBool::new(false);
 
 #[cuda_driver::kernels(Narrow)]
 unsafe extern "C" {
@@ -153,4 +167,21 @@ fn a_safe_launcher_refuses_a_programmatic_launch_that_nobody_vouched_for() -> Te
     );
     assert_refused(result, &["#[launch(programmatic)]"]);
     Ok(())
+}
+
+#[cuda_test]
+fn a_condition_says_which_launches_are_programmatic() -> TestResult {
+    let (stream, kernels) = start(Checked::load)?;
+    let (early, mut out) = (LaunchConfig::grid(1).programmatic(), stream.zeros(7)?);
+    kernels.early_if_long(&stream, early, &mut out)?;
+    assert_refused(
+        kernels.early_if_long(&stream, early, &mut out.slice_mut(1..)),
+        &["vouch"],
+    );
+    assert_refused(
+        kernels.early_if_switched(&stream, early, &mut out),
+        &["vouch"],
+    );
+    SWITCH.store(true, Relaxed);
+    Ok(kernels.early_if_switched(&stream, early, &mut out)?)
 }

@@ -18,7 +18,7 @@ fn a_slice_brings_its_length_and_is_only_null_for_none() -> TestResult {
         kernels.last(stream, Some(&x.slice(1..3)), &mut out)?;
         assert_eq!(stream.download(&out)?, [2, x.as_raw() + 4, 3]);
         kernels.last(stream, Some(&stream.zeros(0)?), &mut out)?;
-        assert!(matches!(stream.download(&out)?[..], [0, 4.., 3]));
+        assert!(matches!(stream.download(&out)?[..], [0, (4..), 3]));
         kernels.last(stream, None, &mut out)?;
         assert_eq!(stream.download(&out)?, [0, 0, 3]);
         Ok(())

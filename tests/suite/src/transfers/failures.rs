@@ -74,7 +74,11 @@ fn whichever_call_fails_the_slice_is_left_alone_afterwards() -> TestResult {
         g.context.set_staging(&options)?;
         for call in 0.. {
             slice.copy_from_slice(if upload { &data } else { &zeros });
-            cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).after(call));
+            cuda_sim::inject(
+                Failure::new(CUresult::CUDA_ERROR_UNKNOWN)
+                    .on_this_thread()
+                    .after(call),
+            );
             let result = match upload {
                 true => g.a.copy(&slice[..], &mut x),
                 false => g.a.copy(&x, &mut slice[..]),
