@@ -180,7 +180,9 @@ impl OpenCapture<'_> {
         self.ended = true;
         process::check()?;
         // No step may be skipped because an earlier one has failed, or the streams would stay in the capture.
-        let current = self.origin.context.make_current_relaxed();
+        // The per-thread stream can only be named with its context current, so that gets a second try.
+        let make_current = || self.origin.context.make_current_relaxed();
+        let current = make_current().or_else(|_| make_current());
         let forks = std::mem::take(&mut self.capture.log.lock().forks);
         let mut state = self.origin.timeline.submit.lock();
         let (joined, ended) = (self.join(&forks), self.origin.end_capture());

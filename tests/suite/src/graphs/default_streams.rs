@@ -153,6 +153,23 @@ fn a_buffer_that_is_dropped_while_cut_off_is_released_after_the_capture() -> Tes
 }
 
 #[cuda_test(simulator)]
+fn a_capture_of_the_per_thread_stream_ends_though_its_context_is_not_made_current_at_once()
+-> TestResult {
+    let g = gpu()?;
+    let (stream, mut x) = (g.context.per_thread_stream()?, g.a.zeros::<u32>(4)?);
+    let captured = stream.capture(|stream| {
+        g.k.add(stream, 1, &mut x)?;
+        cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuCtxPushCurrent"]));
+        Ok::<_, Error>(())
+    });
+    assert!(cuda_sim::take_failure().is_some());
+    assert!(!stream.is_capturing()?);
+    captured?.0.launch(&stream)?;
+    assert_eq!(g.a.download(&x)?, [1; 4]);
+    Ok(())
+}
+
+#[cuda_test(simulator)]
 fn a_download_on_the_legacy_stream_outlasts_a_capture_that_begins_in_it() -> TestResult {
     let g = gpu()?;
     let (legacy, x) = (g.context.legacy_stream()?, g.a.upload(&[3u32; 4])?);
