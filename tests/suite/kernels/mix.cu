@@ -1,8 +1,8 @@
 // Kernels whose results show in which order they ran.
 
 // Waits `nanoseconds`, then folds `a`, `b` and `salt` into `out`. An input may be `out` itself.
-extern "C" __global__ void mix(int n, unsigned salt, unsigned nanoseconds, const unsigned* a,
-                               const unsigned* b, unsigned* out) {
+static __device__ __forceinline__ void fold(int n, unsigned salt, unsigned nanoseconds,
+                                            const unsigned* a, const unsigned* b, unsigned* out) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n) return;
     if (nanoseconds > 0) {
@@ -13,6 +13,31 @@ extern "C" __global__ void mix(int n, unsigned salt, unsigned nanoseconds, const
         } while (now - start < nanoseconds);
     }
     out[i] = out[i] * 31 + a[i] * 7 + b[i] + salt;
+}
+
+extern "C" __global__ void mix(int n, unsigned salt, unsigned nanoseconds, const unsigned* a,
+                               const unsigned* b, unsigned* out) {
+    fold(n, salt, nanoseconds, a, b, out);
+}
+
+struct Addresses {
+    unsigned long long a, b, out;
+};
+
+extern "C" __global__ void mix_addresses(int n, unsigned salt, unsigned nanoseconds, Addresses of) {
+    fold(n, salt, nanoseconds, (const unsigned*)of.a, (const unsigned*)of.b, (unsigned*)of.out);
+}
+
+// The output is the second row, so that it is not enough to order the first.
+extern "C" __global__ void mix_rows(int n, unsigned salt, unsigned nanoseconds,
+                                    const unsigned* const* inputs, unsigned* const* outputs) {
+    fold(n, salt, nanoseconds, inputs[0], inputs[1], outputs[1]);
+}
+
+// Touches only the `n` elements of `pool` from `first` on.
+extern "C" __global__ void mix_page(int n, unsigned salt, unsigned nanoseconds, int first,
+                                    const unsigned* a, unsigned* pool) {
+    fold(n, salt, nanoseconds, a, a, pool + first);
 }
 
 // Adds the first elements of eleven buffers to the first of a twelfth. For one thread.

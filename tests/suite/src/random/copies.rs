@@ -12,7 +12,7 @@ impl Machine<'_> {
     pub fn pinned_view(&self, span: Span) -> View<'_, u32, OnHost> {
         match self.storage(span) {
             Storage::Pinned(buffer) => buffer.slice(span.range()),
-            Storage::Device(_) => unreachable!("the slot is for pinned memory"),
+            _ => unreachable!("the slot is for pinned memory"),
         }
     }
 
@@ -52,7 +52,7 @@ impl Machine<'_> {
         }
         let devices = [from, to].map(|span| {
             let buffer = self.owner(span)?;
-            matches!(buffer.storage, Storage::Device(_)).then_some(buffer.device)
+            (!matches!(buffer.storage, Storage::Pinned(_))).then_some(buffer.device)
         });
         let effects = [Effect::Copy {
             from,

@@ -21,6 +21,18 @@ struct Generator {
     graph_share: usize,
     /// Whether all streams are owned and never exposed, and so take marks as late as they can.
     private: bool,
+    /// The share of steps, in percent, that repeat earlier work.
+    repeat_share: usize,
+    /// The latest work.
+    recent: Vec<Step>,
+    /// How many of the first slots get most of the work.
+    crowded: usize,
+    /// The share of ranges, in percent, that have the usual length.
+    usual_share: usize,
+    /// The share of launches, in percent, that are on disjoint views.
+    page_share: usize,
+    /// The share of device buffers, in percent, that are mapped by hand.
+    mapped_share: usize,
     branching: bool,
     graphs: Vec<(usize, usize)>,
 }
@@ -45,6 +57,12 @@ pub fn generate(seed: u64, length: usize, branching: bool) -> Program {
         batching: false,
         graph_share: [0, 15, 30][rng.usize(..3)],
         private: rng.usize(..3) == 0,
+        repeat_share: [0, 20, 45][rng.usize(..3)],
+        recent: Vec::new(),
+        crowded: [2, FIRST_PINNED, FIRST_PINNED][rng.usize(..3)],
+        usual_share: [20, 60, 60][rng.usize(..3)],
+        page_share: [0, 10, 60][rng.usize(..3)],
+        mapped_share: [0, 10, 40][rng.usize(..3)],
         branching,
         graphs: Vec::new(),
         rng,
@@ -88,7 +106,7 @@ impl Generator {
     }
 
     fn len(&mut self) -> usize {
-        match self.chance(60) {
+        match self.chance(self.usual_share) {
             true => USUAL,
             false => self.pick(&[1, 2, 4, 7, 8, 12, LONGEST]),
         }
@@ -99,7 +117,12 @@ impl Generator {
     }
 
     fn on_device(&mut self) -> Part {
-        self.part(0..FIRST_PINNED)
+        let slots = if self.chance(80) {
+            self.crowded
+        } else {
+            FIRST_PINNED
+        };
+        self.part(0..slots)
     }
 
     fn pinned(&mut self) -> Part {
@@ -113,6 +136,7 @@ impl Generator {
     fn open(&mut self, on: usize) -> Step {
         let host = self.rng.usize(..HOST_STREAMS);
         let kind = match self.rng.usize(..10) {
+            _ if self.chance(8) => StreamKind::InPartition(self.rng.usize(..PARTITIONS)),
             _ if self.private => StreamKind::Owned,
             0..3 => StreamKind::Owned,
             // Peer access is given to one `Context`, not to all that are equal to it.
@@ -134,6 +158,9 @@ impl Generator {
         if slot >= FIRST_PINNED {
             let how = self.pick(&[Allocated, Allocated, Allocated, Wrapped, Wrapped, Registered]);
             Step::Pin { device: self.device(), slot, len, how }
+        } else if self.chance(self.mapped_share) {
+            use Mapping::*;
+            Step::Map { on, slot, len, how: self.pick(&[Growable, Growable, GrowableAcrossPieces, Shareable]) }
         } else if self.chance(15) {
             Step::Wrap { on, slot, len, by_event: self.chance(50), read_only: self.chance(20) }
         } else {
@@ -159,15 +186,24 @@ impl Generator {
         if self.chance(if self.capturing { 8 } else { self.graph_share }) {
             return self.graph_step();
         }
+        if self.chance(self.repeat_share) {
+            return self.repeat();
+        }
+        if self.chance(self.mapped_share / 3) {
+            let (on, slot) = (self.stream(), self.on_device().0);
+            return match self.chance(80) {
+                true => Step::Resize { on, slot, len: self.pick(&[0, 4, 8, USUAL, USUAL, USUAL, LONGEST]) },
+                false => Step::Reimport { on, slot, read_only: self.chance(50) },
+            };
+        }
         let (on, other) = (self.stream(), self.rng.usize(..STREAMS));
         let (slot, len) = (self.rng.usize(..BUFFERS), self.len());
         let may_wait = self.branching || !self.capturing;
         if self.capturing && may_wait && self.chance(10) {
             self.favoured.push(other);
-            return Step::Wait { on: other, other: on, by_event: self.chance(50) };
+            return Step::Wait { on: other, other: on, link: self.link() };
         }
         match self.rng.usize(..200) {
-            0..18 => Step::Fill { on, to: self.on_device(), len },
             18..24 => Step::Split { on: [on, other], slot: self.on_device().0, middle: len % USUAL },
             24..54 => Step::Copy { on, from: self.end(25), to: self.end(10), len, rows: None },
             54..62 => {
@@ -184,7 +220,7 @@ impl Generator {
             103..106 => Step::Drop { slot, close: self.chance(30) },
             106..108 => Step::GiveUpAndTakeBack { on, slot: self.on_device().0 },
             108..116 => self.open(other),
-            116..119 if may_wait => Step::Wait { on, other, by_event: self.chance(50) },
+            116..119 if may_wait => Step::Wait { on, other, link: self.link() },
             119..121 => Step::Synchronize { on },
             121 => match self.chance(50) {
                 true => Step::Trim { device: self.device() },
@@ -198,11 +234,57 @@ impl Generator {
                 Step::Borrow { on, lender: other, out: self.on_device(), len, elsewhere: self.chance(30) }
             }
             139..143 => Step::Bulk { on, upload: self.chance(50) },
-            _ => {
-                let [a, b, out] = [(); 3].map(|()| self.on_device());
-                let microseconds = if self.chance(30) { self.rng.u32(20..300) } else { 0 };
-                Step::Launch { on, a, b, out, len, microseconds }
+            143..147 => Step::Cut { slots: [(); 2].map(|()| self.on_device().0), gap: self.pick(&[0, 0, 1, 4]) },
+            _ => self.work(on),
+        }
+    }
+
+    fn link(&mut self) -> Link {
+        self.pick(&[
+            Link::Stream,
+            Link::Stream,
+            Link::Stream,
+            Link::Event,
+            Link::Event,
+            Link::ExportedEvent,
+        ])
+    }
+
+    /// A launch or a fill, which is remembered.
+    #[rustfmt::skip]
+    fn work(&mut self, on: usize) -> Step {
+        let ([a, b, out], len) = ([(); 3].map(|()| self.on_device()), self.len());
+        let microseconds = if self.chance(30) { self.rng.u32(20..300) } else { 0 };
+        let launch = |passing| Step::Launch { on, a, b, out, len, microseconds, passing };
+        let step = match self.rng.usize(..20) {
+            0..5 => Step::Fill { on, to: out, len },
+            _ if self.chance(self.page_share) => {
+                let (len, page) = if self.chance(75) { (USUAL, on) } else { (len, self.rng.usize(..PAGES)) };
+                Step::Page { on, a, pool: out, len, page, microseconds }
             }
+            5..7 => Step::Tiles { on, from: a, to: out, len },
+            7..9 => launch(Passing::Addresses { released: self.chance(30) }),
+            9..11 => launch(Passing::Tables(self.stream())),
+            _ => launch(Passing::Slices),
+        };
+        self.recent.insert(0, step.clone());
+        self.recent.truncate(6);
+        step
+    }
+
+    /// Recent work again, or a loop of new work.
+    fn repeat(&mut self) -> Step {
+        if !self.recent.is_empty() && self.chance(65) {
+            return self.recent[self.rng.usize(..self.recent.len())].clone();
+        }
+        let (times, mut body) = (self.rng.usize(2..5), Vec::new());
+        for _ in 0..self.rng.usize(1..4) {
+            let on = self.stream();
+            body.push(self.work(on));
+        }
+        Step::Repeat {
+            times,
+            body: Body(body),
         }
     }
 

@@ -5,9 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use cuda_driver::sys::{CUdeviceptr, CUgraph, CUgraphExec, CUstreamCaptureMode};
 use cuda_driver::{CaptureOptions, Error, Graph};
 
+use super::claims::Claims;
 use super::host::{raw, with_context};
 use super::machine::{Call, Identity, Lane, Machine};
-use super::model::{self, Effect, Mode};
+use super::model::{self, Effect, Mode, Span};
 use super::program::{Body, Capturing, Ending, Part};
 use super::{Check, Trouble};
 
@@ -18,6 +19,7 @@ pub struct OpenCapture {
     /// The origin, and the streams that were forked into it.
     pub members: Vec<Lane>,
     pub effects: Vec<Effect>,
+    pub claims: Claims,
     /// The model's memories that were allocated in it.
     pub allocated: Vec<usize>,
     /// Memory that the host began to fill with a value on the origin, just before the capture.
@@ -89,6 +91,7 @@ impl Machine<'_> {
             ..Call::default()
         };
         let update = |body: Recorder<'_>| old.graph.update(&lane.stream, |_| body());
+        self.updated.clone_from(&old.replay.effects);
         let updated = self
             .record(lane, call, old.how, &old.body, update)
             .map(|updated| {
@@ -97,8 +100,21 @@ impl Machine<'_> {
                     old.replay = replay;
                 }
             });
+        self.updated.clear();
         self.graphs[slot] = Some(old);
         Some(updated)
+    }
+
+    /// Whether one of our graphs, or the open capture, uses any of `span`.
+    pub fn graphs_use(&self, span: Span) -> bool {
+        let finished = self
+            .graphs
+            .iter()
+            .flatten()
+            .map(|graph| &graph.replay.effects);
+        let open = self.open.iter().map(|open| &open.effects);
+        (finished.chain(open).chain([&self.updated]))
+            .any(|effects| model::accesses(effects).any(|(used, _)| used.overlaps(span)))
     }
 
     /// Has `capture` run the steps. Returns its value, and the model of the graph.
@@ -110,6 +126,7 @@ impl Machine<'_> {
         body: &Body,
         capture: impl FnOnce(Recorder<'_>) -> Result<T, Stop>,
     ) -> Check<Option<(T, Replay)>> {
+        self.has_captured = true;
         let prepared = matches!(lane.identity, Identity::Host(_)).then(|| {
             let (value, host) = (self.salt(), &self.sites[lane.device].host);
             let piece = host.device_piece();
@@ -244,8 +261,9 @@ impl Machine<'_> {
 
     /// Replays in `with_raw`, naming every range that the graph uses and the program still has.
     fn host_replay(&mut self, lane: &Lane, open: &OpenCapture, exec: CUgraphExec) -> Check {
+        let is_kept = |span| (self.owner(span)).is_some_and(|it| span.range().end <= it.span.len);
         let (named, dropped): (Vec<_>, Vec<_>) =
-            model::accesses(&open.effects).partition(|(span, _)| self.owner(*span).is_some());
+            model::accesses(&open.effects).partition(|(span, _)| is_kept(*span));
         let dropped: Vec<_> = dropped
             .into_iter()
             .map(|(span, mode)| Effect::Touch(span, mode))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use cuda_driver::{Context, DeviceBuffer, Error, Event, PinnedBuffer, Ready, Stream};
+use cuda_driver::{Context, DeviceBuffer, Error, Event, Partition, PinnedBuffer, Ready, Stream};
 use cuda_harness::on_simulator;
 
 use super::Check;
@@ -11,7 +11,7 @@ use super::graphs::OpenCapture;
 use super::host::raw;
 use super::machine::{Buffer, Call, Identity, Lane, Machine, Site, Storage};
 use super::model::{Cell, Effect, Span};
-use super::program::{Contents, Pinning, StreamKind};
+use super::program::{Contents, Link, PARTITIONS, Pinning, StreamKind};
 
 /// Registered memory has pages to itself.
 #[repr(C, align(4096))]
@@ -20,7 +20,9 @@ struct Page([u32; 1024]);
 impl Machine<'_> {
     pub fn open_stream(&mut self, slot: usize, device: usize, kind: StreamKind) -> Check {
         let identity = match kind {
-            StreamKind::Owned | StreamKind::OwnedByPlugIn => Identity::Owned(self.salt()),
+            StreamKind::Owned | StreamKind::OwnedByPlugIn | StreamKind::InPartition(_) => {
+                Identity::Owned(self.salt())
+            }
             StreamKind::Borrowed(index) | StreamKind::Wrapped(index) => Identity::Host(index),
             StreamKind::Legacy => Identity::Legacy,
             StreamKind::PerThread => Identity::PerThread,
@@ -37,6 +39,7 @@ impl Machine<'_> {
                 // SAFETY: the host retains its context until the library has been flushed.
                 unsafe { Context::borrow_raw(host.context) }?.create_stream()
             }
+            StreamKind::InPartition(index) => machine.stream_in_partition(device, index),
             StreamKind::Legacy => context.legacy_stream(),
             StreamKind::PerThread => context.per_thread_stream(),
             // SAFETY: the host's streams outlive the program.
@@ -57,20 +60,39 @@ impl Machine<'_> {
         Ok(())
     }
 
-    pub fn wait(&mut self, lane: &Lane, other: &Lane, by_event: bool) -> Option<Check> {
+    /// A plain stream if the device has no partitions.
+    fn stream_in_partition(&mut self, device: usize, index: usize) -> Result<Stream, Error> {
+        let site = &self.sites[device];
+        // Where they are made afresh, only streams and graphs keep them alive.
+        let partitions = match site.partitions.clone() {
+            Some(partitions) => partitions,
+            None => partition(&site.context)?,
+        };
+        self.tally.partition_streams += usize::from(!partitions.is_empty());
+        (partitions.get(index))
+            .map_or_else(|| site.context.create_stream(), Partition::create_stream)
+    }
+
+    pub fn wait(&mut self, lane: &Lane, other: &Lane, link: Link) -> Option<Check> {
         let forks = self.is_captured(other) && !self.is_captured(lane);
         let invalid = forks && (lane.identity == Identity::Legacy || lane.device != other.device)
-            || self.in_our_capture(other) && self.elsewhere;
+            || self.in_our_capture(other) && self.elsewhere
+            || self.is_captured(other) && link == Link::ExportedEvent;
         let call = Call {
             invalid,
             uncapturable: self.in_our_capture(lane) && !self.is_captured(other),
             ..Call::on(lane, &[])
         };
         let waited = self.attempt(call, |_| {
-            if !by_event {
-                return lane.stream.wait_stream(&other.stream);
-            }
-            let event = other.stream.context().create_event()?;
+            let context = other.stream.context();
+            let event = match link {
+                Link::Stream => return lane.stream.wait_stream(&other.stream),
+                Link::Event => context.create_event()?,
+                Link::ExportedEvent => {
+                    let event = context.create_shareable_event()?;
+                    event.export().map(|_| event)?
+                }
+            };
             other.stream.record(&event)?;
             lane.stream.wait_event(&event)
         });
@@ -113,10 +135,8 @@ impl Machine<'_> {
         read_only: bool,
     ) {
         self.buffers[slot] = storage.map(|storage| Buffer {
-            storage,
-            span,
-            device,
             read_only,
+            ..Buffer::new(storage, span, device)
         });
     }
 
@@ -280,6 +300,7 @@ impl Machine<'_> {
         };
         let closed = self.attempt(call, |_| match storage {
             Storage::Device(buffer) => buffer.close(),
+            Storage::Growable(..) => Ok(()),
             Storage::Pinned(buffer) => buffer.close(),
         });
         Some(closed.map(drop))
@@ -287,7 +308,9 @@ impl Machine<'_> {
 
     pub fn give_up_and_take_back(&mut self, lane: &Lane, slot: usize) -> Option<Check> {
         let usable = !self.is_captured(lane);
-        let taken = self.buffers[slot].take_if(|buffer| usable && buffer.device == lane.device)?;
+        let taken = self.buffers[slot].take_if(|buffer| {
+            usable && buffer.device == lane.device && matches!(buffer.storage, Storage::Device(_))
+        })?;
         let Storage::Device(buffer) = taken.storage else {
             return None;
         };
@@ -309,15 +332,61 @@ impl Machine<'_> {
             let take_back = || unsafe { DeviceBuffer::from_raw(&lane.stream, address, len) };
             kept = take_back().or_else(|_| take_back()).ok();
         }
-        self.keep(
-            slot,
-            kept.map(Storage::Device),
-            taken.span,
-            taken.device,
-            taken.read_only,
-        );
+        self.buffers[slot] = kept.map(|kept| Buffer {
+            storage: Storage::Device(kept),
+            ..taken
+        });
         Some(given.map(drop))
     }
+
+    pub fn cut(&mut self, slots: [usize; 2], gap: usize) -> Option<Check> {
+        let fits =
+            |it: &mut Buffer| it.span.len / 2 > gap && matches!(it.storage, Storage::Device(_));
+        let taken = self.buffers[slots[0]].take_if(fits)?;
+        let Storage::Device(buffer) = taken.storage else {
+            return None;
+        };
+        let (whole, mut kept) = (taken.span, None);
+        let ranges = [gap..whole.len / 2, whole.len / 2..whole.len];
+        let call = Call {
+            invalid: self.graphs_use(whole),
+            // The model does not know whether it is a graph's, or is in a future.
+            doubtful: self.has_captured || self.has_hosts_graph || !self.downloads.is_empty(),
+            ..Call::default()
+        };
+        let parts = self.attempt(call, |_| {
+            buffer.into_parts(ranges.clone()).map_err(|refused| {
+                let error = refused.error().clone();
+                kept = Some(refused.into_inner());
+                error
+            })
+        });
+        self.buffers[slots[0]] = kept.map(|kept| Buffer {
+            storage: Storage::Device(kept),
+            ..taken
+        });
+        Some(parts.map(|parts| {
+            self.tally.cuts += usize::from(parts.is_some());
+            for ((part, range), slot) in parts.into_iter().flatten().zip(ranges).zip(slots) {
+                let (cells, storage) = (
+                    self.model.cells(whole)[range].to_vec(),
+                    Storage::Device(part),
+                );
+                let span = self.model.add(cells, false);
+                self.buffers[slot] = Some(Buffer {
+                    storage,
+                    span,
+                    exportable: false,
+                    ..taken
+                });
+            }
+        }))
+    }
+}
+
+pub fn partition(context: &Context) -> Result<Vec<Partition>, Error> {
+    let sizes: [_; PARTITIONS] = [8, Partition::REST];
+    context.partition(sizes)
 }
 
 /// Tells the simulator's race detector that the host touches pinned elements.

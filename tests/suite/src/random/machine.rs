@@ -4,15 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use cuda_driver::sys::CUresult;
-use cuda_driver::{Arena, Context, DeviceBuffer, Download, Error, ErrorKind, PinnedBuffer, Stream};
+use cuda_driver::{
+    Arena, Context, DeviceBuffer, Download, Error, ErrorKind, GrowableBuffer, Partition,
+    PinnedBuffer, Stream,
+};
 use cuda_harness::on_simulator;
 
+use super::claims::Claims;
 use super::graphs::{Captured, OpenCapture};
 use super::host::{self, Duties, Host};
 use super::model::{self, Cell, Effect, Model, Span};
 use super::program::*;
 use super::{Check, Tally, Trouble};
-use crate::mix::Mix;
+use crate::mix::{Mix, Tiled};
 
 /// One device, as the host and the library have it.
 #[derive(Clone)]
@@ -20,6 +24,10 @@ pub struct Site {
     pub host: Arc<Host>,
     pub context: Context,
     pub kernels: Arc<Mix>,
+    /// `None` if the device has no tensor maps.
+    pub tiled: Option<Arc<Tiled>>,
+    /// `None` if each stream gets new ones, and empty if the device cannot have any.
+    pub partitions: Option<Vec<Partition>>,
 }
 
 #[derive(Clone)]
@@ -40,6 +48,8 @@ pub enum Identity {
 
 pub enum Storage {
     Device(DeviceBuffer<u32>),
+    /// With the number of elements before those that the model has.
+    Growable(GrowableBuffer<u32>, usize),
     Pinned(PinnedBuffer<u32>),
 }
 
@@ -48,6 +58,27 @@ pub struct Buffer {
     pub span: Span,
     pub device: usize,
     pub read_only: bool,
+    /// Whether it is in shareable memory, which peers cannot reach.
+    pub shared: bool,
+    pub exportable: bool,
+}
+
+impl Buffer {
+    pub fn new(storage: Storage, span: Span, device: usize) -> Self {
+        Self {
+            storage,
+            span,
+            device,
+            read_only: false,
+            shared: false,
+            exportable: false,
+        }
+    }
+
+    /// Whether kernels and fills on `lane` can use it.
+    pub fn is_in_reach(&self, lane: &Lane, setting: Setting) -> bool {
+        self.device == lane.device || setting.peers && !self.shared
+    }
 }
 
 /// What the documentation says of one call.
@@ -75,13 +106,16 @@ impl<'a> Call<'a> {
 pub struct Machine<'a> {
     pub sites: Vec<Site>,
     pub arenas: Vec<[Arena; ARENAS]>,
-    pub peers: bool,
+    pub setting: Setting,
     pub lanes: [Option<Lane>; STREAMS],
     pub buffers: [Option<Buffer>; BUFFERS],
     pub graphs: [Option<Captured>; GRAPHS],
     pub downloads: Vec<(Download<u32>, Vec<Cell>)>,
     pub open: Option<OpenCapture>,
+    /// What the graph that is being updated does.
+    pub updated: Vec<Effect>,
     pub model: Model,
+    claims: Claims,
     pub closure_runs: Arc<AtomicUsize>,
     pub duties: &'a mut Duties,
     pub tally: &'a mut Tally,
@@ -90,7 +124,9 @@ pub struct Machine<'a> {
     pub shaken: bool,
     /// Whether this is not the thread that began the open capture.
     pub elsewhere: bool,
-    has_hosts_graph: bool,
+    pub has_hosts_graph: bool,
+    /// Whether a graph has been captured, or begun to be.
+    pub has_captured: bool,
     has_twins: bool,
     /// How many are open.
     batches: usize,
@@ -101,7 +137,7 @@ pub struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub fn new(
         sites: Vec<Site>,
-        peers: bool,
+        setting: Setting,
         trouble: Trouble,
         duties: &'a mut Duties,
         tally: &'a mut Tally,
@@ -110,13 +146,15 @@ impl<'a> Machine<'a> {
         Self {
             arenas: sites.iter().map(arenas).collect(),
             sites,
-            peers,
+            setting,
             lanes: Default::default(),
             buffers: Default::default(),
             graphs: Default::default(),
             downloads: Vec::new(),
             open: None,
+            updated: Vec::new(),
             model: Model::default(),
+            claims: Claims::default(),
             closure_runs: Arc::default(),
             duties,
             tally,
@@ -124,6 +162,7 @@ impl<'a> Machine<'a> {
             shaken: false,
             elsewhere: false,
             has_hosts_graph: false,
+            has_captured: false,
             has_twins: false,
             batches: 0,
             steps_taken: 0,
@@ -159,7 +198,11 @@ impl<'a> Machine<'a> {
         let meets_hosts_graph =
             self.open.as_ref().is_some_and(|open| !open.ours) || self.has_hosts_graph;
         self.has_hosts_graph |= matches!(step, Step::HostCapture { .. });
+        // Before a shrink is refused, the graphs that were dropped are waited for.
+        let may_meet_graph =
+            self.has_captured && matches!(step, Step::Resize { len: ..LONGEST, .. });
         let is_watched = on_simulator()
+            && !may_meet_graph
             && self.trouble == Trouble::None
             && step.never_blocks()
             && !meets_hosts_graph;
@@ -180,7 +223,7 @@ impl<'a> Machine<'a> {
         match *step {
             Step::Open { kind, .. } if !self.may_open(kind) => None,
             Step::Open { on, device, kind } => Some(self.open_stream(on, device % devices, kind)),
-            Step::Wait { on, other, by_event } => self.wait(&self.lane(on)?, &self.lane(other)?, by_event),
+            Step::Wait { on, other, link } => self.wait(&self.lane(on)?, &self.lane(other)?, link),
             Step::Synchronize { on } => Some(self.synchronize(&self.lane(on)?)),
             Step::SynchronizeContext { device } => {
                 Some(self.on_context(device % devices, Context::synchronize))
@@ -192,12 +235,20 @@ impl<'a> Machine<'a> {
             Step::Wrap { on, slot, len, by_event, read_only } => {
                 Some(self.wrap(&self.lane(on)?, slot, len, by_event, read_only))
             }
+            Step::Map { on, slot, len, how } => self.map(&self.lane(on)?, slot, len, how),
+            Step::Resize { on, slot, len } => self.resize(&self.lane(on)?, slot, len),
+            Step::Reimport { on, slot, read_only } => self.reimport(&self.lane(on)?, slot, read_only),
+            Step::Cut { slots, gap } => self.cut(slots, gap),
             Step::Pin { device, slot, len, how } => Some(self.pin(device % devices, slot, len, how)),
             Step::Drop { slot, close } => self.drop_buffer(slot, close),
             Step::GiveUpAndTakeBack { on, slot } => self.give_up_and_take_back(&self.lane(on)?, slot),
-            Step::Launch { on, a, b, out, len, microseconds } => {
-                self.launch(&self.lane(on)?, [a, b, out], len, microseconds)
+            Step::Launch { on, a, b, out, len, microseconds, passing } => {
+                self.launch(&self.lane(on)?, [a, b, out], len, microseconds, passing)
             }
+            Step::Page { on, a, pool, len, page, microseconds } => {
+                self.launch_on_page(&self.lane(on)?, [a, pool], len, page, microseconds)
+            }
+            Step::Tiles { on, from, to, len } => self.copy_tiles(&self.lane(on)?, [from, to], len),
             Step::Fill { on, to, len } => self.fill(&self.lane(on)?, to, len),
             Step::Split { on: [left, right], slot, middle } => {
                 self.split([self.lane(left)?, self.lane(right)?], slot, middle)
@@ -216,6 +267,7 @@ impl<'a> Machine<'a> {
             Step::Replay { on, graph, guarding } => self.replay(&self.lane(on)?, graph, guarding),
             Step::DropGraph { graph } => self.graphs[graph].take().map(|_| Ok(())),
             Step::HostCapture { on, replays, ref body } => self.host_capture(&self.lane(on)?, replays, body),
+            Step::Repeat { times, ref body } => Some((0..times).try_for_each(|_| self.run(&body.0))),
             Step::Batch { on, ref body } => Some(self.batch(&self.lane(on)?, body)),
             Step::OnAnotherThread(ref body) => Some(self.on_another_thread(body)),
         }
@@ -224,8 +276,7 @@ impl<'a> Machine<'a> {
     /// A stream that is wrapped during its capture gets a second timeline, and a batch on one refuses captures on the
     /// other. So a program has either those or batches.
     fn may_open(&mut self, kind: StreamKind) -> bool {
-        let is_twin =
-            self.open.is_some() && !matches!(kind, StreamKind::Owned | StreamKind::OwnedByPlugIn);
+        let is_twin = self.open.is_some() && !kind.is_owned();
         self.has_twins |= is_twin && self.batches == 0;
         !is_twin || self.batches == 0
     }
@@ -258,7 +309,7 @@ impl<'a> Machine<'a> {
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    fn lane(&self, slot: usize) -> Option<Lane> {
+    pub fn lane(&self, slot: usize) -> Option<Lane> {
         let lane = self.lanes[slot].clone()?;
         self.can_name(lane.device, lane.identity).then_some(lane)
     }
@@ -295,10 +346,20 @@ impl<'a> Machine<'a> {
         let Call { effects, .. } = call;
         let captured = call.lane.is_some_and(|lane| self.is_captured(lane));
         let ours = self.open.as_ref().is_none_or(|open| open.ours);
-        let early =
-            !captured && (self.open.iter()).any(|open| model::conflict(&open.effects, effects));
+        let meets = if ours {
+            model::are_ordered
+        } else {
+            model::conflict
+        };
+        let early = !captured && (self.open.iter()).any(|open| meets(&open.effects, effects));
         // The host could not keep its part of the bargain, which is to order its replays against these.
         if !ours && (early || captured && self.model.touches_unborn(effects)) {
+            return Ok(None);
+        }
+        if call
+            .lane
+            .is_some_and(|lane| !self.keeps_promise(lane, effects))
+        {
             return Ok(None);
         }
         let refused = call.invalid
@@ -325,6 +386,13 @@ impl<'a> Machine<'a> {
             Err(error) => return Err(format!("{error:?}")),
         };
         self.tally.calls += 1;
+        if let Some(lane) = call.lane {
+            let claims = match self.open.as_mut().filter(|_| captured) {
+                Some(open) => &mut open.claims,
+                None => &mut self.claims,
+            };
+            *claims = (claims.after(effects, lane, !self.shaken)).unwrap_or_else(|| claims.clone());
+        }
         let known = |effect: &Effect| {
             if value.is_some() {
                 *effect
@@ -339,6 +407,20 @@ impl<'a> Machine<'a> {
                 .for_each(|effect| self.model.apply(known(effect))),
         }
         Ok(value)
+    }
+
+    /// Whether the disjoint views in `effects` are as disjoint as the library is told.
+    fn keeps_promise(&self, lane: &Lane, effects: &[Effect]) -> bool {
+        // A call that fails may leave out what would have freed an element.
+        let sure = self.trouble == Trouble::None;
+        let allow = |claims: &Claims, lane| claims.after(effects, lane, sure).is_some();
+        match self.open.as_ref().filter(|_| self.is_captured(lane)) {
+            // The host replays its graph at once, on the origin.
+            Some(open) => {
+                allow(&open.claims, lane) && (open.ours || allow(&self.claims, &open.members[0]))
+            }
+            None => allow(&self.claims, lane),
+        }
     }
 
     /// Whether the trouble that was injected accounts for `error`. One failure accounts for one error,

@@ -4,6 +4,8 @@
 //! closure once, and leave no race, no leak and no change to its threads. One that fails is printed, and on the
 //! simulator cut down to the steps that matter. `CUDA_DRIVER_TEST_PROGRAMS=70..71` chooses the seeds.
 
+mod arguments;
+mod claims;
 mod copies;
 mod footprint;
 mod generate;
@@ -11,6 +13,7 @@ mod graphs;
 mod handles;
 mod host;
 mod machine;
+mod mapped;
 mod model;
 mod program;
 mod runner;
@@ -50,6 +53,13 @@ struct Tally {
     replays: usize,
     updates: usize,
     host_replays: usize,
+    /// The launches with addresses, tables, tensor maps and disjoint views.
+    arguments: [usize; 4],
+    shrinks: usize,
+    refused_shrinks: usize,
+    imports: usize,
+    cuts: usize,
+    partition_streams: usize,
     /// The programs in which a failed release logged a leak.
     leaks: u64,
 }
@@ -78,9 +88,21 @@ fn run_plainly(seeds: Range<u64>, length: usize, branching: bool) -> TestResult 
         tally.replays,
         tally.updates,
         tally.host_replays,
+        tally.shrinks,
+        tally.imports,
+        tally.cuts,
     ]
     .iter()
+    .chain(&tally.arguments[..2])
     .all(|count| *count > 0);
+    // A GPU may lack tensor maps and partitions, and only many programs are sure to meet the rest.
+    let rare = [tally.refused_shrinks, tally.partition_streams];
+    assert!(
+        tally.programs < 1000
+            || !on_simulator()
+            || chosen.is_some()
+            || !(rare.contains(&0) || tally.arguments.contains(&0))
+    );
     assert!(chosen.is_some() || varied && tally.calls > 4 * tally.refusals);
     Ok(())
 }

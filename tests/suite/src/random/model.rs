@@ -36,6 +36,7 @@ pub enum Mode {
     Read,
     Update,
     Overwrite,
+    Disjoint,
 }
 
 /// What a call does. A graph is a list of these.
@@ -48,6 +49,8 @@ pub enum Effect {
     /// Rows of `width` elements. Each span ends with its last row.
     Copy { from: Span, to: Span, width: usize, pitches: [usize; 2] },
     Mix { a: Span, b: Span, out: Span, salt: u32 },
+    /// Mixes `a` into one page of a disjoint view. With no salt, it may or may not.
+    Page { a: Span, pool: Span, page: Span, salt: Option<u32> },
     /// A host closure runs, or if this is false, may run.
     Closure(bool),
 }
@@ -63,7 +66,7 @@ impl Effect {
         }
     }
 
-    fn accesses(self) -> impl Iterator<Item = (Span, Mode)> {
+    pub fn accesses(self) -> impl Iterator<Item = (Span, Mode)> {
         let read = |span| Some((span, Mode::Read));
         let accesses = match self {
             Self::Touch(span, mode) => [Some((span, mode)), None, None],
@@ -79,13 +82,18 @@ impl Effect {
                 [read(from), Some((to, mode)), None]
             }
             Self::Mix { a, b, out, .. } => [read(a), read(b), Some((out, Mode::Update))],
+            Self::Page { a, pool, .. } => [read(a), Some((pool, Mode::Disjoint)), None],
             Self::Closure(_) => [None; 3],
         };
         accesses.into_iter().flatten()
     }
 
     /// What is known after a call with this effect has failed, and so may have done any part of it.
-    pub fn in_doubt(self) -> Self {
+    pub fn in_doubt(mut self) -> Self {
+        if let Self::Page { salt, .. } = &mut self {
+            *salt = None;
+            return self;
+        }
         match self.accesses().last() {
             Some((_, Mode::Read)) => self,
             Some((span, _)) => Self::Set(span, Cell::Unspecified),
@@ -100,9 +108,19 @@ pub fn accesses(effects: &[Effect]) -> impl Iterator<Item = (Span, Mode)> {
 
 /// Whether the two touch some of the same elements, and one writes them.
 pub fn conflict(ours: &[Effect], theirs: &[Effect]) -> bool {
+    meet(ours, theirs, &[Mode::Read])
+}
+
+/// Whether the library orders the two, which it does not for two disjoint views.
+pub fn are_ordered(ours: &[Effect], theirs: &[Effect]) -> bool {
+    meet(ours, theirs, &[Mode::Read, Mode::Disjoint])
+}
+
+/// Whether the two touch some of the same elements, other than both in one of the `harmless` modes.
+fn meet(ours: &[Effect], theirs: &[Effect], harmless: &[Mode]) -> bool {
     accesses(ours).any(|(span, mode)| {
         accesses(theirs).any(|(other, other_mode)| {
-            span.overlaps(other) && (mode, other_mode) != (Mode::Read, Mode::Read)
+            span.overlaps(other) && !(mode == other_mode && harmless.contains(&mode))
         })
     })
 }
@@ -181,6 +199,12 @@ impl Model {
                     self.memories[out.memory][out.start + index] = cell;
                 }
             }
+            Effect::Page {
+                a, page: out, salt, ..
+            } => self.apply(match salt {
+                Some(salt) => Effect::Mix { a, b: a, out, salt },
+                None => Effect::Set(out, Cell::Unspecified),
+            }),
             Effect::Closure(surely) => {
                 self.closures[0] += usize::from(surely);
                 self.closures[1] += 1;

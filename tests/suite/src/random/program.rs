@@ -14,6 +14,10 @@ pub const GRAPHS: usize = 3;
 pub const HOST_STREAMS: usize = 2;
 /// The shared arenas of each device.
 pub const ARENAS: usize = 2;
+/// The partitions of each device.
+pub const PARTITIONS: usize = 2;
+/// The pages that a disjoint view is taken to have.
+pub const PAGES: usize = 4;
 /// The most elements of a buffer that steps use.
 pub const LONGEST: usize = 160;
 
@@ -48,6 +52,7 @@ pub enum StreamKind {
     Owned,
     /// Made through another `Context` for the same driver context, as a plug-in would have.
     OwnedByPlugIn,
+    InPartition(usize),
     Borrowed(usize),
     Wrapped(usize),
     Legacy,
@@ -61,6 +66,35 @@ pub enum Contents {
     Unspecified,
     /// The zeroed start of an allocation that is large enough to be mapped in a capture.
     Large,
+}
+
+/// Memory that is mapped by hand, and zeroed once even in a capture.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mapping {
+    Growable,
+    /// Growable, and steps use the elements around the end of its first piece of memory.
+    GrowableAcrossPieces,
+    Shareable,
+}
+
+/// How one stream waits for another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Link {
+    Stream,
+    Event,
+    ExportedEvent,
+}
+
+/// How a kernel gets its buffers.
+#[derive(Clone, Copy, Debug)]
+pub enum Passing {
+    Slices,
+    /// In a `WithBuffers`, which may have a release closure.
+    Addresses {
+        released: bool,
+    },
+    /// In tables, which are uploaded on the stream in this slot if that can be.
+    Tables(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -104,19 +138,30 @@ pub struct Capturing {
 #[rustfmt::skip]
 pub enum Step {
     Open { on: usize, device: usize, kind: StreamKind },
-    Wait { on: usize, other: usize, by_event: bool },
+    Wait { on: usize, other: usize, link: Link },
     Synchronize { on: usize },
     SynchronizeContext { device: usize },
     Trim { device: usize },
 
     Allocate { on: usize, slot: usize, len: usize, contents: Contents },
     Wrap { on: usize, slot: usize, len: usize, by_event: bool, read_only: bool },
+    Map { on: usize, slot: usize, len: usize, how: Mapping },
+    /// Of the first growable buffer from this slot on.
+    Resize { on: usize, slot: usize, len: usize },
+    /// Replaces the first shareable buffer from this slot on with an import of its export.
+    Reimport { on: usize, slot: usize, read_only: bool },
+    /// `into_parts`, which leaves out `gap` elements. The second slot gets the second half.
+    Cut { slots: [usize; 2], gap: usize },
     Pin { device: usize, slot: usize, len: usize, how: Pinning },
     Drop { slot: usize, close: bool },
     /// `into_raw`, then `from_raw`.
     GiveUpAndTakeBack { on: usize, slot: usize },
 
-    Launch { on: usize, a: Part, b: Part, out: Part, len: usize, microseconds: u32 },
+    Launch { on: usize, a: Part, b: Part, out: Part, len: usize, microseconds: u32, passing: Passing },
+    /// A launch on a disjoint view, of which it uses one page.
+    Page { on: usize, a: Part, pool: Part, len: usize, page: usize, microseconds: u32 },
+    /// A copy through two tensor maps.
+    Tiles { on: usize, from: Part, to: Part, len: usize },
     Fill { on: usize, to: Part, len: usize },
     /// Fills the halves of `split_at_mut` on two streams.
     Split { on: [usize; 2], slot: usize, middle: usize },
@@ -141,12 +186,23 @@ pub enum Step {
     /// The host captures the steps in global mode, replays them, and destroys its graph.
     HostCapture { on: usize, replays: usize, body: Body },
 
+    /// The same views again and again, for which streams get shortcuts.
+    Repeat { times: usize, body: Body },
     Batch { on: usize, body: Body },
     OnAnotherThread(Body),
 }
 
 #[derive(Clone)]
 pub struct Body(pub Vec<Step>);
+
+impl StreamKind {
+    pub fn is_owned(self) -> bool {
+        matches!(
+            self,
+            Self::Owned | Self::OwnedByPlugIn | Self::InPartition(_)
+        )
+    }
+}
 
 impl Step {
     /// Whether the manual says that it does not wait for the GPU, outside someone else's capture.
@@ -156,7 +212,13 @@ impl Step {
             Self::Open { .. }
                 | Self::Wait { .. }
                 | Self::Wrap { .. }
-                | Self::Launch { .. }
+                | Self::Launch {
+                    passing: Passing::Slices | Passing::Addresses { .. },
+                    ..
+                }
+                | Self::Page { .. }
+                | Self::Tiles { .. }
+                | Self::Resize { .. }
                 | Self::Fill { .. }
                 | Self::Split { .. }
                 | Self::Download { .. }
@@ -181,6 +243,7 @@ impl Step {
         match self {
             Self::Capture { body, .. }
             | Self::HostCapture { body, .. }
+            | Self::Repeat { body, .. }
             | Self::Batch { body, .. }
             | Self::OnAnotherThread(body) => Some(&mut body.0),
             _ => None,

@@ -5,15 +5,16 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use cuda_driver::sys::CUcontext;
-use cuda_driver::{Context, Driver, Error, StagingOptions};
+use cuda_driver::{Context, Driver, Error, ErrorKind, StagingOptions};
 use cuda_harness::{on_gpu, take_leaks, take_logs};
 use cuda_sim::{Config, Failure};
 
+use super::handles::partition;
 use super::host::{self, Duties, Host};
 use super::machine::{Machine, Site};
 use super::program::{Program, Setting};
 use super::{Check, Tally, Trouble};
-use crate::mix::Mix;
+use crate::mix::{Mix, Tiled};
 
 /// A program that takes this long is printed, since it is about to time the test out.
 const STUCK: Duration = Duration::from_secs(20);
@@ -24,7 +25,7 @@ const INFALLIBLE: &[&str] = &["cuCtxPopCurrent", "cuThreadExchange", "cuStreamEn
 
 pub struct Runner {
     pub tally: Tally,
-    /// On a GPU, where opening a context is slow.
+    /// On a GPU, where opening a context and making partitions are slow.
     kept: Option<Site>,
     watchdog: mpsc::Sender<(Program, Trouble)>,
     /// Whether a leak holds a primary context of a simulator that has since been reset.
@@ -45,9 +46,7 @@ impl Runner {
                 });
             }
         });
-        let kept = on_gpu()
-            .then(|| open(&Host::new(0), 0, false))
-            .transpose()?;
+        let kept = on_gpu().then(open_for_good).transpose()?;
         Ok(Self {
             tally: Tally::default(),
             kept,
@@ -96,7 +95,10 @@ impl Runner {
         let mut duties = Duties::default();
         let machine = Machine::new(
             vec![site.clone()],
-            false,
+            Setting {
+                virtual_memory: true,
+                ..program.setting
+            },
             Trouble::None,
             &mut duties,
             &mut self.tally,
@@ -118,7 +120,6 @@ impl Runner {
     fn on_simulator(&mut self, program: &Program, trouble: Trouble) -> Check<bool> {
         let Setting {
             devices,
-            peers,
             pools,
             virtual_memory,
             ..
@@ -139,8 +140,14 @@ impl Runner {
         let (mut duties, steps) = (Duties::default(), self.tally.steps);
         let ran = as_caller(program.setting, &hosts[devices - 1], || {
             match open_all(&hosts, program.setting, self.has_leaked) {
-                Ok(sites) => Machine::new(sites, peers, trouble, &mut duties, &mut self.tally)
-                    .run_to_end(&program.steps),
+                Ok(sites) => Machine::new(
+                    sites,
+                    program.setting,
+                    trouble,
+                    &mut duties,
+                    &mut self.tally,
+                )
+                .run_to_end(&program.steps),
                 Err(error) if matches!(trouble, Trouble::Failure(_, code) if error.code() == Some(code)) => {
                     Ok(())
                 }
@@ -191,10 +198,26 @@ fn open(host: &Arc<Host>, ordinal: usize, borrow: bool) -> Result<Site, Error> {
         false => Context::primary(ordinal)?,
     };
     let kernels = Arc::new(Mix::load(&context)?);
+    let has_tiles = context.device().compute_capability()?.major >= 9;
+    let tiled = has_tiles.then(|| Tiled::load(&context)).transpose()?;
     Ok(Site {
         host: Arc::clone(host),
         context,
         kernels,
+        tiled: tiled.map(Arc::new),
+        partitions: None,
+    })
+}
+
+fn open_for_good() -> Result<Site, Error> {
+    let site = open(&Host::new(0), 0, false)?;
+    let partitions = match partition(&site.context) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => Vec::new(),
+        partitions => partitions?,
+    };
+    Ok(Site {
+        partitions: Some(partitions),
+        ..site
     })
 }
 

@@ -1,10 +1,9 @@
-//! Finding a step's operands, and the steps that launch, fill or call another library.
+//! Finding a step's operands, and the steps that fill or call another library.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use cuda_driver::{View, ViewMut};
-use cuda_harness::on_gpu;
 
 use super::Check;
 
@@ -19,14 +18,16 @@ impl Machine<'_> {
         for Part(slot, _) in parts {
             len = len.min(self.buffers[slot].as_ref()?.span.len);
         }
-        Some(parts.map(|Part(slot, start)| {
-            let whole = self.buffers[slot].as_ref().expect("checked above").span;
-            Span {
-                start: start % (whole.len - len + 1),
-                len,
-                ..whole
-            }
-        }))
+        (len > 0).then(|| {
+            parts.map(|Part(slot, start)| {
+                let whole = self.buffers[slot].as_ref().expect("checked above").span;
+                Span {
+                    start: start % (whole.len - len + 1),
+                    len,
+                    ..whole
+                }
+            })
+        })
     }
 
     /// The buffer that `span` is in, unless it has been dropped.
@@ -47,6 +48,9 @@ impl Machine<'_> {
     pub fn view(&self, span: Span) -> View<'_, u32> {
         match self.storage(span) {
             Storage::Device(buffer) => buffer.slice(span.range()),
+            Storage::Growable(buffer, before) => {
+                buffer.slice(before + span.start..before + span.range().end)
+            }
             Storage::Pinned(_) => unreachable!("the slot is for device memory"),
         }
     }
@@ -57,41 +61,16 @@ impl Machine<'_> {
     }
 
     /// A call that needs to reach `spans` from its stream, and writes the last of them.
-    fn in_place<'a>(&self, lane: &'a Lane, spans: &[Span], effects: &'a [Effect]) -> Call<'a> {
+    pub fn in_place<'a>(&self, lane: &'a Lane, spans: &[Span], effects: &'a [Effect]) -> Call<'a> {
         let owners: Vec<_> = spans.iter().filter_map(|span| self.owner(*span)).collect();
         let invalid = owners
             .iter()
-            .any(|buffer| buffer.device != lane.device && !self.peers)
+            .any(|buffer| !buffer.is_in_reach(lane, self.setting))
             || owners.last().is_some_and(|buffer| buffer.read_only);
         Call {
             invalid,
             ..Call::on(lane, effects)
         }
-    }
-
-    pub fn launch(
-        &mut self,
-        lane: &Lane,
-        parts: [Part; 3],
-        len: usize,
-        microseconds: u32,
-    ) -> Option<Check> {
-        let [a, b, out] = self.spans(parts, len)?;
-        let [a, b] = [a, b].map(|input| if input.overlaps(out) { out } else { input });
-        let (salt, nanoseconds) = (self.salt(), if on_gpu() { microseconds * 1000 } else { 0 });
-        let effects = [Effect::Mix { a, b, out, salt }];
-        let launched = self.attempt(self.in_place(lane, &[a, b, out], &effects), |machine| {
-            let (a, b, mut out) = (machine.view(a), machine.view(b), machine.view_mut(out));
-            (machine.sites[lane.device].kernels).mix(
-                &lane.stream,
-                salt,
-                nanoseconds,
-                &a,
-                &b,
-                &mut out,
-            )
-        });
-        Some(launched.map(drop))
     }
 
     pub fn fill(&mut self, lane: &Lane, to: Part, len: usize) -> Option<Check> {
@@ -106,6 +85,9 @@ impl Machine<'_> {
 
     pub fn split(&mut self, lanes: [Lane; 2], slot: usize, middle: usize) -> Option<Check> {
         let (whole, middle) = (self.buffers[slot].as_ref()?.span, middle.max(1));
+        if middle >= whole.len {
+            return None;
+        }
         let spans = [
             Span {
                 len: middle,
@@ -118,21 +100,19 @@ impl Machine<'_> {
             },
         ];
         let mut taken = self.buffers[slot].take()?;
-        let Buffer {
-            storage: Storage::Device(buffer),
-            device,
-            read_only,
-            ..
-        } = &mut taken
-        else {
-            return None;
+        let invalid = lanes
+            .each_ref()
+            .map(|lane| taken.read_only || !taken.is_in_reach(lane, self.setting));
+        let mut all = match &mut taken.storage {
+            Storage::Device(buffer) => buffer.as_view_mut(),
+            Storage::Growable(buffer, before) => buffer.slice_mut(*before..),
+            Storage::Pinned(_) => unreachable!("the slot is for device memory"),
         };
-        let halves: [_; 2] = buffer.split_at_mut(middle).into();
-        let filled =
-            (lanes.iter().zip(spans).zip(halves)).try_for_each(|((lane, span), mut half)| {
+        let halves: [_; 2] = all.split_at_mut(middle).into();
+        let filled = (lanes.iter().zip(spans).zip(halves).zip(invalid)).try_for_each(
+            |(((lane, span), mut half), invalid)| {
                 let value = self.salt();
                 let effects = [Effect::Set(span, Cell::Known(value))];
-                let invalid = *read_only || *device != lane.device && !self.peers;
                 let fill = |_: &mut Self| lane.stream.fill(value, &mut half.slice_mut(..span.len));
                 self.attempt(
                     Call {
@@ -142,7 +122,8 @@ impl Machine<'_> {
                     fill,
                 )
                 .map(drop)
-            });
+            },
+        );
         self.buffers[slot] = Some(taken);
         Some(filled)
     }
