@@ -6,6 +6,7 @@ use cuda_harness::{TestResult, cuda_test};
 use super::heap;
 use crate::common::{Calls, Gpu, HostMemory, HostStream, gpu};
 use crate::held::{MIB, assert_within_budget, on_every_stream, others_get};
+use crate::mix::Mix;
 
 /// The rounds between two looks at the heap.
 const STRIDE: usize = 200;
@@ -143,6 +144,86 @@ fn distinct_views(count: usize) -> TestResult {
     })
 }
 
+/// A decode step's views, on a stream that gets shortcuts for them, while another now and then writes all of them.
+fn repeated_views(count: usize) -> TestResult {
+    let Gpu {
+        context, a, b, k, ..
+    } = gpu()?;
+    let (mut weights, mut out) = (a.zeros(41)?, a.zeros(40)?);
+    assert_flat(&context, count, |number| {
+        let at = number % 40;
+        if number % 200 == 0 {
+            b.fill(1, &mut weights)?;
+            b.fill(0, &mut out)?;
+        }
+        k.sum(
+            &a,
+            &weights.slice(at..=at),
+            &weights.slice(at + 1..=at + 1),
+            &mut out.slice_mut(at..=at),
+        )
+    })
+}
+
+/// Each view is used just often enough to get a shortcut, and then never again.
+fn passing_views(count: usize) -> TestResult {
+    let Gpu { context, a, k, .. } = gpu()?;
+    let (from, mut to) = (a.zeros(count + 1)?, a.zeros(count)?);
+    assert_flat(&context, count, |at| {
+        let (left, right) = (from.slice(at..=at), from.slice(at + 1..=at + 1));
+        (0..3).try_for_each(|_| k.sum(&a, &left, &right, &mut to.slice_mut(at..=at)))
+    })
+}
+
+/// Streams that come and go each get shortcuts for the same views.
+fn views_on_short_lived_streams(count: usize) -> TestResult {
+    let Gpu { context, a, k, .. } = gpu()?;
+    let (weights, mut out) = (a.zeros(2)?, a.zeros(1)?);
+    assert_flat(&context, count, |_| {
+        let stream = context.create_stream()?;
+        (0..3).try_for_each(|_| k.sum(&stream, &weights.slice(..1), &weights.slice(1..), &mut out))
+    })
+}
+
+/// Two lasting streams and a passing one use a pool that nothing else ever touches.
+fn disjoint_views(count: usize) -> TestResult {
+    let Gpu { context, a, b, .. } = gpu()?;
+    let (mix, x, pool) = (Mix::load(&context)?, a.zeros(1)?, a.zeros(count + 2)?);
+    assert_flat(&context, count, |number| {
+        let passing = context.create_stream()?;
+        for (stream, page) in [
+            (&a, 0),
+            (&b, 1),
+            (&passing, number + 2),
+            (&passing, number + 2),
+        ] {
+            // SAFETY: each stream has an element of its own, which the pool has.
+            unsafe { mix.mix_page(stream, 1, 0, page as i32, &x, &mut pool.assume_disjoint()) }?;
+        }
+        Ok(())
+    })
+}
+
+/// A buffer gains and loses a piece of memory, which another stream has just used.
+fn resizes(count: usize) -> TestResult {
+    let Gpu {
+        context, a, b, k, ..
+    } = gpu()?;
+    let piece = 2 * MIB / size_of::<u32>();
+    let mut cache = context.reserve::<u32>(2 * piece)?;
+    assert_flat(&context, count, |number| {
+        cache.resize(&a, piece + 1 + number % 7)?;
+        k.add(&b, 1, &mut cache.slice_mut(piece..))?;
+        cache.resize(&a, piece - number % 5)?;
+        // Otherwise it nearly always grows back into memory that has not gone yet.
+        if number % 3 == 0 {
+            context.flush()
+        } else {
+            Ok(())
+        }
+    })
+}
+
 fn short_lived_graphs(count: usize) -> TestResult {
     let Gpu {
         context, a, b, k, ..
@@ -201,6 +282,21 @@ flat! {
     distinct_views:
         distinct_views_leave_nothing_behind 12_000,
         a_hundred_thousand_distinct_views_leave_nothing_behind 100_000;
+    repeated_views:
+        repeated_views_leave_nothing_behind 6000,
+        a_million_repeated_views_leave_nothing_behind 1_000_000;
+    passing_views:
+        views_that_are_repeated_only_briefly_leave_nothing_behind 16_000,
+        a_hundred_thousand_views_that_are_repeated_only_briefly_leave_nothing_behind 100_000;
+    views_on_short_lived_streams:
+        views_on_dropped_streams_leave_nothing_behind 4000,
+        views_on_a_hundred_thousand_dropped_streams_leave_nothing_behind 100_000;
+    disjoint_views:
+        disjoint_views_leave_nothing_behind 4000,
+        a_hundred_thousand_disjoint_views_leave_nothing_behind 100_000;
+    resizes:
+        growing_and_shrinking_leaves_nothing_behind 2400,
+        growing_and_shrinking_a_hundred_thousand_times_leaves_nothing_behind 100_000;
     temporaries:
         temporaries_leave_nothing_behind 2000,
         a_hundred_thousand_temporaries_leave_nothing_behind 100_000;
