@@ -90,6 +90,7 @@ impl Capture {
         }
         let step = Step {
             timeline: queue.timeline.id,
+            stream: queue.raw,
             epoch: log.epoch,
             nodes: nodes.into(),
         };
@@ -132,7 +133,7 @@ impl Capture {
             }
             for trace in state.traces.iter().filter(|trace| trace.capture == self.id) {
                 let steps = trace
-                    .conflicts(span, queue.timeline.id)
+                    .conflicts(span, queue.raw)
                     .filter(|step| !is_implied(step));
                 steps.for_each(|step| after.extend(step.nodes.iter()));
             }

@@ -7,13 +7,15 @@ use super::foreign_replays::Replays;
 use crate::order::history::History;
 use crate::order::ranges::Ranges;
 use crate::order::span::{Mode, Span};
-use crate::sys::CUgraphNode;
+use crate::sys::{CUgraphNode, CUstream};
 
 /// A captured operation.
 #[derive(Clone)]
 pub(super) struct Step {
     /// The id of its stream's timeline.
     pub(super) timeline: u64,
+    /// Its stream, which has several timelines if it is a per-thread one or was wrapped during the capture.
+    pub(super) stream: CUstream,
     /// How many barriers came before it, itself included.
     pub(super) epoch: u64,
     /// The nodes after which it is over.
@@ -56,11 +58,10 @@ impl Trace {
             && modes().any(|mode| mode.conflicts_with(span.mode))
     }
 
-    /// The steps that an access on the timeline with this id needs edges from. Disjoint writes keep their stream's order.
+    /// The steps that an access on `stream` needs edges from. Disjoint writes keep their stream's order.
     /// The steps since the write have their edges from it, so it is left out if there are any.
-    pub(super) fn conflicts(&self, span: Span, timeline: u64) -> impl Iterator<Item = &Step> {
-        let is_before =
-            move |step: &&Step| span.mode == Mode::Disjoint && step.timeline == timeline;
+    pub(super) fn conflicts(&self, span: Span, stream: CUstream) -> impl Iterator<Item = &Step> {
+        let is_before = move |step: &&Step| span.mode == Mode::Disjoint && step.stream == stream;
         self.history
             .0
             .overlapping(span.range())
@@ -89,8 +90,10 @@ impl Trace {
         });
         // In a parallel capture, being on the same stream implies no order between reads.
         let update = |earlier: &mut Step| {
-            let is_implied =
-                (!parallel || span.mode == Mode::Disjoint) && earlier.timeline == step.timeline;
+            let is_implied = match span.mode {
+                Mode::Disjoint => earlier.stream == step.stream,
+                _ => !parallel && earlier.timeline == step.timeline,
+            };
             is_implied.then(|| earlier.clone_from(step)).is_some()
         };
         self.history.note(span, update, || step.clone());

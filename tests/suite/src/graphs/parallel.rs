@@ -1,11 +1,11 @@
 //! Graphs that hold only the true dependencies.
 
 use cuda_driver::sys::CUresult;
-use cuda_driver::{DeviceBuffer, ErrorKind, Result, Stream};
+use cuda_driver::{CaptureOptions, DeviceBuffer, ErrorKind, Result, Stream};
 use cuda_harness::{TestResult, cuda_test};
 use cuda_sim::Failure;
 
-use crate::common::{Gpu, SLOW, assert_error, gpu, raw};
+use crate::common::{Gpu, HostStream, SLOW, assert_error, gpu, raw};
 
 /// Eight chains of four steps, one after another, with a temporary at each step.
 fn chains(g: &Gpu, stream: &Stream, input: &DeviceBuffer<u32>) -> Result<Vec<DeviceBuffer<u32>>> {
@@ -141,5 +141,25 @@ fn a_capture_with_a_raw_call_that_could_not_be_closed_gives_no_graph() -> TestRe
         Ok(())
     });
     assert_error(captured, ErrorKind::Driver, &["capture it again"]);
+    Ok(())
+}
+
+#[cuda_test(branching)]
+fn disjoint_launches_keep_their_order_through_every_handle_for_their_stream() -> TestResult {
+    let g = gpu()?;
+    let (host, pool) = (HostStream::new(&g.context)?, g.a.zeros::<u32>(1)?);
+    let options = CaptureOptions::new().parallel(true);
+    let handles: [&dyn Fn() -> Result<_>; 2] = [&|| g.context.per_thread_stream(), &|| host.lend()];
+    for handle in handles {
+        let (graph, ()) = handle()?.capture_with(&options, |origin| {
+            // SAFETY: all the work is on one stream.
+            let mut view = unsafe { pool.assume_disjoint() };
+            g.k.slow_fill(origin, 5, 1, &mut view)?;
+            g.k.add(&handle()?, 1, &mut view)?;
+            g.k.add(origin, 1, &mut view)
+        })?;
+        graph.launch(&g.a)?;
+        assert_eq!(g.a.download(&pool)?, [3]);
+    }
     Ok(())
 }
