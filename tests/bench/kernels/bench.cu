@@ -29,3 +29,26 @@ extern "C" __global__ void step(uint32_t n, uint32_t nanoseconds, In x, uint32_t
   }
   if (at < n) y[at] = 3 * x[at] + 1;
 }
+
+extern "C" __global__ void add_three(uint32_t n, In a, In b, In c, uint32_t* y) {
+  uint32_t at = thread_index();
+  if (at < n) y[at] += a[at] + b[at] + c[at];
+}
+
+// Adds `x` to the page of `pool` that starts at `first`, in no less than `nanoseconds`.
+extern "C" __global__ void add_to_page(uint32_t n, uint32_t nanoseconds, uint32_t first, In x, uint32_t* pool) {
+  uint32_t at = thread_index();
+  if (at == 0) {
+    for (uint64_t start = now(); now() - start < nanoseconds;) {}
+  }
+  if (at < n) pool[first + at] += x[at];
+}
+
+// Each block keeps all its threads on its multiprocessor for `nanoseconds`, then adds 1 to its own element.
+extern "C" __global__ void occupy(uint32_t nanoseconds, uint32_t* y) {
+  if (threadIdx.x == 0) {
+    for (uint64_t start = now(); now() - start < nanoseconds;) {}
+    y[blockIdx.x] += 1;
+  }
+  __syncthreads();
+}

@@ -8,6 +8,7 @@ use crate::rig::Rig;
 
 pub const OURS: &str = "cuda-driver";
 pub const BARE: &str = "bare driver";
+pub const MARKED: &str = "bare driver with an event";
 pub const CUDARC: &str = "cudarc";
 pub const UNTRACKED: &str = "cudarc untracked";
 

@@ -44,6 +44,7 @@ pub struct Bare {
     pool: CUmemoryPool,
     axpy: CUfunction,
     add_eleven: CUfunction,
+    add_three: CUfunction,
     step: CUfunction,
     /// Whether it launches by `cuLaunchKernelEx` with one buffer of arguments, or by `cuLaunchKernel` with pointers to them.
     is_flat: bool,
@@ -95,6 +96,7 @@ impl Bare {
             pool,
             axpy: function(c"axpy")?,
             add_eleven: function(c"add_eleven")?,
+            add_three: function(c"add_three")?,
             step: function(c"step")?,
             is_flat: false,
         };
@@ -181,6 +183,23 @@ impl Bare {
             &flat,
             &mut each,
         )
+    }
+
+    /// `y += a + b + c`
+    pub fn add_three(
+        &self,
+        stream: &RawStream,
+        [a, b, c]: &[Buffer; 3],
+        y: &mut Buffer,
+    ) -> Result<()> {
+        let flat = Arguments {
+            n: y.len as u32,
+            number: 0,
+            addresses: [a.address, b.address, c.address, y.address],
+        };
+        let [a, b, c, y] = flat.addresses.each_ref().map(argument);
+        let mut each = [argument(&flat.n), a, b, c, y];
+        self.launch(stream, self.add_three, flat.n, &flat, &mut each)
     }
 
     /// Launches a kernel that takes a length, a number and two buffers.
@@ -367,6 +386,70 @@ impl Fence {
         library
             .unordered(stream)
             .map_or(Ok(()), |raw| call!(cuStreamWaitEvent(raw, self.0, 0)))
+    }
+}
+
+/// Addresses on device 0 that get memory piece by piece. It must be dropped with no work left on it.
+pub struct Reserved {
+    address: CUdeviceptr,
+    bytes: usize,
+    mapped: usize,
+}
+
+impl Reserved {
+    /// The bytes that it grows by.
+    pub const PIECE: usize = 2 << 20;
+
+    pub fn new(pieces: usize) -> Result<Self> {
+        let (mut address, bytes) = (0, pieces * Self::PIECE);
+        call!(cuMemAddressReserve(&mut address, bytes, Self::PIECE, 0, 0))?;
+        Ok(Self {
+            address,
+            bytes,
+            mapped: 0,
+        })
+    }
+
+    /// Adds a piece, and zeroes it on `stream`.
+    pub fn grow(&mut self, stream: &RawStream) -> Result<()> {
+        let mut properties = sys::CUmemAllocationProp {
+            type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            ..Default::default()
+        };
+        properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+        let access = sys::CUmemAccessDesc {
+            location: properties.location,
+            flags: sys::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        };
+        let (start, mut memory) = (self.address + self.mapped as u64, 0);
+        call!(cuMemCreate(&mut memory, Self::PIECE, &properties, 0))?;
+        call!(cuMemMap(start, Self::PIECE, 0, memory, 0))?;
+        self.mapped += Self::PIECE;
+        call!(cuMemSetAccess(start, Self::PIECE, &access, 1))?;
+        call!(cuMemRelease(memory))?;
+        call!(cuMemsetD32Async(
+            start,
+            0,
+            Self::PIECE / size_of::<u32>(),
+            stream.0
+        ))
+    }
+
+    pub fn as_buffer(&self) -> ManuallyDrop<Buffer> {
+        ManuallyDrop::new(Buffer {
+            address: self.address,
+            len: self.mapped / size_of::<u32>(),
+            stream: CUstream::default(),
+        })
+    }
+}
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        for offset in (0..self.mapped as u64).step_by(Self::PIECE) {
+            drop(call!(cuMemUnmap(self.address + offset, Self::PIECE)));
+        }
+        drop(call!(cuMemAddressFree(self.address, self.bytes)));
     }
 }
 

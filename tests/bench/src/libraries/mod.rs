@@ -7,7 +7,7 @@ mod ours;
 use anyhow::Result;
 use cuda_driver::sys::CUstream;
 
-pub use self::bare::{Bare, Fence, RawStream, set_current};
+pub use self::bare::{Bare, Fence, RawStream, Reserved, set_current};
 pub use self::cudarc::Cudarc;
 pub use self::ours::Ours;
 

@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow, ensure};
 use cuda_driver::Stream;
 
 use super::{Axpy, On, SHORT, wrapped};
-use crate::libraries::{Library, RawStream, after_axpy};
-use crate::measure::Target::{Under, Within};
-use crate::measure::{BARE, Contenders, OURS, Row, Sampler, time, verify};
+use crate::libraries::{Fence, Library, RawStream, after_axpy};
+use crate::measure::Target::{Beside, Under, Within};
+use crate::measure::{BARE, Contenders, MARKED, OURS, Row, Sampler, time, verify};
 use crate::rig::Rig;
 
 pub fn rows() -> Vec<Row> {
@@ -23,7 +23,7 @@ pub fn rows() -> Vec<Row> {
         Row::new(
             "wrap-pool",
             "Wrap, launch and drop, in turn on a pool of 1,000 streams",
-            &[Within(1.3, BARE)],
+            &[Within(1.3, BARE), Beside(MARKED)],
             pool,
         )
         .set_up_once(),
@@ -76,7 +76,12 @@ fn pool(rig: &Rig) -> Result<Contenders<'_>> {
         )
     })?;
     let direct = each_in_turn(rig, bare, |host, x, y| bare.axpy(host, 7, x, y))?;
-    Ok(vec![(OURS, wrapping), (BARE, direct)])
+    let fence = Fence::new()?;
+    let marked = each_in_turn(rig, bare, move |host, x, y| {
+        bare.axpy(host, 7, x, y)
+            .and_then(|()| fence.record(bare, host))
+    })?;
+    Ok(vec![(OURS, wrapping), (BARE, direct), (MARKED, marked)])
 }
 
 /// Each `call` adds 7 times the same weights to its stream's own buffer.

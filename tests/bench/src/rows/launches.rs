@@ -9,7 +9,7 @@ use cuda_driver::sys::CUcontext;
 use super::{Axpy, On, SHORT, wrapped};
 use crate::libraries::{Fence, Library, Ours, after_axpy, set_current};
 use crate::measure::Target::{Beside, Rate, Within};
-use crate::measure::{BARE, Contenders, OURS, Row, Sampler, time, verify};
+use crate::measure::{BARE, Contenders, MARKED, OURS, Row, Sampler, time, verify};
 use crate::rig::Rig;
 
 /// The launches in one sample: too few to fill the GPU's queue, after which the host would be timing the GPU.
@@ -17,7 +17,6 @@ const BATCH: usize = 100;
 
 const THREADS: usize = 8;
 
-const MARKED: &str = "bare driver with an event";
 const BLOCKING: &str = "`synchronize`";
 
 pub fn rows() -> Vec<Row> {

@@ -22,6 +22,7 @@ mod graphs;
 mod guests;
 mod launches;
 mod pipelines;
+mod serving;
 mod transfers;
 
 use anyhow::Result;
@@ -42,6 +43,7 @@ pub fn all(check: bool) -> Vec<Row> {
         allocation::rows(),
         pipelines::rows(),
         graphs::rows(),
+        serving::rows(),
         transfers::rows(check),
     ];
     groups.into_iter().flatten().collect()
