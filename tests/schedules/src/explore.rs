@@ -12,6 +12,10 @@ use shuttle::{Runner, thread};
 unsafe extern "C" {
     #[launch(threads = n, block = 2)]
     pub safe fn add(#[len(x)] n: u32, value: u32, x: &mut [u32]);
+    /// The same for only `n` elements, which `x` must have.
+    #[launch(threads = n, block = 2)]
+    #[link_name = "add"]
+    pub fn add_to_first(n: u32, value: u32, x: &mut [u32]);
     #[launch(threads = n, block = 2)]
     pub safe fn sum(#[len(a, b, out)] n: u32, a: &[u32], b: &[u32], out: &mut [u32]);
 }
@@ -67,6 +71,8 @@ fn run_once(scenario: fn(&Gpu) -> Result<()>) -> Result<()> {
     // A kernel is looked up on first use, under a lock that shuttle does not see.
     let (x, mut y) = (a.zeros(1)?, a.zeros(1)?);
     k.add(&a, 0, &mut y).and(k.sum(&a, &x, &x, &mut y))?;
+    // SAFETY: `y` has an element.
+    unsafe { k.add_to_first(&a, 1, 0, &mut y) }?;
     drop((x, y));
     scenario(&Gpu {
         context,

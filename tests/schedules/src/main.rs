@@ -11,6 +11,8 @@ mod explore;
 mod replays;
 #[cfg(shuttle)]
 mod streams;
+#[cfg(shuttle)]
+mod views;
 
 #[cfg(not(shuttle))]
 #[test]
