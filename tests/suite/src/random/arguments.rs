@@ -38,8 +38,8 @@ impl Machine<'_> {
             )
         });
         match (passing, &launched) {
-            (Passing::Addresses { .. }, Ok(Some(()))) => self.tally.arguments[0] += 1,
-            (Passing::Tables(_), Ok(Some(()))) => self.tally.arguments[1] += 1,
+            (Passing::Addresses { .. }, Ok(Some(()))) => self.tally.with_addresses += 1,
+            (Passing::Tables(_), Ok(Some(()))) => self.tally.with_tables += 1,
             _ => {}
         }
         Some(launched.map(drop))
@@ -131,7 +131,7 @@ impl Machine<'_> {
                 )
             },
         );
-        self.tally.arguments[3] += usize::from(launched == Ok(Some(())));
+        self.tally.on_pages += usize::from(launched == Ok(Some(())));
         Some(launched.map(drop))
     }
 
@@ -160,7 +160,7 @@ impl Machine<'_> {
             // SAFETY: that is the size of both maps' tiles.
             unsafe { kernels.copy_tiles(&lane.stream, &from, &mut to, ROW as u32, shape[1] as u32) }
         });
-        self.tally.arguments[2] += usize::from(copied == Ok(Some(())));
+        self.tally.with_tensor_maps += usize::from(copied == Ok(Some(())));
         Some(copied.map(drop))
     }
 }

@@ -7,13 +7,15 @@ use super::model::{Effect, Mode};
 
 /// For each element whose last use was through a disjoint view, the stream of that use.
 #[derive(Clone, Default)]
-pub struct Claims(BTreeMap<(usize, usize), (usize, Identity)>);
+pub struct Claims(BTreeMap<(usize, usize), (usize, Identity, Option<u32>)>);
 
 impl Claims {
     /// The claims after `effects` on `lane`, or `None` if those would break the promise.
     /// Any other use of an element frees it, if that use is `sure` to be made.
     pub fn after(&self, effects: &[Effect], lane: &Lane, sure: bool) -> Option<Self> {
-        let (mut claims, stream) = (self.0.clone(), (lane.device, lane.identity));
+        // Only each `Stream` for the per-thread handle keeps an order across threads.
+        let number = (lane.identity == Identity::PerThread).then_some(lane.number);
+        let (mut claims, stream) = (self.0.clone(), (lane.device, lane.identity, number));
         for effect in effects {
             for (span, _) in effect
                 .accesses()

@@ -52,7 +52,9 @@ impl Machine<'_> {
                 unsafe { Stream::wrap(&context, host.streams[index], move |_| duty.discharge()) }
             }
         })?;
+        let number = self.salt();
         self.lanes[slot] = stream.map(|stream| Lane {
+            number,
             stream,
             device,
             identity,

@@ -35,6 +35,8 @@ pub struct Lane {
     pub stream: Stream,
     pub device: usize,
     pub identity: Identity,
+    /// Which `Stream` it is.
+    pub number: u32,
 }
 
 /// Which of a device's streams it is. Several `Stream`s may stand for one.
@@ -393,18 +395,13 @@ impl<'a> Machine<'a> {
             };
             *claims = (claims.after(effects, lane, !self.shaken)).unwrap_or_else(|| claims.clone());
         }
-        let known = |effect: &Effect| {
-            if value.is_some() {
-                *effect
-            } else {
-                effect.in_doubt()
-            }
+        let known = match value {
+            Some(_) => effects.to_vec(),
+            None => effects.iter().flat_map(|it| it.in_doubt()).collect(),
         };
         match self.open.as_mut().filter(|_| captured) {
-            Some(open) => open.effects.extend(effects.iter().map(known)),
-            None => effects
-                .iter()
-                .for_each(|effect| self.model.apply(known(effect))),
+            Some(open) => open.effects.extend(known),
+            None => known.into_iter().for_each(|it| self.model.apply(it)),
         }
         Ok(value)
     }

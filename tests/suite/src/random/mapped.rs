@@ -2,10 +2,10 @@
 
 use cuda_driver::{DeviceBuffer, Ready};
 
-use super::Check;
 use super::machine::{Buffer, Call, Lane, Machine, Storage};
 use super::model::{Cell, Effect, Mode, Span};
 use super::program::{FIRST_PINNED, LONGEST, Mapping};
+use super::{Check, Trouble};
 
 /// The elements in the least memory that can be mapped.
 const PIECE: usize = (2 << 20) / size_of::<u32>();
@@ -73,8 +73,9 @@ impl Machine<'_> {
         let call = match shrinks {
             true => Call {
                 invalid: self.graphs_use(changed),
-                // The driver lets go of the host's graphs when it likes.
-                doubtful: self.has_hosts_graph,
+                // The driver lets go of the host's graphs when it likes, and a failure may leak one of ours.
+                doubtful: self.has_hosts_graph
+                    || self.has_captured && self.trouble != Trouble::None,
                 ..Call::default()
             },
             false => Call {

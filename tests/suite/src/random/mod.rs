@@ -17,6 +17,7 @@ mod mapped;
 mod model;
 mod program;
 mod runner;
+mod tour;
 mod work;
 
 use std::ops::Range;
@@ -25,6 +26,7 @@ use cuda_driver::sys::CUresult;
 use cuda_harness::{TestResult, cuda_test, on_simulator, under_sanitizer};
 
 use self::generate::generate;
+use self::program::Program;
 use self::runner::Runner;
 
 /// The error says how the library strayed from the model.
@@ -53,8 +55,10 @@ struct Tally {
     replays: usize,
     updates: usize,
     host_replays: usize,
-    /// The launches with addresses, tables, tensor maps and disjoint views.
-    arguments: [usize; 4],
+    with_addresses: usize,
+    with_tables: usize,
+    with_tensor_maps: usize,
+    on_pages: usize,
     shrinks: usize,
     refused_shrinks: usize,
     imports: usize,
@@ -62,6 +66,25 @@ struct Tally {
     partition_streams: usize,
     /// The programs in which a failed release logged a leak.
     leaks: u64,
+}
+
+impl Tally {
+    fn has_rare_steps(&self) -> bool {
+        let launches = [
+            self.with_addresses,
+            self.with_tables,
+            self.with_tensor_maps,
+            self.on_pages,
+        ];
+        let others = [
+            self.shrinks,
+            self.refused_shrinks,
+            self.imports,
+            self.cuts,
+            self.partition_streams,
+        ];
+        !launches.contains(&0) && !others.contains(&0)
+    }
 }
 
 fn chosen_seeds() -> TestResult<Option<Range<u64>>> {
@@ -88,34 +111,33 @@ fn run_plainly(seeds: Range<u64>, length: usize, branching: bool) -> TestResult 
         tally.replays,
         tally.updates,
         tally.host_replays,
-        tally.shrinks,
-        tally.imports,
-        tally.cuts,
-    ]
-    .iter()
-    .chain(&tally.arguments[..2])
-    .all(|count| *count > 0);
-    // A GPU may lack tensor maps and partitions, and only many programs are sure to meet the rest.
-    let rare = [tally.refused_shrinks, tally.partition_streams];
-    assert!(
-        tally.programs < 1000
-            || !on_simulator()
-            || chosen.is_some()
-            || !(rare.contains(&0) || tally.arguments.contains(&0))
-    );
-    assert!(chosen.is_some() || varied && tally.calls > 4 * tally.refusals);
+    ];
+    assert!(chosen.is_some() || !varied.contains(&0) && tally.calls > 4 * tally.refusals);
+    // A GPU may lack tensor maps and partitions, and only many programs are sure to have the rest.
+    assert!(tally.programs < 1000 || !on_simulator() || tally.has_rare_steps());
     Ok(())
 }
 
-/// Runs each program with the trouble at each place in turn, until it ends before it gets there.
+/// Runs a program with the trouble at each place in turn, until it ends before it gets there.
+fn trouble_everywhere(
+    runner: &mut Runner,
+    program: &Program,
+    trouble: impl Fn(u64) -> Trouble,
+) -> TestResult {
+    let mut place = 0;
+    while runner.check(program, trouble(place))? {
+        place += 1;
+    }
+    assert!(place > 10, "the trouble never came");
+    Ok(())
+}
+
 fn run_with_trouble(seeds: Range<u64>, trouble: fn(u64, u64) -> Trouble) -> TestResult {
     let mut runner = Runner::new()?;
     for seed in chosen_seeds()?.unwrap_or(seeds) {
-        let (program, mut place) = (generate(seed, 12, true), 0);
-        while runner.check(&program, trouble(seed, place))? {
-            place += 1;
-        }
-        assert!(place > 10, "the trouble never came");
+        trouble_everywhere(&mut runner, &generate(seed, 8, true), |place| {
+            trouble(seed, place)
+        })?;
     }
     println!("{:?}", runner.tally);
     Ok(())
@@ -154,15 +176,37 @@ fn a_hundred_thousand_programs_give_the_bytes_of_running_each_call_at_once() -> 
 
 #[cuda_test(simulator, timeout(300))]
 fn programs_survive_the_failure_of_each_driver_call() -> TestResult {
-    run_with_trouble(0..4, failure)
+    run_with_trouble(0..3, failure)
 }
 
 #[cuda_test(simulator, long, timeout(3600))]
 fn many_programs_survive_the_failure_of_each_driver_call() -> TestResult {
-    run_with_trouble(4..200, failure)
+    run_with_trouble(3..200, failure)
 }
 
 #[cuda_test(simulator, timeout(300))]
 fn programs_survive_a_fault_before_each_step() -> TestResult {
     run_with_trouble(0..30, |_, place| Trouble::Fault(place))
+}
+
+/// Runs each tour with each driver call failing with its code in turn.
+fn run_tours(codes: [CUresult; 2]) -> TestResult {
+    let (mut runner, tours) = (Runner::new()?, tour::tours());
+    for program in &tours {
+        runner.check(program, Trouble::None)?;
+    }
+    assert!(runner.tally.has_rare_steps(), "{:?}", runner.tally);
+    std::iter::zip(&tours, codes).try_for_each(|(program, code)| {
+        trouble_everywhere(&mut runner, program, |place| Trouble::Failure(place, code))
+    })
+}
+
+#[cuda_test(simulator, timeout(300))]
+fn the_rarer_steps_survive_the_failure_of_each_driver_call() -> TestResult {
+    run_tours([host::INJECTED, CUresult::CUDA_ERROR_OUT_OF_MEMORY])
+}
+
+#[cuda_test(simulator, long, timeout(3600))]
+fn the_rarer_steps_survive_the_other_kind_of_failure() -> TestResult {
+    run_tours([CUresult::CUDA_ERROR_OUT_OF_MEMORY, host::INJECTED])
 }

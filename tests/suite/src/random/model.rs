@@ -89,15 +89,20 @@ impl Effect {
     }
 
     /// What is known after a call with this effect has failed, and so may have done any part of it.
-    pub fn in_doubt(mut self) -> Self {
-        if let Self::Page { salt, .. } = &mut self {
-            *salt = None;
-            return self;
-        }
-        match self.accesses().last() {
-            Some((_, Mode::Read)) => self,
-            Some((span, _)) => Self::Set(span, Cell::Unspecified),
-            None => Self::Closure(false),
+    pub fn in_doubt(self) -> Vec<Self> {
+        let doubt = |(span, mode)| match mode {
+            Mode::Read => Self::Touch(span, mode),
+            _ => Self::Set(span, Cell::Unspecified),
+        };
+        match self {
+            Self::Closure(_) => vec![Self::Closure(false)],
+            Self::Page { a, pool, page, .. } => vec![Self::Page {
+                a,
+                pool,
+                page,
+                salt: None,
+            }],
+            _ => self.accesses().map(doubt).collect(),
         }
     }
 }

@@ -169,6 +169,9 @@ impl Runner {
         // The background threads go on looking after a context that was leaked, also once its host has destroyed it.
         findings.extend(cuda_sim::take_findings().into_iter().filter(|_| !may_leak));
         findings.retain(|it| !(self.has_leaked && it.message.ends_with("since the reset")));
+        // A stream that was leaked does not keep its partition.
+        findings
+            .retain(|it| !(may_leak && it.message.ends_with("streams have not been destroyed")));
         self.has_leaked |= may_leak;
         let clean = || {
             check_empty("the simulator found", &findings)?;
