@@ -22,7 +22,9 @@ fn a_write_waits_for_a_read_through_a_shortcut_that_was_cleared_away() -> TestRe
             }
         }
     }
+    cuda_sim::reset_counts();
     g.b.fill(2, &mut x.slice_mut(..1))?;
+    assert!(cuda_sim::counts().of("cuStreamWaitEvent") > 0);
     cuda_sim::resume();
     assert_eq!(g.b.download(&x.slice(..2))?, [2, 1]);
     assert_eq!(g.a.download(&out)?, [1]);

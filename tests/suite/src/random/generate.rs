@@ -57,7 +57,8 @@ pub fn generate(seed: u64, length: usize, branching: bool) -> Program {
         batching: false,
         graph_share: [0, 15, 30][rng.usize(..3)],
         private: rng.usize(..3) == 0,
-        repeat_share: [0, 20, 45][rng.usize(..3)],
+        // Short programs run once for each of their driver calls, to which loops would add little but time.
+        repeat_share: [0, 20, 45][rng.usize(..3)] * usize::from(length > 12),
         recent: Vec::new(),
         crowded: [2, FIRST_PINNED, FIRST_PINNED][rng.usize(..3)],
         usual_share: [20, 60, 60][rng.usize(..3)],
