@@ -331,6 +331,13 @@ fn why_writable(declared: &Param, kernel: &cpp::Kernel, index: usize) -> Option<
         return None;
     }
     let is_stored = stored_offsets(kernel, index).next().is_some();
+    let has_mutable_rows = elements(declared, actual).is_some_and(|it| !it.is_const());
+    if is_table && is_shared && has_mutable_rows {
+        let advice = "declare it as `&mut [&mut [T]]`, or if neither they nor the pointers are written, vouch for that with `#[read_only]`";
+        return Some(format!(
+            "the rows may be written through `{actual}`; {advice}"
+        ));
+    }
     if is_table && (is_stored || pointee(actual).is_some_and(|it| !it.is_const())) {
         let advice = "if they stay as they are, make them `const` in C++, as in `float* const*`, or vouch for it with `#[read_only]`";
         return Some(format!(

@@ -171,7 +171,7 @@ fn carrier<'a>(
 ) -> (TokenStream, TokenStream) {
     let layout = element_layout(ty);
     let float = if is_referred_to {
-        quote!(0)
+        quote!({ 3 * #layout.has_views(false) as u8 })
     } else {
         quote!({ #layout.float_word() })
     };

@@ -261,6 +261,13 @@ fn role(attrs: &mut Vec<Attribute>, ty: &Type) -> syn::Result<(Role, Option<Pass
             let element = match last_name(&reference.elem).as_deref() {
                 Some("CStr") => parse_quote!(::core::ffi::c_char),
                 Some("str") => bail!(ty, "C takes text as a `&CStr`"),
+                Some("Table") => bail!(
+                    ty,
+                    "a table of pointers is declared as `&[&[T]]` or `&mut [&mut [T]]`"
+                ),
+                Some("DeviceBuffer" | "GrowableBuffer" | "PinnedBuffer") => {
+                    bail!(ty, "a buffer is declared as a slice: `&[T]` or `&mut [T]`")
+                }
                 Some("Handle") if optional.is_some() => bail!(ty, "a handle cannot be optional"),
                 _ => (*reference.elem).clone(),
             };

@@ -13,7 +13,7 @@ use crate::alloc::kinds;
 use crate::alloc::place::{Place, Region, allocation_len};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
-use crate::runtime::background::RELEASES;
+use crate::runtime::failure::log_failure;
 use crate::stream::Stream;
 use crate::sys::CUdeviceptr;
 
@@ -93,22 +93,19 @@ impl<T: Pod> GrowableBuffer<T> {
     fn grow(&mut self, stream: &Stream, len: usize) -> Result<()> {
         self.growable().grow_to(len * size_of::<T>())?;
         let mut new = ViewMut::<T>::new(View::of(self.memory(), len).narrowed(self.len()..)?);
-        stream.outside_capture()?.fill(T::zeroed(), &mut new)
+        let zeroed =
+            (stream.outside_capture()).and_then(|stream| stream.fill(T::zeroed(), &mut new));
+        drop(new);
+        zeroed.inspect_err(|_| log_failure("device memory", self.shrink(self.len())))
     }
 
     fn shrink(&mut self, len: usize) -> Result<()> {
         crate::runtime::process::check()?;
         let (resource, bytes) = (self.bytes().resource(), len * size_of::<T>());
-        let uses = match resource.uses_from(bytes) {
-            // A graph that was dropped lets go in the background.
-            None => RELEASES
-                .flush_ours(self.context().id())
-                .map(|()| resource.uses_from(bytes))?,
-            uses => uses,
-        };
-        let uses = uses.ok_or_else(|| {
-            Error::in_use("a graph or an open capture uses elements that would go; drop that first")
-        })?;
+        let reason = "a graph or an open capture uses elements that would go; drop that first";
+        let uses = resource
+            .uses_from(bytes)
+            .ok_or_else(|| Error::in_use(reason))?;
         // SAFETY: no graph reaches those bytes, and no view does once the length has changed.
         unsafe { self.growable().shrink_after(bytes, uses) };
         Ok(())

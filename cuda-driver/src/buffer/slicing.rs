@@ -180,14 +180,18 @@ macro_rules! disjoint {
         /// A mutable view for kernels that choose their own part of it, such as the pages of one request in a paged cache.
         ///
         /// Launches, declared functions and raw calls that are given such a view, or a range of one, do not wait for each
-        /// other across streams, whether they read or write. They keep their own stream's order, also in a parallel
-        /// capture. Against all else they are ordered as writes: copies, fills and downloads (of this view too), any
-        /// use of the buffer itself, and its drop. From now on, launches on the buffer take about 0.1 µs longer.
+        /// other across streams, whether they read or write. Against all else they are ordered as writes: copies,
+        /// fills and downloads (of this view too), any use of the buffer itself, and its drop. A call that another thread
+        /// is making at that moment comes neither before nor after, so a download may then see some of a kernel's writes.
+        ///
+        /// A parallel capture keeps them all in order, so fork a plain one to overlap them. From now on, each call
+        /// on the buffer takes a lock.
         ///
         /// # Safety
         /// If work on two streams is given such views, and nothing else orders it, neither may write an element that the
         /// other uses. A kernel that also gets these bytes as another argument must be free of races with that overlap.
         /// While the first such view of a buffer is being made, no other thread may be in a call that uses the buffer.
+        /// No export to DLPack or Arrow may have the elements that the work uses.
         /// Memory that was borrowed for reading must be writable.
         #[must_use]
         pub unsafe fn assume_disjoint(&self) -> ViewMut<$life, T> {

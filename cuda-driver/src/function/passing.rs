@@ -10,7 +10,8 @@ use super::invocation::Invocation;
 use crate::launch::Param;
 use crate::module::layout::{Layout, Named, Refers, Scalar, Sort};
 
-/// `WORDS` is the size of a struct with views, and zero for any other type. `FLOAT` is that of [`Layout::float_word`].
+/// `WORDS` is the size of a struct with views, and zero for any other type. `FLOAT` is that of [`Layout::float_word`],
+/// or 3 for a struct with views that is passed by reference.
 #[derive(Debug)]
 #[doc(hidden)]
 pub struct Carrier<const WORDS: usize, const HAS_VIEWS: bool, const FLOAT: u8>;
@@ -104,6 +105,12 @@ pub struct Words<T, A, B> {
     second: B,
 }
 
+/// The C form of a struct may be more aligned than the Rust one, at most as a tensor map is.
+#[derive(Debug)]
+#[repr(align(128))]
+#[doc(hidden)]
+pub struct Aligned;
+
 macro_rules! with_views {
     ($([$($generics:tt)*] $carrier:ty: $words:expr, $first:ty, $second:ty = $split:expr;)*) => {$(
         impl<T: Param, $($generics)*> Carry<T> for $carrier {
@@ -123,6 +130,7 @@ macro_rules! with_views {
 }
 with_views! {
     [const N: usize] Carrier<N, true, 0>: N, [u64; N], () = |words| (words, ());
+    [const N: usize] Carrier<N, true, 3>: N, [u64; N], Aligned = |words| (words, Aligned);
     [] Carrier<2, true, 1>: 2, f64, u64 = |[first, second]: [u64; 2]| (f64::from_bits(first), second);
     [] Carrier<2, true, 2>: 2, u64, f64 = |[first, second]: [u64; 2]| (first, f64::from_bits(second));
 }
@@ -166,6 +174,10 @@ impl Layout {
     /// # Panics
     /// If its fields do not tell, or its alignment changes how it is passed.
     pub const fn float_word(self) -> u8 {
+        assert!(
+            self.align <= 16 || !self.has_views(false),
+            "where C puts a value that is aligned to more than 16 bytes depends on its version; pass it by reference"
+        );
         if self.words_with_views() != 2 {
             return 0;
         }

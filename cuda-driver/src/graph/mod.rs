@@ -169,6 +169,7 @@ impl Graph {
         self.damage = None;
         self.rejected.clear();
         let old = std::mem::replace(&mut *self.recording, recording);
+        old.recorded.life.cut();
         order::after(self.context(), self.turn.uses(), move || drop(old));
         Ok(())
     }
@@ -267,6 +268,7 @@ impl Drop for Graph {
         }
         // SAFETY: the field is not used again.
         let recording = unsafe { ManuallyDrop::take(&mut self.recording) };
+        recording.recorded.life.cut();
         let kept = (std::mem::take(&mut self.rejected), recording);
         // The driver's graphs are not safe to destroy at the same time as what was made from them.
         let graphs = kept

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use crate::module::layout::Layout;
-use crate::{AsView, AsViewMut, DeviceBuffer, GrowableBuffer, Table, View, ViewMut};
+use crate::{AsView, AsViewMut, DeviceBuffer, GrowableBuffer, View, ViewMut};
 
 /// A built-in type, a struct that derives `Param`, or an array of or a pointer to those.
 ///
@@ -73,8 +73,6 @@ described! {
     [D, T: Described<D> + Pod] D: ViewMut<'_, T> = Layout::pointer_to(&T::DESCRIPTION, true);
     [D, B: Elements<Element: Described<D>> + ?Sized] D: &B = Layout::pointer_to(&B::Element::DESCRIPTION, false);
     [D, B: Elements<Element: Described<D>> + ?Sized] D: &mut B = Layout::pointer_to(&B::Element::DESCRIPTION, true);
-    [D, T, R] D: &Table<T, R> = Layout::table::<T>(false);
-    [D, T, R] D: &mut Table<T, R> = Layout::table::<T>(true);
     [D, B: Elements + Described<D>] D: Option<B> = B::DESCRIPTION;
     [T: Described<Shallow>] Deep: *const T = Layout::raw_pointer(&T::DESCRIPTION, false);
     [T: Described<Shallow>] Deep: *mut T = Layout::raw_pointer(&T::DESCRIPTION, true);

@@ -3,14 +3,12 @@
 use std::fmt;
 
 use super::Args;
-use super::field::Field;
 use super::typed::parameter;
 use crate::buffer::endpoint::Sealed;
 use crate::buffer::raw_call::Declared;
 use crate::buffer::table::{AsTable, AsTableMut, Erased, Summary};
 use crate::error::{Error, Result};
 use crate::module::layout::Layout;
-use crate::{AsView, AsViewMut, Table};
 use bytemuck::Pod;
 
 /// What a generated method makes of a table.
@@ -89,23 +87,6 @@ parameter!(
     [T: Pod] &mut dyn AsTableMut<T>, Layout::table::<T>(true),
     <'a> |table: &'a mut dyn AsTableMut<T>, args| args.write_table(table)
 );
-
-macro_rules! fields {
-    ($($type:ty: $row:ident, $writes:literal;)*) => {$(
-        impl<T: Pod, R: $row<T>> Field<()> for $type {
-            const LAYOUT: Layout = Layout::table::<T>($writes);
-
-            fn write<'a>(&'a self, args: &mut Args<'a>, start: usize) {
-                let address = self.declare_rows($writes, args.declared());
-                args.overwrite(start, &address.to_ne_bytes());
-            }
-        }
-    )*};
-}
-fields! {
-    &Table<T, R>: AsView, false;
-    &mut Table<T, R>: AsViewMut, true;
-}
 
 impl<T> fmt::Debug for Rows<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

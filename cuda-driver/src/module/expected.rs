@@ -53,8 +53,7 @@ impl Expected {
         let fits =
             |param: &recorded::Param| match (given.sort, param.ty.as_ref().map(|ty| &ty.kind)) {
                 (Sort::Pointer { element, mutable }, Some(Kind::Pointer(pointee))) => {
-                    let sizes = [element.map_or(0, |it| it.size as u64), pointee.size];
-                    (mutable || pointee.is_const) && (sizes[0] == sizes[1] || sizes.contains(&0))
+                    points_alike(element, mutable, pointee)
                 }
                 (Sort::Pointer { .. }, Some(_)) | (_, Some(Kind::Pointer(_))) => false,
                 (_, Some(kind)) => is_float == (*kind == Kind::Float),
@@ -63,6 +62,19 @@ impl Expected {
             };
         given.size == self.size && self.recorded.as_ref().is_none_or(fits)
     }
+}
+
+/// Whether a pointer to `element` can stand for one to `pointee`. For a table that goes for the rows too.
+fn points_alike(element: Option<&Layout>, mutable: bool, pointee: &recorded::Type) -> bool {
+    let sizes = [element.map_or(0, |it| it.size as u64), pointee.size];
+    let rows_fit = match (element.map(|it| it.sort), &pointee.kind) {
+        (Some(Sort::Pointer { element, mutable }), Kind::Pointer(inner)) => {
+            points_alike(element, mutable, inner)
+        }
+        (Some(Sort::Pointer { .. }), _) => false,
+        _ => true,
+    };
+    rows_fit && (mutable || pointee.is_const) && (sizes[0] == sizes[1] || sizes.contains(&0))
 }
 
 impl fmt::Display for Expected {

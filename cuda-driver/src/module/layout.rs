@@ -111,11 +111,12 @@ impl Layout {
 
     /// A pointer to pointers, which are never written, to elements that may be if `mutable`.
     pub(crate) const fn table<T>(mutable: bool) -> Self {
-        match mutable {
-            true => Self::pointer_to(&const { Self::slice::<T>(true) }, false)
-                .referring(Refers::Mutably),
-            false => Self::pointer_to(&const { Self::slice::<T>(false) }, false),
-        }
+        let row = if mutable {
+            &const { Self::slice::<T>(true) }
+        } else {
+            &const { Self::slice::<T>(false) }
+        };
+        Self::pointer_to(row, false)
     }
 
     /// A slice as rustc passes it.
@@ -365,7 +366,8 @@ impl Named {
             }
             Sort::Struct(fields) => {
                 for field in fields {
-                    field.visit_aligned(start + field.offset, visit);
+                    let aligned = field.aligned.or(self.aligned);
+                    Self { aligned, ..*field }.visit_aligned(start + field.offset, visit);
                 }
             }
             Sort::Scalar(_) | Sort::Enum | Sort::Bytes => {}

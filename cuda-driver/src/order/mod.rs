@@ -93,6 +93,7 @@ mod history;
 mod hold;
 mod hold_record;
 mod ledger;
+mod lifeline;
 mod locked;
 mod marks;
 mod operand;

@@ -2,13 +2,14 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Weak};
 
 use super::capture::Trace;
 use super::further_shortcuts::StreamShortcuts;
 use super::hold_record::{HoldRecord, Holder};
 use super::ledger::Ledger;
+use super::lifeline::Lifeline;
 use super::properties::Properties;
 use super::shortcut::{Owners, Shortcuts};
 use super::span::{Mode, Span};
@@ -86,8 +87,8 @@ pub(super) struct State {
     pub(super) holds: Vec<(Span, HoldRecord)>,
     /// What captures have done to it: ours while they are open, and other people's while their graphs live.
     pub(super) traces: Vec<Trace>,
-    /// If it can shrink: how far into it each of our finished graphs reaches, and whether that is still there.
-    pub(super) graphs: Vec<(usize, Weak<()>)>,
+    /// If it can shrink: how far into it each of our finished graphs reaches, and whether that may be launched again.
+    pub(super) graphs: Vec<(usize, Lifeline)>,
     pub(super) uninitialized: Uninitialized,
     /// Why no graph that uses it can be replayed any more.
     failure: Option<Error>,
@@ -275,7 +276,7 @@ impl Resource {
             self.gate.lock(true),
         );
         let state = self.lock_and_flush(span);
-        let ours = (state.graphs.iter()).filter(|(_, graph)| graph.strong_count() > 0);
+        let ours = (state.graphs.iter()).filter(|(_, graph)| graph.is_alive());
         let mut ends = (ours.map(|(end, _)| *end)).chain(state.traces.iter().map(Trace::end));
         (ends.all(|end| end <= start)).then(|| state.ledger.uses(span))
     }

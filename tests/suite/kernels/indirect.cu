@@ -19,13 +19,6 @@ extern "C" __global__ void add_to_firsts(unsigned n, unsigned ms, unsigned value
   }
 }
 
-struct Batch {
-  const unsigned* const* rows;
-  unsigned* to;
-};
-
-extern "C" __global__ void last_first(unsigned n, Batch batch) { *batch.to = batch.rows[n - 1][0]; }
-
 // What another library would have filled in.
 struct Plan {
   unsigned long long from, to;

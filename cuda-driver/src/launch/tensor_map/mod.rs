@@ -150,7 +150,7 @@ impl<'a, T: TensorElement> TensorMapMut<'a, T> {
     /// Describes the start of `view` as a tensor.
     ///
     /// # Errors
-    /// As [`TensorMap::new`], and if the strides give two coordinates the same element.
+    /// As [`TensorMap::new`], if a row is no multiple of 16 bytes, and if the strides give two coordinates the same element.
     pub fn new(view: ViewMut<'a, T>, tiling: &Tiling) -> Result<Self> {
         let map = TensorMap::describe(&view.as_view(), tiling, true)?;
         Ok(Self(TensorMap {

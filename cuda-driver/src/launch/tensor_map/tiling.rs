@@ -16,6 +16,7 @@ const MOST_RANK: usize = 5;
 /// | What | Limit |
 /// |---|---|
 /// | Dimensions | 1 to 5, each of 1 to 2<sup>32</sup> elements |
+/// | The first, if it is written | A multiple of 16 bytes |
 /// | Strides | Multiples of 16 bytes, below 2<sup>40</sup> |
 /// | A tile's sides | 1 to 256. The first is a multiple of 16 bytes, and at most the swizzle's span |
 /// | Steps | 1 to 8 |
@@ -210,7 +211,7 @@ impl Tiling {
             tile_bytes: rows.product::<usize>() * row.max(span),
             swizzle_bytes: span,
         };
-        tiles.check_span(len, is_written).map(|()| tiles)
+        tiles.check_span(size, len, is_written).map(|()| tiles)
     }
 
     pub(super) fn options(&self) -> (RawSwizzle, Promotion, Fill) {
@@ -236,7 +237,7 @@ impl Tiling {
 
 impl Tiles {
     /// The driver is not told how long the memory is.
-    fn check_span(&self, len: usize, is_written: bool) -> Result<()> {
+    fn check_span(&self, size: usize, len: usize, is_written: bool) -> Result<()> {
         let mut dimensions = Vec::from_iter(
             self.strides
                 .into_iter()
@@ -244,7 +245,11 @@ impl Tiles {
                 .filter(|&(_, n)| n > 1),
         );
         dimensions.sort_unstable();
-        let mut span = 1_u128;
+        let (mut span, row) = (1_u128, self.shape[0] * size);
+        require!(
+            !is_written || row.is_multiple_of(16),
+            "a row is {row} bytes, and a store would write past its end up to a multiple of 16; give a first side that is one"
+        );
         for (stride, n) in dimensions {
             require!(
                 !is_written || stride as u128 >= span,

@@ -39,7 +39,6 @@ impl Arrival {
             let nodes = Locked::new(queue)?.capture_info()?.tail.into();
             let step = Step {
                 timeline: queue.timeline.id,
-                stream: queue.raw,
                 epoch: 0,
                 nodes,
             };

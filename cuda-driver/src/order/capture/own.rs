@@ -9,6 +9,7 @@ use super::state::Capture;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::order::hold_record::{HoldRecord, Joining};
+use crate::order::lifeline::Life;
 use crate::order::locked::{Locked, Uncaptured};
 use crate::order::queue::Queue;
 use crate::order::resource::{Resource, Sharing};
@@ -38,9 +39,9 @@ pub(crate) struct Recorded {
     pub(crate) has_untracked: bool,
     /// Whether some node is of a [collective](crate::order::Operation::collective) operation.
     pub(crate) has_collective: bool,
+    pub(crate) life: Life,
     _keeps: Vec<Arc<dyn Any + Send + Sync>>,
     _sharings: Vec<Sharing>,
-    _lifeline: Arc<()>,
 }
 
 /// The driver's graph, without what its nodes use. It must be dropped where the driver may be called.
@@ -208,7 +209,7 @@ impl OpenCapture<'_> {
             has_untracked: log.has_untracked,
             has_collective: log.has_collective,
             _sharings: log.sharings,
-            _lifeline: Arc::clone(&self.capture.lifeline),
+            life: self.capture.life.clone(),
             _keeps: log.keeps.into_values().collect(),
         })
     }

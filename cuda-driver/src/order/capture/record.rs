@@ -90,7 +90,6 @@ impl Capture {
         }
         let step = Step {
             timeline: queue.timeline.id,
-            stream: queue.raw,
             epoch: log.epoch,
             nodes: nodes.into(),
         };
@@ -133,7 +132,7 @@ impl Capture {
             }
             for trace in state.traces.iter().filter(|trace| trace.capture == self.id) {
                 let steps = trace
-                    .conflicts(span, queue.raw)
+                    .conflicts(span, self.parallel)
                     .filter(|step| !is_implied(step));
                 steps.for_each(|step| after.extend(step.nodes.iter()));
             }

@@ -9,6 +9,7 @@ use super::nodes::{Info, Seniority};
 use super::trace::Trace;
 use crate::error::{Error, Result};
 use crate::order::hold_record::next_number;
+use crate::order::lifeline::Life;
 use crate::order::operand::Operand;
 use crate::order::queue::Queue;
 use crate::order::resource::{Resource, Sharing};
@@ -36,8 +37,7 @@ pub(crate) struct Capture {
     /// The driver's error, if it left a node that we do not know of, and so cannot order anything after.
     lost: OnceLock<Error>,
     pub(super) log: Mutex<Log, { rank::CAPTURE }>,
-    /// Our own graph takes this over, so that memory which can shrink learns when that has gone.
-    pub(super) lifeline: Arc<()>,
+    pub(super) life: Life,
     /// Where its temporaries come from. Only `alloc` knows the type.
     pub(crate) temporaries: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
@@ -81,7 +81,7 @@ impl Capture {
         let mut captures = CAPTURES.lock();
         let listed = captures.entry(info.id).or_default();
         listed.upgrade().unwrap_or_else(|| {
-            let (attached, replays, lost, log, lifeline, temporaries) = Default::default();
+            let (attached, replays, lost, log, life, temporaries) = Default::default();
             let (id, graph, since) = (info.id, info.graph, next_number());
             let new = Arc::new(Self {
                 id,
@@ -94,7 +94,7 @@ impl Capture {
                 replays,
                 lost,
                 log,
-                lifeline,
+                life,
                 temporaries,
             });
             *listed = Arc::downgrade(&new);
@@ -157,10 +157,8 @@ impl Capture {
                 .position(|trace| trace.capture == self.id)?;
             let trace = state.traces.swap_remove(index);
             if self.is_ours() && resource.properties.can_shrink {
-                state.graphs.retain(|(_, graph)| graph.strong_count() > 0);
-                state
-                    .graphs
-                    .push((trace.end(), Arc::downgrade(&self.lifeline)));
+                state.graphs.retain(|(_, graph)| graph.is_alive());
+                state.graphs.push((trace.end(), self.life.line()));
             }
             drop(state);
             Some((resource, trace))

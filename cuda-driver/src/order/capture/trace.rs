@@ -7,15 +7,13 @@ use super::foreign_replays::Replays;
 use crate::order::history::History;
 use crate::order::ranges::Ranges;
 use crate::order::span::{Mode, Span};
-use crate::sys::{CUgraphNode, CUstream};
+use crate::sys::CUgraphNode;
 
 /// A captured operation.
 #[derive(Clone)]
 pub(super) struct Step {
     /// The id of its stream's timeline.
     pub(super) timeline: u64,
-    /// Its stream, which has several timelines if it is a per-thread one or was wrapped during the capture.
-    pub(super) stream: CUstream,
     /// How many barriers came before it, itself included.
     pub(super) epoch: u64,
     /// The nodes after which it is over.
@@ -58,10 +56,11 @@ impl Trace {
             && modes().any(|mode| mode.conflicts_with(span.mode))
     }
 
-    /// The steps that an access on `stream` needs edges from. Disjoint writes keep their stream's order.
+    /// The steps that an access needs edges from. A parallel capture keeps disjoint writes in order, since it drops
+    /// the order of streams and the waits that the user may be relying on.
     /// The steps since the write have their edges from it, so it is left out if there are any.
-    pub(super) fn conflicts(&self, span: Span, stream: CUstream) -> impl Iterator<Item = &Step> {
-        let is_before = move |step: &&Step| span.mode == Mode::Disjoint && step.stream == stream;
+    pub(super) fn conflicts(&self, span: Span, parallel: bool) -> impl Iterator<Item = &Step> {
+        let is_before = move |_: &&Step| parallel && span.mode == Mode::Disjoint;
         self.history
             .0
             .overlapping(span.range())
@@ -90,9 +89,9 @@ impl Trace {
         });
         // In a parallel capture, being on the same stream implies no order between reads.
         let update = |earlier: &mut Step| {
-            let is_implied = match span.mode {
-                Mode::Disjoint => earlier.stream == step.stream,
-                _ => !parallel && earlier.timeline == step.timeline,
+            let is_implied = match parallel {
+                true => span.mode == Mode::Disjoint,
+                false => earlier.timeline == step.timeline,
             };
             is_implied.then(|| earlier.clone_from(step)).is_some()
         };

@@ -4,16 +4,9 @@ mod tables;
 mod tensor_maps;
 mod values;
 
-use cuda_driver::{Param, Result, Table, View, ViewMut, WithBuffers};
+use cuda_driver::{Result, WithBuffers};
 
 use crate::common::{Gpu, gpu};
-
-#[derive(Param)]
-#[repr(C)]
-pub struct Batch<'a> {
-    rows: &'a Table<u32, View<'a, u32>>,
-    to: ViewMut<'a, u32>,
-}
 
 #[cuda_driver::kernels(Indirect, ptx = "kernels/indirect.ptx")]
 unsafe extern "C" {
@@ -34,9 +27,6 @@ unsafe extern "C" {
     #[launch(threads = n)]
     #[requires(rows.min_len() >= 1)]
     pub safe fn add_to_firsts(#[len(rows)] n: u32, ms: u32, value: u32, rows: &mut [&mut [u32]]);
-
-    #[launch(grid = 1, block = 1)]
-    pub fn last_first(n: u32, batch: Batch<'_>);
 
     #[launch(grid = 1, block = 1)]
     pub safe fn follow_plan(ms: u32, plan: &mut WithBuffers<'_, [u64; 2]>);

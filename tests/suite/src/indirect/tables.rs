@@ -5,7 +5,7 @@ use cuda_driver::{
 };
 use cuda_harness::{TestResult, cuda_test};
 
-use super::{Batch, start};
+use super::start;
 use crate::common::{LONG, SLOW, assert_busy, assert_error};
 use crate::ways::Way;
 
@@ -139,7 +139,7 @@ fn lengths_and_alignment_are_checked() -> TestResult {
 }
 
 #[cuda_test]
-fn a_table_is_ordered_in_launches_by_name_as_a_field_and_in_raw_calls() -> TestResult {
+fn a_table_is_ordered_in_launches_by_name_and_in_raw_calls() -> TestResult {
     let (g, k) = start()?;
     let (mut x, mut out, one) = (g.a.zeros(1)?, g.a.zeros(4)?, LaunchConfig::threads(1));
     let (add, firsts) = (
@@ -183,16 +183,7 @@ fn a_table_is_ordered_in_launches_by_name_as_a_field_and_in_raw_calls() -> TestR
             )
         };
         g.b.with_raw(&mut table, raw_add)??;
-        drop(table);
-        let rows = g.a.upload_table([x.as_view()])?;
-        k.last_first(
-            &g.c,
-            1,
-            Batch {
-                rows: &rows,
-                to: out.slice_mut(2..),
-            },
-        )?;
+        k.firsts(&g.c, 0, &table, &mut out.slice_mut(2..3))?;
     }
     assert_eq!(g.a.download(&out)?, [1, 2, 3, 0]);
     Ok(())

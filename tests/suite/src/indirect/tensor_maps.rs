@@ -62,15 +62,15 @@ fn numbers(len: u32) -> Vec<u32> {
 #[cuda_test(branching, when(hopper, "needs compute capability 9.0"))]
 fn a_tiled_copy_is_ordered_by_both_its_maps() -> TestResult {
     let (g, k) = start()?;
-    // The tiles stick out on both sides, and the target has two more elements in a row than are written.
+    // The tiles stick out on both sides, and the target has four more elements in a row than are written.
     let (dense, padded) = (
         Tiling::new([12, 5], [8, 2]),
-        Tiling::new([10, 5], [8, 2]).strides([12]),
+        Tiling::new([8, 5], [8, 2]).strides([12]),
     );
     let expected = Vec::from_iter(
         numbers(60)
             .iter()
-            .map(|n| if (n - 1) % 12 < 10 { *n } else { 0 }),
+            .map(|n| if (n - 1) % 12 < 8 { *n } else { 0 }),
     );
     for way in Way::ALL {
         let (source, mut x, mut y) = (g.b.upload(&numbers(60))?, g.b.zeros(60)?, g.b.zeros(60)?);
@@ -197,6 +197,11 @@ fn a_map_that_does_not_fit_its_view_or_the_limits_is_refused_with_the_numbers() 
         TensorMapMut::new(x.as_view_mut(), &plain().strides([4])),
         InvalidArgument,
         &["one element"],
+    );
+    assert_error(
+        TensorMapMut::new(x.as_view_mut(), &Tiling::new([5], [8])),
+        InvalidArgument,
+        &["20 bytes", "past its end"],
     );
     let transposed = Tiling::new([4, 4, 4], [4, 2, 2]).strides([16, 4]);
     assert_eq!(
