@@ -230,7 +230,7 @@ impl<'a> Machine<'a> {
             Step::SynchronizeContext { device } => {
                 Some(self.on_context(device % devices, Context::synchronize))
             }
-            Step::Trim { device } => Some(self.on_context(device % devices, Context::trim)),
+            Step::Trim { device } => Some(self.releasing(|it| it.on_context(device % devices, Context::trim))),
             Step::Allocate { on, slot, len, contents } => {
                 Some(self.allocate(&self.lane(on)?, slot, len, contents))
             }
@@ -242,7 +242,7 @@ impl<'a> Machine<'a> {
             Step::Reimport { on, slot, read_only } => self.reimport(&self.lane(on)?, slot, read_only),
             Step::Cut { slots, gap } => self.cut(slots, gap),
             Step::Pin { device, slot, len, how } => Some(self.pin(device % devices, slot, len, how)),
-            Step::Drop { slot, close } => self.drop_buffer(slot, close),
+            Step::Drop { slot, close } => self.releasing(|it| it.drop_buffer(slot, close)),
             Step::GiveUpAndTakeBack { on, slot } => self.give_up_and_take_back(&self.lane(on)?, slot),
             Step::Launch { on, a, b, out, len, microseconds, passing } => {
                 self.launch(&self.lane(on)?, [a, b, out], len, microseconds, passing)
@@ -273,6 +273,13 @@ impl<'a> Machine<'a> {
             Step::Batch { on, ref body } => Some(self.batch(&self.lane(on)?, body)),
             Step::OnAnotherThread(ref body) => Some(self.on_another_thread(body)),
         }
+    }
+
+    /// Runs a step that returns the failure of a release, where a drop would log it.
+    fn releasing<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let (was_shaken, outcome) = (self.shaken, step(self));
+        self.tally.failed_releases += u64::from(self.shaken && !was_shaken);
+        outcome
     }
 
     /// A stream that is wrapped during its capture gets a second timeline, and a batch on one refuses captures on the

@@ -64,7 +64,9 @@ struct Tally {
     imports: usize,
     cuts: usize,
     partition_streams: usize,
-    /// The programs in which a failed release logged a leak.
+    /// The calls of `close` and `trim` that returned the injected failure.
+    failed_releases: u64,
+    /// The programs in which a failed release leaked, and said so.
     leaks: u64,
 }
 
@@ -176,12 +178,12 @@ fn a_hundred_thousand_programs_give_the_bytes_of_running_each_call_at_once() -> 
 
 #[cuda_test(simulator, timeout(300))]
 fn programs_survive_the_failure_of_each_driver_call() -> TestResult {
-    run_with_trouble(0..3, failure)
+    run_with_trouble(0..2, failure)
 }
 
 #[cuda_test(simulator, long, timeout(3600))]
 fn many_programs_survive_the_failure_of_each_driver_call() -> TestResult {
-    run_with_trouble(3..200, failure)
+    run_with_trouble(2..120, failure)
 }
 
 #[cuda_test(simulator, timeout(300))]

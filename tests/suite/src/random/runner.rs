@@ -138,6 +138,7 @@ impl Runner {
             cuda_sim::inject(Failure::new(code).except(INFALLIBLE).after(after));
         }
         let (mut duties, steps) = (Duties::default(), self.tally.steps);
+        let failed_releases = self.tally.failed_releases;
         let ran = as_caller(program.setting, &hosts[devices - 1], || {
             match open_all(&hosts, program.setting, self.has_leaked) {
                 Ok(sites) => Machine::new(
@@ -160,8 +161,9 @@ impl Runner {
         let mut findings = cuda_sim::take_findings();
         drop(hosts);
         let logs = take_logs();
-        // A release that fails is not tried again. It may leak, but only if it logs the call.
-        let is_reported = |call: &str| logs.iter().any(|line| line.contains(call));
+        // A release that fails is not tried again. It may leak, but only if it logs the call or returns its error.
+        let was_returned = self.tally.failed_releases > failed_releases;
+        let is_reported = |call: &str| was_returned || logs.iter().any(|line| line.contains(call));
         let (leaks, outstanding) = (cuda_sim::leaks(), duties.outstanding());
         let may_leak =
             failed.is_some_and(is_reported) && !(leaks.is_empty() && outstanding.is_empty());
