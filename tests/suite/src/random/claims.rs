@@ -3,13 +3,21 @@
 use std::collections::BTreeMap;
 
 use super::machine::{Identity, Lane};
-use super::model::{Effect, Mode};
+use super::model::{Effect, Mode, Span};
 
 /// For each element whose last use was through a disjoint view, the stream of that use.
 #[derive(Clone, Default)]
 pub struct Claims(BTreeMap<(usize, usize), (usize, Identity, Option<u32>)>);
 
 impl Claims {
+    /// Gives `part` the claims on the elements of `whole` from `start` on, which it has become.
+    pub fn pass_on(&mut self, whole: Span, start: usize, part: Span) {
+        for index in part.range() {
+            let claim = self.0.remove(&(whole.memory, start + index));
+            self.0.extend(claim.map(|it| ((part.memory, index), it)));
+        }
+    }
+
     /// The claims after `effects` on `lane`, or `None` if those would break the promise.
     /// Any other use of an element frees it, if that use is `sure` to be made.
     pub fn after(&self, effects: &[Effect], lane: &Lane, sure: bool) -> Option<Self> {

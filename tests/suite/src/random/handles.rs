@@ -371,10 +371,11 @@ impl Machine<'_> {
             self.tally.cuts += usize::from(parts.is_some());
             for ((part, range), slot) in parts.into_iter().flatten().zip(ranges).zip(slots) {
                 let (cells, storage) = (
-                    self.model.cells(whole)[range].to_vec(),
+                    self.model.cells(whole)[range.clone()].to_vec(),
                     Storage::Device(part),
                 );
                 let span = self.model.add(cells, false);
+                self.claims.pass_on(whole, range.start, span);
                 self.buffers[slot] = Some(Buffer {
                     storage,
                     span,

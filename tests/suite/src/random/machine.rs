@@ -117,7 +117,7 @@ pub struct Machine<'a> {
     /// What the graph that is being updated does.
     pub updated: Vec<Effect>,
     pub model: Model,
-    claims: Claims,
+    pub claims: Claims,
     pub closure_runs: Arc<AtomicUsize>,
     pub duties: &'a mut Duties,
     pub tally: &'a mut Tally,
