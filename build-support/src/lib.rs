@@ -31,7 +31,6 @@ mod builder;
 mod cargo;
 mod clang;
 mod compiler;
-mod declarations;
 mod error;
 mod functions;
 mod hash;
@@ -41,14 +40,14 @@ mod nvcc;
 mod output;
 mod plan;
 mod prebuilt;
-mod preprocessed;
-mod probe;
 mod scratch;
 mod search;
 mod stamp;
 mod step;
 mod union;
 mod unit;
+
+use cuda_driver_image::probe::{self, declarations, preprocessed};
 
 pub use builder::Kernels;
 #[doc(hidden)]

@@ -163,7 +163,7 @@ impl<'a> Unit<'a> {
         for ((module, &architecture), text) in
             modules.into_iter().zip(&target.architectures).zip(texts)
         {
-            let compile = |probe: &str| {
+            let compile = |probe: &str| -> Result<_> {
                 Ok(Symbols::parse(
                     &self.run(Step::Probe(architecture), probe)?.0,
                 )?)

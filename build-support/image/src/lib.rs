@@ -10,6 +10,13 @@ mod interface;
 mod loadable;
 mod near;
 mod parts;
+#[cfg(feature = "probe")]
+#[expect(
+    missing_docs,
+    missing_debug_implementations,
+    reason = "only two crates of this workspace use it"
+)]
+pub mod probe;
 mod ptx;
 mod record;
 mod signatures;

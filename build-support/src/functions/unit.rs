@@ -145,7 +145,7 @@ impl Unit<'_> {
             ),
         };
         let wanted = self.wanted(&text, &declarations, &Symbols::parse(&object)?);
-        let signatures = describe(subject, &wanted, |probe| {
+        let signatures = describe(subject, &wanted, |probe| -> Result<_> {
             let (object, _) =
                 self.run(Step::HostProbe, &[before_probe, probe.as_bytes()].concat())?;
             Ok(Symbols::parse(&object)?.defined)

@@ -12,36 +12,41 @@
 //! Host functions are described in the same way by the host's compiler (functions.rs).
 
 mod c;
+pub mod declarations;
 mod facts;
-pub(super) mod functions;
+pub mod functions;
 mod members;
 mod names;
+pub mod preprocessed;
 mod questions;
 mod structs;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::fmt::Display;
 
 use self::questions::{ITEM_FILE, Item, Questions};
 use self::structs::Structs;
-use crate::image::{Kernel, Signatures, Symbols, Type};
-use crate::{Result, declarations, preprocessed};
+use crate::{Kernel, Result, Signatures, Symbols, Type};
 
 /// The start of the name of a variable that holds the address of an instance.
 const ADDRESS: &str = "cuda_driver_address_";
 
 /// Adds C++ names and types to what the PTX tells. `compile` builds the source followed by some text.
-pub(super) fn describe(
+///
+/// # Errors
+/// If `compile` fails with messages that blame no guess.
+pub fn describe<E: Display>(
     signatures: Signatures,
     instances: &[String],
     preprocessed: &[u8],
-    compile: impl Fn(&str) -> Result<Symbols>,
+    compile: impl Fn(&str) -> Result<Symbols, E>,
 ) -> Result<Signatures> {
     let text = String::from_utf8_lossy(preprocessed);
     let mut probe = Probe::new(signatures, instances, &text);
     while !probe.questions.is_done {
         match compile(&probe.text()) {
             Ok(symbols) => probe.learn(&symbols),
-            Err(error) => probe.questions.recover_from(error)?,
+            Err(error) => probe.questions.recover_from(&error.to_string())?,
         }
     }
     let kernels = probe.signatures.kernels.iter_mut();

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::preprocessed;
+use super::preprocessed;
 
 /// Words that stand where a member's name could.
 const KEYWORDS: &str = "bool char const default delete double enum false final float int long noexcept nullptr operator \

@@ -4,14 +4,14 @@
 //! its declaration under a name of the probe's own.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Display;
 
 use super::c;
+use super::declarations::{Declaration, Declarator};
+use super::preprocessed::spell;
 use super::questions::{ITEM_FILE, Questions, blamed, error_lines};
 use super::structs::Structs;
-use crate::Result;
-use crate::declarations::{Declaration, Declarator};
-use crate::image::{Function, Kind, Param, Signatures, Type};
-use crate::preprocessed::spell;
+use crate::{Function, Kind, Param, Result, Signatures, Type};
 
 /// The start of the file name that each of a C file's types is given.
 const TYPE_FILE: &str = "cuda-driver-type-";
@@ -31,10 +31,10 @@ template <size Item, class R, class... A> void function(R (*)(A...)) {
 }\n";
 
 /// The declarations of each function that is to be described, by its symbol.
-pub(crate) type Wanted<'a> = BTreeMap<String, Vec<(&'a Declaration<'a>, Declarator)>>;
+pub type Wanted<'a> = BTreeMap<String, Vec<(&'a Declaration<'a>, Declarator)>>;
 
 /// The text that the functions are declared in, preprocessed.
-pub(crate) enum Subject<'a> {
+pub enum Subject<'a> {
     Cpp(&'a str),
     /// With all its declarations.
     C(&'a str, &'a [Declaration<'a>]),
@@ -42,10 +42,13 @@ pub(crate) enum Subject<'a> {
 
 /// Describes those functions that can be. `compile` returns the symbols of some preprocessed C++, which it puts after
 /// the subject if that is C++ too.
-pub(crate) fn describe(
+///
+/// # Errors
+/// If `compile` fails with messages that blame no guess.
+pub fn describe<E: Display>(
     subject: Subject,
     wanted: &Wanted,
-    compile: impl Fn(&str) -> Result<Vec<String>>,
+    compile: impl Fn(&str) -> Result<Vec<String>, E>,
 ) -> Result<Signatures> {
     let (mut types, is_c) = match subject {
         Subject::Cpp(_) => (Vec::new(), false),
@@ -72,10 +75,11 @@ pub(crate) fn describe(
                 Some(())
             }),
             Err(error) => {
-                let at_fault = blamed(&error_lines(&error.to_string()), TYPE_FILE).into_iter();
+                let messages = error.to_string();
+                let at_fault = blamed(&error_lines(&messages), TYPE_FILE).into_iter();
                 let dropped = at_fault.filter_map(|at| types.get_mut(at).map(std::mem::take));
                 if String::from_iter(dropped).is_empty() {
-                    questions.recover_from(error)?;
+                    questions.recover_from(&messages)?;
                 }
             }
         }

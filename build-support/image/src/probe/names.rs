@@ -4,7 +4,7 @@ use std::{fmt, thread};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-use crate::image::{Kernel, Kind, Param, Type};
+use crate::{Kernel, Kind, Param, Type};
 
 /// The start of the names in probe.h that stand in for local types.
 pub(super) const STAND_IN: &str = "cuda_driver_local_";

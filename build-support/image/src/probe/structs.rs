@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::facts::{Fact, Sort};
 use super::members::Definitions;
 use super::names::STAND_IN;
-use crate::image::{Kind, Member, Struct, Type};
+use crate::{Kind, Member, Struct, Type};
 
 /// The start of the file name that each name's lines are given.
 pub(super) const NAME_FILE: &str = "cuda-driver-member-";

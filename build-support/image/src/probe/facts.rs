@@ -1,7 +1,7 @@
 //! Reads the compiler's answers out of the names of the probe's functions.
 
 use super::names;
-use crate::image::{Kind, Type};
+use crate::{Kind, Type};
 
 /// How many levels of pointer and array are understood; signature files hold no more.
 const MAX_DEPTH: usize = 32;

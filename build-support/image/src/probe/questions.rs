@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::facts::{self, Fact};
 use super::structs::{NAME_FILE, Structs};
-use crate::{Error, Result, image::Type};
+use crate::{Error, Result, Type};
 
 /// The start of the file name that each item's lines are given.
 pub(super) const ITEM_FILE: &str = "cuda-driver-item-";
@@ -38,10 +38,9 @@ impl<'a> Questions<'a> {
     }
 
     /// Moves on from each guess that the compiler's messages blame, and fails if they blame none.
-    pub(super) fn recover_from(&mut self, error: Error) -> Result<()> {
-        let messages = error.to_string();
+    pub(super) fn recover_from(&mut self, messages: &str) -> Result<()> {
         // An error also mentions the lines that led to it, which are only blamed if it is on none of ours.
-        let has_moved = [&error_lines(&messages), &messages]
+        let has_moved = [&error_lines(messages), messages]
             .into_iter()
             .any(|messages| {
                 blamed(messages, NAME_FILE)
@@ -57,7 +56,7 @@ impl<'a> Questions<'a> {
         if has_moved {
             return Ok(());
         }
-        Err(error.context("it compiles, but reading its signatures failed"))
+        Err(Error::new(messages).context("it compiles, but reading its signatures failed"))
     }
 
     /// Offers `accept` each item's number, guess and types, in the order of the items. Those that it takes are settled,

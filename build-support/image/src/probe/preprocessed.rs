@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 /// The files that the line markers name. Those of a project are absolute, as they were given.
-pub(super) fn files(text: &[u8]) -> BTreeSet<PathBuf> {
+pub fn files(text: &[u8]) -> BTreeSet<PathBuf> {
     let names: BTreeSet<_> = text
         .split(|&byte| byte == b'\n')
         .filter_map(marker)
@@ -57,7 +57,7 @@ fn path_from(bytes: Vec<u8>) -> PathBuf {
 }
 
 /// A place where the text moves into a header, or back out of one.
-pub(super) enum Crossing {
+pub enum Crossing {
     Enter {
         path: PathBuf,
         /// The file that holds the `#include`.
@@ -69,7 +69,7 @@ pub(super) enum Crossing {
 }
 
 /// The crossings that GCC and clang mark, each with its offset.
-pub(super) fn crossings(text: &str) -> Vec<(usize, Crossing)> {
+pub fn crossings(text: &str) -> Vec<(usize, Crossing)> {
     let (mut crossings, mut current) = (Vec::new(), &[][..]);
     for line in text.lines() {
         let Some(name) = marker(line.as_bytes()) else {
@@ -96,12 +96,12 @@ pub(super) fn crossings(text: &str) -> Vec<(usize, Crossing)> {
 }
 
 /// Where `part`, which is a slice of `text`, starts.
-pub(super) fn offset(text: &str, part: &str) -> usize {
+pub fn offset(text: &str, part: &str) -> usize {
     part.as_ptr().addr() - text.as_ptr().addr()
 }
 
 /// Tokens of one text as text again, with a space only where there was a gap. `respell` is given each one's index.
-pub(super) fn spell(tokens: &[&str], mut respell: impl FnMut(usize) -> Option<String>) -> String {
+pub fn spell(tokens: &[&str], mut respell: impl FnMut(usize) -> Option<String>) -> String {
     let (mut text, mut end) = (String::new(), None);
     for (at, token) in tokens.iter().enumerate() {
         let range = token.as_bytes().as_ptr_range();
@@ -114,7 +114,7 @@ pub(super) fn spell(tokens: &[&str], mut respell: impl FnMut(usize) -> Option<St
 }
 
 /// The words, literals and single characters of C++ text, less its directives and `//` comments.
-pub(super) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
+pub fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     let all = std::iter::from_fn(move || {
         text = text.trim_start();
         let token;

@@ -3,9 +3,9 @@
 //! A function's body may be far from valid C++, but its prototype and the types that it uses nearly are. A type that
 //! still does not compile is dropped, and with it the functions that need it.
 
-use crate::declarations::{Declaration, after_group, is_operator, is_word, outline};
-use crate::image::{Kind, Signatures, Type};
-use crate::preprocessed::{offset, spell};
+use super::declarations::{Declaration, after_group, is_operator, is_word, outline};
+use super::preprocessed::{offset, spell};
+use crate::{Kind, Signatures, Type};
 
 /// Put before the names that would mean something else in C++: its keywords, and the tags of structs, which in C do
 /// not clash with typedefs.

@@ -17,25 +17,25 @@ const OPERATORS: &str = "__attribute__ __attribute __declspec alignas _Alignas _
     typeof __typeof __typeof__ noexcept throw static_assert _Static_assert";
 
 /// One declaration outside any class or function, less a function's body and the closing semicolon.
-pub(super) struct Declaration<'a> {
+pub struct Declaration<'a> {
     /// Its namespace: `""` or `"a::b::"`.
-    pub(super) scope: String,
+    pub scope: String,
     /// Never empty.
-    pub(super) tokens: Vec<&'a str>,
-    pub(super) has_body: bool,
+    pub tokens: Vec<&'a str>,
+    pub has_body: bool,
 }
 
 /// A function that a declaration may declare.
-pub(super) struct Declarator {
+pub struct Declarator {
     /// The index of its name among the tokens.
-    pub(super) name: usize,
+    pub name: usize,
     /// The name, unless `asm("...")` gives another.
-    pub(super) symbol: String,
-    pub(super) is_variadic: bool,
+    pub symbol: String,
+    pub is_variadic: bool,
 }
 
 /// The declarations with C linkage, which in C are all of them.
-pub(super) fn with_c_linkage(text: &str, is_c: bool) -> Vec<Declaration<'_>> {
+pub fn with_c_linkage(text: &str, is_c: bool) -> Vec<Declaration<'_>> {
     let mut found = Vec::new();
     // The namespaces and `extern` blocks that are open: the scope in each, and whether it is C's.
     let mut open = Vec::<(String, bool)>::new();
@@ -103,7 +103,7 @@ pub(super) fn with_c_linkage(text: &str, is_c: bool) -> Vec<Declaration<'_>> {
 
 /// For each of `names`, the scopes that mention it in a declaration with C linkage. Such a symbol does not tell its
 /// namespace.
-pub(super) fn c_scopes<'a>(
+pub fn c_scopes<'a>(
     text: &str,
     names: impl Iterator<Item = &'a str>,
 ) -> HashMap<&'a str, BTreeSet<String>> {
@@ -118,12 +118,12 @@ pub(super) fn c_scopes<'a>(
 
 impl Declaration<'_> {
     /// Whether one of `words` stands outside all brackets.
-    pub(super) fn says(&self, words: &[&str]) -> bool {
+    pub fn says(&self, words: &[&str]) -> bool {
         outline(&self.tokens).any(|at| words.contains(&self.tokens[at]))
     }
 
     /// Whether it is a kernel or a `__device__` function, for which nvcc leaves a stub among the host's symbols.
-    pub(super) fn is_for_gpu(&self) -> bool {
+    pub fn is_for_gpu(&self) -> bool {
         let has = |space| {
             self.tokens
                 .windows(4)
@@ -132,7 +132,7 @@ impl Declaration<'_> {
         has("global") || has("device") && !has("host")
     }
 
-    pub(super) fn functions(&self) -> Vec<Declarator> {
+    pub fn functions(&self) -> Vec<Declarator> {
         let (tokens, mut found) = (&self.tokens[..], Vec::<Declarator>::new());
         if self.says(&["typedef", "using", "template", "static"]) {
             return found;
@@ -178,7 +178,7 @@ impl Declaration<'_> {
 }
 
 /// The indexes of the tokens that are in no brackets, less attributes. An opening bracket stays.
-pub(super) fn outline<'a>(tokens: &'a [&str]) -> impl Iterator<Item = usize> + 'a {
+pub fn outline<'a>(tokens: &'a [&str]) -> impl Iterator<Item = usize> + 'a {
     let mut next = 0;
     std::iter::from_fn(move || {
         while let [word, "(", ..] = tokens[next..]
@@ -193,7 +193,7 @@ pub(super) fn outline<'a>(tokens: &'a [&str]) -> impl Iterator<Item = usize> + '
 }
 
 /// The index after the token at `start`, or after all up to its partner if it is an opening bracket.
-pub(super) fn after_group(tokens: &[&str], start: usize) -> usize {
+pub fn after_group(tokens: &[&str], start: usize) -> usize {
     let mut depth = 0_isize;
     let len = tokens[start..].iter().position(|it| {
         depth += isize::from(matches!(*it, "(" | "[" | "{"))
@@ -203,15 +203,15 @@ pub(super) fn after_group(tokens: &[&str], start: usize) -> usize {
     len.map_or(tokens.len(), |len| start + len + 1)
 }
 
-pub(super) fn is_type_key(word: &&str) -> bool {
+pub fn is_type_key(word: &&str) -> bool {
     matches!(*word, "struct" | "class" | "union" | "enum")
 }
 
-pub(super) fn is_word(token: &str) -> bool {
+pub fn is_word(token: &str) -> bool {
     token.starts_with(|c: char| c.is_alphabetic() || c == '_') && !token.ends_with('"')
 }
 
-pub(super) fn is_operator(word: &str) -> bool {
+pub fn is_operator(word: &str) -> bool {
     is_word(word) && OPERATORS.split(' ').any(|it| it == word)
 }
 
