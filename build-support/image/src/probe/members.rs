@@ -103,10 +103,12 @@ impl<'a> Definitions<'a> {
         if outside.contains(&"enum") {
             return None;
         }
-        let (index, rest) = (self.all.len(), &outside[key + 1..]);
+        // What is left of `alignas(16)` would hide the name that follows it.
+        let rest = Vec::from_iter(outside[key + 1..].iter().copied().filter(|it| *it != "("));
+        let index = self.all.len();
         self.all.push(Definition {
             members: Vec::new(),
-            mentions: rest.to_vec(),
+            mentions: rest.clone(),
             restricts: outside[key] == "class" || rest.iter().any(is_restriction),
         });
         // `struct a::b : c` is named `b`, and `a` does no harm.
@@ -190,4 +192,22 @@ fn outside_brackets<'a>(tokens: &[&'a str]) -> impl Iterator<Item = &'a str> {
         (was_outside && token != "<" && token != "__attribute__" && before != "__attribute__")
             .then_some(token)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Definitions;
+
+    #[test]
+    fn a_struct_is_found_by_the_name_after_its_alignment() {
+        for alignment in [
+            "alignas(64)",
+            "__align__(64)",
+            "__attribute__((aligned(64)))",
+        ] {
+            let text = format!("struct {alignment} Job {{ bool negate; double* to; }};");
+            let members = Definitions::find(&text).members_in("Job");
+            assert_eq!(members, ["negate", "to"].into(), "{text}");
+        }
+    }
 }

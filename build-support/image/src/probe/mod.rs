@@ -145,10 +145,10 @@ impl<'a> Probe<'a> {
             } else if item < named {
                 format!("variable<{item}, decltype(({guess}))>")
             } else {
-                // The PTX then names the symbol that the user's spelling stands for.
+                // The PTX then names the symbol that the user's spelling stands for. NVRTC allows no cast here.
                 spelt_by_user += &format!(
                     "{place}using cuda_driver_type_{item} = decltype({guess});\n\
-                     __device__ void* {ADDRESS}{item} = (void*){guess};\n"
+                     __device__ cuda_driver_type_{item} {ADDRESS}{item} = {guess};\n"
                 );
                 format!("kernel<{item}, cuda_driver_type_{item}>")
             };
