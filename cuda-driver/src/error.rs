@@ -51,6 +51,8 @@ pub enum ErrorKind {
     NotPermitted,
     /// Another library has failed; [`Error::status`] has its answer.
     Library,
+    /// Source text does not compile; the message holds the compiler's log.
+    Compilation,
 }
 
 impl Error {

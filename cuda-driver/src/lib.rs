@@ -7,7 +7,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // The macros' output names this crate, and the features use them.
-#[cfg(any(feature = "cublas", feature = "nccl"))]
+#[cfg(any(feature = "cublas", feature = "nccl", all(test, feature = "nvrtc")))]
 extern crate self as cuda_driver;
 
 mod alloc;
@@ -62,6 +62,8 @@ pub use self::interop::cublas;
 pub use self::interop::dlpack;
 #[cfg(feature = "nccl")]
 pub use self::interop::nccl;
+#[cfg(feature = "nvrtc")]
+pub use self::interop::nvrtc;
 pub use self::launch::macros::{Param, kernels};
 pub use self::launch::{
     Args, ByValue, LaunchConfig, Occupancy, Param, Signature, SignatureItem, Swizzle,
@@ -76,6 +78,24 @@ pub use self::stream::partition::Partition;
 /// What the output of the macros refers to. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::__with_nvrtc as with_nvrtc;
     pub use crate::function::private::*;
+    #[cfg(feature = "nvrtc")]
+    pub use crate::interop::nvrtc::declared::{KernelTypes, Types, Written};
     pub use crate::launch::private::*;
+}
+
+/// Keeps the part of a macro's output that only the feature `nvrtc` needs. The macro cannot see this crate's features.
+#[cfg(feature = "nvrtc")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_nvrtc {
+    ($($item:tt)*) => { $($item)* };
+}
+
+#[cfg(not(feature = "nvrtc"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_nvrtc {
+    ($($item:tt)*) => {};
 }

@@ -36,3 +36,4 @@ pub use record::{Format, Record};
 pub use signatures::{
     Class, Function, Kernel, Kind, Member, Param, Signatures, Space, Struct, Type, Variable,
 };
+pub use spelling::fp8_format;

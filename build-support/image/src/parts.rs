@@ -62,6 +62,23 @@ impl Signatures {
         parts
     }
 
+    /// The offset of each pointer in a parameter, and the alignment of what it points at.
+    pub fn pointee_alignments(&self, ty: &Type) -> Vec<(usize, usize)> {
+        let parts = self.parts(ty, true);
+        let (mut due, mut found) = (vec![(0, &parts[0])], Vec::new());
+        while let Some((at, part)) = due.pop() {
+            match (part.shape, part.inside(&parts)) {
+                (Shape::Pointer { .. }, [pointee]) => found.push((at, pointee.align)),
+                (Shape::Array, [element]) => {
+                    let offsets = (0..part.size).step_by(element.size);
+                    due.extend(offsets.map(|offset| (at + offset, element)));
+                }
+                (_, members) => due.extend(members.iter().map(|it| (at + it.offset, it))),
+            }
+        }
+        found
+    }
+
     /// Fills in the part at `index`, and appends those inside it.
     fn expand<'a>(
         &'a self,

@@ -37,6 +37,14 @@ pub(super) fn comparable(name: &str) -> String {
     result
 }
 
+/// Which 8-bit float a type's name says that it is. CUDA and the crates for them agree on these words.
+pub fn fp8_format(name: &str) -> Option<&'static str> {
+    let name = name.to_lowercase();
+    ["e4m3", "e5m2", "e8m0"]
+        .into_iter()
+        .find(|format| name.ends_with(format))
+}
+
 /// Words and single punctuation marks.
 fn tokens(name: &str) -> impl Iterator<Item = &str> {
     let is_mark = |c: char| !c.is_alphanumeric() && c != '_';

@@ -200,7 +200,7 @@ fn alignments(
             _ => actual.ty.as_ref(),
         };
         if let (None, Some(ty)) = (Scalar::of(rust), ty) {
-            let found = members::alignments(ty, image).into_iter();
+            let found = image.signatures.pointee_alignments(ty).into_iter();
             all.extend(found.map(|(offset, bytes)| (index, offset, bytes)));
         }
     }

@@ -43,23 +43,6 @@ pub(super) fn is_hidden(ty: &cpp::Type, image: &Image) -> bool {
     image.expects_types && parts.iter().any(is_hidden)
 }
 
-/// The offset of each pointer in a parameter, and the alignment of what it points at.
-pub(super) fn alignments(ty: &cpp::Type, image: &Image) -> Vec<(usize, usize)> {
-    let parts = image.signatures.parts(ty, true);
-    let (mut due, mut found) = (vec![(0, &parts[0])], Vec::new());
-    while let Some((at, part)) = due.pop() {
-        match (part.shape, part.inside(&parts)) {
-            (Shape::Pointer { .. }, [pointee]) => found.push((at, pointee.align)),
-            (Shape::Array, [element]) => {
-                let offsets = (0..part.size).step_by(element.size);
-                due.extend(offsets.map(|offset| (at + offset, element)));
-            }
-            (_, members) => due.extend(members.iter().map(|it| (at + it.offset, it))),
-        }
-    }
-    found
-}
-
 fn part(part: &Part<'_>) -> TokenStream {
     let Part {
         name,

@@ -1,6 +1,6 @@
 //! Decides whether a Rust type can stand for a C++ one.
 
-use cuda_driver_image::{self as cpp, Class, Kind};
+use cuda_driver_image::{self as cpp, Class, Kind, fp8_format};
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 use syn::Type;
@@ -30,14 +30,6 @@ pub(super) struct Wanted {
     scalars: &'static [Scalar],
     /// The format, if it is one of CUDA's 8-bit floats.
     fp8: Option<&'static str>,
-}
-
-/// Which 8-bit float a type's name says that it is. CUDA and the crates for them agree on these words.
-fn fp8_format(name: &str) -> Option<&'static str> {
-    let name = name.to_lowercase();
-    ["e4m3", "e5m2", "e8m0"]
-        .into_iter()
-        .find(|format| name.ends_with(format))
 }
 
 impl Wanted {

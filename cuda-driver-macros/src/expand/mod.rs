@@ -1,6 +1,7 @@
 //! Writes the generated type. It only describes and forwards: the logic is in `cuda-driver`.
 
 mod arguments;
+mod compiled;
 mod function;
 mod head;
 mod launcher;
@@ -34,7 +35,7 @@ pub(crate) fn block(block: &Block, image: Option<&Image>) -> TokenStream {
         None => (
             "A module's kernels, loaded.",
             quote!(Bound<#name>),
-            declarations(block),
+            TokenStream::from_iter([declarations(block), compiled::expand(block)]),
             methods(block, image),
         ),
     };

@@ -156,11 +156,7 @@ impl Loaded {
 
 #[cold]
 fn not_found(tried: &[String], folders: &[PathBuf]) -> Error {
-    let variable = if cfg!(windows) {
-        "PATH"
-    } else {
-        "LD_LIBRARY_PATH"
-    };
+    let variable = search::LIBRARY_PATH;
     let mut reason = match tried {
         [] => "no library was named".to_owned(),
         _ => format!("none of these loads: {}", tried.join(", ")),

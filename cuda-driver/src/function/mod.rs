@@ -11,7 +11,7 @@ mod invocation;
 mod library;
 pub(crate) mod macros;
 mod passing;
-mod search;
+pub(crate) mod search;
 mod status;
 mod watch;
 
@@ -24,5 +24,6 @@ pub mod private {
     pub use super::invocation::Invocation;
     pub use super::library::{DeclaredFunction, Functions};
     pub use super::passing::{Carrier, Carry};
+    pub use super::search::library_folders;
     pub use super::status::check_status;
 }

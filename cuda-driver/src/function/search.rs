@@ -3,13 +3,20 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+/// The variable that tells the system's loader where else to look.
+pub(crate) const LIBRARY_PATH: &str = if cfg!(windows) {
+    "PATH"
+} else {
+    "LD_LIBRARY_PATH"
+};
+
+/// The folders on the library path, and then those of `folders`. The system's own are not among them.
+pub fn library_folders() -> Vec<PathBuf> {
+    [listed(LIBRARY_PATH), folders()].concat()
+}
+
 /// The folders of the CUDA toolkit, of a conda environment, and of NVIDIA's Python wheels.
 pub(super) fn folders() -> Vec<PathBuf> {
-    let listed = |name| {
-        let list = env::var_os(name).unwrap_or_default();
-        // A relative entry would load code from wherever the program was started.
-        Vec::from_iter(env::split_paths(&list).filter(|path| path.is_absolute()))
-    };
     let roots = [
         "VIRTUAL_ENV",
         "CONDA_PREFIX",
@@ -60,8 +67,14 @@ pub(super) fn folders() -> Vec<PathBuf> {
     folders
 }
 
+fn listed(variable: &str) -> Vec<PathBuf> {
+    let list = env::var_os(variable).unwrap_or_default();
+    // A relative entry would load code from wherever the program was started.
+    Vec::from_iter(env::split_paths(&list).filter(|path| path.is_absolute()))
+}
+
 /// In the order of their names.
-fn inside(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(crate) fn inside(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();

@@ -10,5 +10,7 @@ pub mod cublas;
 pub mod dlpack;
 #[cfg(feature = "nccl")]
 pub mod nccl;
+#[cfg(feature = "nvrtc")]
+pub mod nvrtc;
 #[cfg(any(feature = "arrow", feature = "dlpack"))]
 mod protocols;

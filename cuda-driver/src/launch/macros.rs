@@ -28,7 +28,7 @@
 /// |---|---|---|
 /// | `file = "kernels/blas.cu"` | built by `cuda-driver-build` | the C++ types and members, and what the PTX does |
 /// | `ptx = "kernels/blas.ptx"` | that file, from the folder of `Cargo.toml` | what the PTX declares and does |
-/// | none | given to `load_image` | at load |
+/// | none | given to `load_image`, or compiled with the feature `nvrtc` | at load |
 ///
 /// # Parameters
 ///

@@ -15,7 +15,7 @@ pub(super) struct Catalog {
 }
 
 impl Catalog {
-    /// `record` is the signature file of an image that a build script made.
+    /// `record` is the signature file of an image that a build script or NVRTC made.
     pub(super) fn new(image: &Image, record: Option<&str>) -> Result<Self> {
         let refusal = |problem| Error::new(ErrorKind::InvalidImage, problem);
         let signatures = match (record, image.ptx()) {
@@ -91,6 +91,11 @@ impl Catalog {
             [only] => Some(&only.symbol),
             _ => None,
         }
+    }
+
+    /// The symbol of a declared kernel. A block that has no image to look in has only the C++ name.
+    pub(super) fn declared_symbol<'a>(&'a self, name: &'a str) -> &'a str {
+        self.symbol_of(name).unwrap_or(name)
     }
 
     /// For each kernel, a name that finds it.

@@ -77,7 +77,9 @@ impl Code {
             context: context.clone(),
         });
         context.prepare_waits();
-        let find = |declared: &_| find_variable(&handle, &catalog, declared);
+        let find = |declared: &_, symbol: &_, is_const| {
+            find_variable(&handle, &catalog, declared, symbol, is_const)
+        };
         let stand_in = || Variable::new(context, 0, 1, kinds::DEVICE, handle.clone());
         let variables = Variables::new(variables, &catalog, find, stand_in)?;
         Ok(Self {
@@ -181,9 +183,11 @@ fn find_variable(
     handle: &Arc<Handle>,
     catalog: &Catalog,
     declared: &DeclaredVariable,
+    symbol: &str,
+    is_const: bool,
 ) -> Result<Option<Variable>> {
     let (mut address, mut bytes) = (0, 0);
-    let found = exists(declared.symbol, |symbol| {
+    let found = exists(symbol, |symbol| {
         // SAFETY: the module is loaded, the name is terminated, and the outputs are writable.
         unsafe {
             call!(cuModuleGetGlobal_v2(
@@ -207,9 +211,9 @@ fn find_variable(
         .signatures()
         .into_iter()
         .flat_map(|it| &it.variables);
-    let kind = if declared.is_const {
+    let kind = if is_const {
         kinds::CONST_VARIABLE
-    } else if recorded.any(|it| it.symbol == declared.symbol && it.space == Space::Constant) {
+    } else if recorded.any(|it| it.symbol == symbol && it.space == Space::Constant) {
         kinds::CONSTANT_MEMORY
     } else {
         kinds::DEVICE

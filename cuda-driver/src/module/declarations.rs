@@ -12,7 +12,7 @@ pub struct Declarations {
 }
 
 impl Declarations {
-    pub(super) const NONE: Self = Self {
+    pub(crate) const NONE: Self = Self {
         name: "",
         kernels: &[],
         variables: &[],

@@ -32,6 +32,10 @@ pub(crate) struct Table {
     kernels: Arc<[OnceCell<Kernel>]>,
 }
 
+/// A kernel's place among the declarations, its symbol, and its [alignments](DeclaredKernel::alignments).
+#[cfg(feature = "nvrtc")]
+pub(crate) type Found<'a> = (usize, &'a str, Vec<(usize, usize, usize)>);
+
 #[doc(hidden)]
 impl<T> Bound<T> {
     /// Loads an image that the macro has checked.
@@ -64,6 +68,29 @@ impl<T> Bound<T> {
         // SAFETY: the caller vouches for the image.
         let table = unsafe { Table::new(context, declared, image, None) }?;
         table.check()?;
+        Ok(Self {
+            table,
+            owner: PhantomData,
+        })
+    }
+
+    /// Loads an image whose record has been compared with the declarations.
+    ///
+    /// # Safety
+    /// As for [`embedded`](Self::embedded).
+    #[cfg(feature = "nvrtc")]
+    pub(crate) unsafe fn compiled(
+        context: &Context,
+        declared: &'static Declarations,
+        image: &[u8],
+        record: &str,
+        found: &[Found<'_>],
+    ) -> Result<Self> {
+        // SAFETY: the caller vouches for the image.
+        let table = unsafe { Table::new(context, declared, image, Some(record)) }?;
+        for (index, symbol, alignments) in found {
+            table.kernels[*index].get_or_try_init(|| table.find_as(*index, symbol, alignments))?;
+        }
         Ok(Self {
             table,
             owner: PhantomData,
@@ -149,10 +176,19 @@ impl Table {
     /// Goes by the symbol alone: any other name might lead to a kernel that was not vouched for.
     #[cold]
     fn find(&self, index: usize) -> Result<Kernel> {
-        let (symbol, params, alignments) =
-            self.declared(index).map_or(("", &[][..], &[][..]), |it| {
-                (it.symbol, it.params, it.alignments)
-            });
+        let (symbol, alignments) = self
+            .declared(index)
+            .map_or(("", &[][..]), |it| (it.symbol, it.alignments));
+        self.find_as(index, symbol, alignments)
+    }
+
+    fn find_as(
+        &self,
+        index: usize,
+        symbol: &str,
+        alignments: &[(usize, usize, usize)],
+    ) -> Result<Kernel> {
+        let params = self.declared(index).map_or(&[][..], |it| it.params);
         let kernel = self
             .module
             .by_symbol(symbol)?

@@ -26,7 +26,7 @@ impl Expected {
         }
     }
 
-    pub(super) fn recorded(kernel: &recorded::Kernel, behaviour: Option<&Behaviour>) -> Vec<Self> {
+    pub(crate) fn recorded(kernel: &recorded::Kernel, behaviour: Option<&Behaviour>) -> Vec<Self> {
         let expected = |(index, param): (usize, &recorded::Param)| {
             let pointers = behaviour.iter().flat_map(|it| &it.pointers);
             let stored = pointers.filter(|it| it.param == index && it.stores == Answer::Yes);

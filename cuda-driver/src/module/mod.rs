@@ -111,11 +111,11 @@ impl Module {
         unsafe { Self::new(context, label, &image, None, &Declarations::NONE) }
     }
 
-    /// `record` is the signature file of an image that a build script made.
+    /// `record` is the signature file of an image that a build script or NVRTC made.
     ///
     /// # Safety
     /// As for [`load`](Self::load).
-    unsafe fn new(
+    pub(crate) unsafe fn new(
         context: &Context,
         label: String,
         image: &[u8],
@@ -152,7 +152,7 @@ impl Module {
         }
         let mut declared = self.0.declared.kernels.iter().flatten();
         let symbol = match declared.find(|declared| declared.name == name) {
-            Some(declared) => Some(declared.symbol),
+            Some(declared) => Some(self.0.code.catalog.declared_symbol(declared.symbol)),
             None => self.0.code.catalog.symbol_of(name),
         };
         match symbol

@@ -28,11 +28,12 @@ struct Entry {
 pub(super) type Used = Arc<[(usize, Mode)]>;
 
 impl Variables {
-    /// `find` looks a declared variable up in the module, and `stand_in` makes what orders an undeclared one.
+    /// `find` looks a declared variable up in the module, given its symbol and whether it is `const`.
+    /// `stand_in` makes what orders an undeclared one.
     pub(super) fn new(
         declared: &'static [Option<DeclaredVariable>],
         catalog: &Catalog,
-        find: impl Fn(&DeclaredVariable) -> Result<Option<Variable>>,
+        find: impl Fn(&DeclaredVariable, &str, bool) -> Result<Option<Variable>>,
         stand_in: impl Fn() -> Variable,
     ) -> Result<Self> {
         let changes = catalog.signatures().map(changes).unwrap_or_default();
@@ -44,13 +45,14 @@ impl Variables {
         let entry = |symbol: &str, memory, declared: Option<&'static DeclaredVariable>| {
             let recorded = recorded.get(symbol);
             // Something `const` that one kernel writes has a `mutable` member, which others may write too.
-            let is_mutable = recorded.is_some_and(|it| is_const(it)) && changes.contains(symbol);
+            let is_const = recorded.is_some_and(|it| is_const(it));
+            let is_mutable = is_const && changes.contains(symbol);
             Entry {
                 symbol: symbol.into(),
                 memory,
                 declared,
                 escapes: catalog.is_unread() || recorded.is_some_and(|it| it.escapes),
-                is_read_only: declared.is_some_and(|it| !it.written) && !is_mutable,
+                is_read_only: declared.is_some_and(|it| is_const || !it.written) && !is_mutable,
             }
         };
         let (mut entries, mut names) = (Vec::new(), HashMap::new());
@@ -59,14 +61,23 @@ impl Variables {
                 entries.push(entry("", None, None));
                 continue;
             };
+            // A block that has no image to look in has only the C++ name, and does not know what is `const`.
+            let actual = catalog
+                .signatures()
+                .and_then(|it| it.variable_named(symbol));
+            let symbol = actual.map_or(*symbol, |it| &it.symbol);
+            let is_const = it.is_const
+                || actual
+                    .and_then(|it| it.ty.as_ref())
+                    .is_some_and(|ty| ty.is_const());
             // Each declaration gets a buffer and an order of its own, so two of one variable would race.
-            if let Some(first) = names.insert(*symbol, name) {
+            if let Some(first) = names.insert(symbol, name) {
                 let problem = format!(
                     "`{first}` and `{name}` both declare the variable `{symbol}`; declare it once, and cast its buffer"
                 );
                 return Err(Error::new(ErrorKind::InvalidImage, problem));
             }
-            entries.push(entry(symbol, find(it)?, Some(it)));
+            entries.push(entry(symbol, find(it, symbol, is_const)?, Some(it)));
         }
         let unseen = catalog.is_unread().then_some("the module's variables");
         let undeclared = changes.iter().copied().chain(unseen);
