@@ -1,6 +1,10 @@
-//! Prints the driver and its devices, tries each device, and says what to do about any problem.
+//! Prints the driver and its devices, tries each device, and says what to do about any problem. It also lists the
+//! compilers and NVIDIA's libraries that it finds.
 //!
 //! It fails if something is wrong, and unlike the other examples never turns to the simulator.
+
+#[path = "doctor/toolkit.rs"]
+mod toolkit;
 
 use std::error::Error;
 use std::path::Path;
@@ -60,7 +64,9 @@ pub fn main() -> ExitCode {
             println!("{name}={value:?}");
         }
     }
-    if is_healthy() {
+    let is_healthy = is_healthy();
+    toolkit::report(Driver::get().ok().map(Driver::version));
+    if is_healthy {
         println!("\nno problem found");
         ExitCode::SUCCESS
     } else {

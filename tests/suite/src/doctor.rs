@@ -3,10 +3,11 @@
 #[path = "../../../cuda-driver/examples/doctor.rs"]
 mod example;
 
+use std::fs;
 use std::process::{self, Command, ExitCode};
 
 use cuda_driver::sys::CUresult;
-use cuda_harness::{TestResult, child, cuda_test, entry, library};
+use cuda_harness::{TestResult, child, cuda_test, entry, library, output};
 
 use crate::loading::{Folder, OVERRIDE, assert_mentions, no_system_driver, on_linux};
 
@@ -83,6 +84,55 @@ fn without_a_driver_it_fails_and_does_not_turn_to_the_simulator() -> TestResult 
     let text = report(child(doctor).env_remove(OVERRIDE), 1)?;
     assert_mentions(&text, &["`libcuda.so.1`", "NVIDIA's driver"]);
     assert!(!text.contains("Simulated"), "{text}");
+    Ok(())
+}
+
+#[cuda_test(no_driver, when(on_linux, "needs Linux"))]
+fn compilers_and_libraries_are_judged_by_the_drivers_version() -> TestResult {
+    // One file plays all four, as the program and as each library.
+    const TOOLKIT: &str = r#"
+        #include <stdio.h>
+        int main(void) { puts("Cuda compilation tools, release 13.2, V13.2.51"); }
+        int nvrtcVersion(int* major, int* minor) { *major = 13; *minor = 2; return 0; }
+        int cublasGetProperty(int which, int* value) { *value = 12 - which; return 0; }
+        int ncclGetVersion(int* code) { *code = 22809; return 0; }
+        const char banner[] = "C++ NCCL version 2.28.9+cuda13.0";"#;
+    let folder = Folder::new()?;
+    let [source, nvcc] = ["toolkit.c", "nvcc"].map(|name| folder.0.join(name));
+    fs::write(&source, TOOLKIT)?;
+    output(Command::new("cc").arg("-o").args([&nvcc, &source]))?;
+    for name in ["libnvrtc.so.13", "libcublas.so.12", "libnccl.so.2"] {
+        let library = folder.0.join(name);
+        output(
+            Command::new("cc")
+                .args(["-shared", "-fPIC", "-o"])
+                .args([&library, &source]),
+        )?;
+    }
+    let (suits, too_new) = ("suits the driver", "too new for the driver");
+    for (driver, for_nvcc, for_13) in [
+        ("12080", too_new, too_new),
+        (
+            "13000",
+            "its machine code suits the driver, but its PTX is too new",
+            suits,
+        ),
+        ("13020", suits, suits),
+    ] {
+        let mut command = on_the_simulators_library()?;
+        command.env("NVCC", &nvcc).env("LD_LIBRARY_PATH", &folder.0);
+        let text = report(command.env("CUDA_SIM_DRIVER_VERSION", driver), 0)?;
+        let at = folder.0.display();
+        assert_mentions(
+            &text,
+            &[
+                &format!("nvcc 13.2, {at}/nvcc: {for_nvcc}"),
+                &format!("NVRTC 13.2, {at}/libnvrtc.so.13: {for_13}"),
+                &format!("cuBLAS 12.11.10, {at}/libcublas.so.12: {suits}"),
+                &format!("NCCL 2.28.9 for CUDA 13.0, {at}/libnccl.so.2: {for_13}"),
+            ],
+        );
+    }
     Ok(())
 }
 

@@ -51,7 +51,7 @@ pub fn on_linux() -> bool {
 }
 
 /// A folder for this process's libraries, with an awkward name.
-pub struct Folder(PathBuf);
+pub struct Folder(pub PathBuf);
 
 impl Folder {
     pub fn new() -> TestResult<Self> {
