@@ -21,6 +21,8 @@ struct Details {
     status: Option<i64>,
     action: Option<String>,
     reason: String,
+    /// Sentences that follow the reason, and stay when that is reworded.
+    notes: String,
 }
 
 /// The broad cause of an [`Error`].
@@ -51,6 +53,8 @@ pub enum ErrorKind {
     NotPermitted,
     /// Another library has failed; [`Error::status`] has its answer.
     Library,
+    /// Check mode has found that a kernel or a function strays from its slices. The context is intact.
+    BadAccess,
 }
 
 impl Error {
@@ -63,6 +67,7 @@ impl Error {
             status: None,
             action: None,
             reason: reason.into(),
+            notes: String::new(),
         }))
     }
 
@@ -83,14 +88,12 @@ impl Error {
 
     /// The error for a driver function that answered `code`.
     #[cold]
-    pub(crate) fn driver(function: &str, code: CUresult) -> Self {
+    pub(crate) fn driver(function: &str, code: CUresult, meaning: Option<&str>) -> Self {
         let name = code
             .name()
             .map_or_else(|| format!("status {}", code.0), str::to_owned);
         let (kind, advice) = match code {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                (ErrorKind::OutOfMemory, "; free memory or ask for less")
-            }
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => (ErrorKind::OutOfMemory, ""),
             CUresult::CUDA_ERROR_NOT_PERMITTED => (ErrorKind::NotPermitted, ""),
             CUresult::CUDA_ERROR_NOT_SUPPORTED => (ErrorKind::Unsupported, ""),
             _ if is_fatal(code) => (
@@ -99,9 +102,16 @@ impl Error {
             ),
             _ => (ErrorKind::Driver, ""),
         };
-        let mut error = Self::new(kind, format!("{function} returned {name}{advice}"));
+        let meaning = meaning.map(|it| format!("; {it}")).unwrap_or_default();
+        let mut error = Self::new(kind, format!("{function} returned {name}{meaning}{advice}"));
         error.0.code = Some(code);
         error
+    }
+
+    /// Adds a sentence at the end.
+    pub(crate) fn noting(mut self, sentence: &str) -> Self {
+        self.0.notes.extend([". ", sentence]);
+        self
     }
 
     /// Names what was being done, so that the message starts "cannot {action}: ".
@@ -197,7 +207,7 @@ impl fmt::Display for Details {
         if let Some(action) = &self.action {
             write!(f, "cannot {action}: ")?;
         }
-        f.write_str(&self.reason)
+        write!(f, "{}{}", self.reason, self.notes)
     }
 }
 

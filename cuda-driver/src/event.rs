@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, IntoRawError, Result};
-use crate::order::{CapturePoint, Completion};
+use crate::order::{CapturePoint, Completion, Operand};
 use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::lines::Progress;
 use crate::runtime::locks::LeafMutex;
@@ -53,6 +53,8 @@ struct Parts {
     exposed: AtomicBool,
     /// Whether other processes may have it.
     is_shared: bool,
+    /// Whether we have made it for timing.
+    is_timed: bool,
 }
 
 impl Context {
@@ -64,7 +66,8 @@ impl Context {
         Event::create(self, CUevent_flags::CU_EVENT_DISABLE_TIMING)
     }
 
-    /// Creates an event for [`Event::elapsed_since`].
+    /// Creates an event for [`Event::elapsed_since`]. One that is recorded in a [capture](crate::Stream::capture) is
+    /// recorded again by each replay, and so can time a part of the graph.
     ///
     /// # Errors
     /// If the driver fails.
@@ -101,7 +104,9 @@ impl Event {
     fn create(context: &Context, flags: CUevent_flags) -> Result<Self> {
         let raw = RawEvent::with_flags(context.raw(), flags).doing("create an event")?;
         let is_shared = flags.0 & CUevent_flags::CU_EVENT_INTERPROCESS.0 != 0;
-        Ok(Self::new(context, raw, Ownership::Owned, false, is_shared))
+        let mut event = Self::new(context, raw, Ownership::Owned, false, is_shared);
+        event.sole_parts()?.is_timed = flags.0 & CUevent_flags::CU_EVENT_DISABLE_TIMING.0 == 0;
+        Ok(event)
     }
 
     /// The bytes from which another process can [`import`](Self::import) the event.
@@ -173,6 +178,7 @@ impl Event {
             context: context.clone(),
             exposed: exposed.into(),
             is_shared,
+            is_timed: false,
         };
         Self(Arc::new(Inner(Some(parts))))
     }
@@ -302,12 +308,12 @@ impl Event {
     pub fn synchronize_async(&self) -> Completion {
         let event = self.clone();
         Completion::new(self.context(), "synchronize with an event", move || {
-            // Someone who has the handle may have recorded it on another stream.
+            // A graph, or someone who has the handle, may have recorded it on another stream.
             let recorded = event
                 .parts()
                 .recorded
                 .lock()
-                .filter(|_| !event.is_exposed() && !event.is_shared());
+                .filter(|_| !event.is_exposed() && !event.is_shared() && !event.is_timed());
             Ok(if event.query()? {
                 Progress::Done
             } else {
@@ -319,7 +325,7 @@ impl Event {
     /// Blocks until both events have happened, and gives the time between them on the GPU, or zero if this one came first.
     ///
     /// # Errors
-    /// If either is not timed, was never recorded or was last recorded in a capture, or after a fault.
+    /// If either is not timed, was never recorded or was last recorded in a capture that is open or someone else's, or after a fault.
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         let measure = || {
             let (start, end) = (start.uncaptured()?, self.uncaptured()?);
@@ -368,7 +374,18 @@ impl Event {
 
     pub(crate) fn captured(&self) -> Result<Option<Arc<CapturePoint>>> {
         process::check()?;
-        Ok(self.parts().captured.lock().clone())
+        let point = self.parts().captured.lock().clone();
+        // From the end of our capture on, it stands for the latest replay.
+        Ok(point.filter(|point| !(self.is_timed() && point.is_of_our_ended_capture())))
+    }
+
+    pub(crate) fn is_timed(&self) -> bool {
+        self.parts().is_timed
+    }
+
+    /// What keeps it alive for a graph that records it.
+    pub(crate) fn operand(&self) -> Operand<'_> {
+        Operand::KeepAlive(&self.0)
     }
 
     pub(crate) fn set_recorded(&self, position: Progress) {

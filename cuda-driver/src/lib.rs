@@ -12,6 +12,7 @@ extern crate self as cuda_driver;
 
 mod alloc;
 mod buffer;
+mod check;
 mod context;
 mod copy;
 mod device;

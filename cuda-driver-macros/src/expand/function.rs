@@ -74,6 +74,7 @@ pub(super) fn expand(
         (params.iter().enumerate()).partition(|(_, it)| matches!(it.role, Role::Handle { .. }));
     let lowered = (others.into_iter().chain(handles))
         .map(|(index, param)| lower(callee, function, index, param));
+    let moved = (callee.queues_work() && !function.is_grouped).then(|| moved(params));
     let invoke = invoke(callee, function, status.is_some().then_some(library));
 
     quote! {
@@ -94,6 +95,7 @@ pub(super) fn expand(
             #(#values)*
             #(#conditions)*
             #(#lowered)*
+            #moved
             let #outcome = #invoke;
             #call.named(#outcome)
         }
@@ -153,6 +155,26 @@ fn lower(callee: &Callee, function: &Function, index: usize, param: &Param) -> T
             quote!(let #name = unsafe { #carrier::carry(#call, &raw const #name, #facts) };)
         }
     }
+}
+
+/// Lets check mode put copies in the place of the slices, once all arguments have been declared.
+fn moved(params: &[Param]) -> TokenStream {
+    let [call, stream] = ["call", "stream"].map(local);
+    let slices = params.iter().filter_map(|param| {
+        let Passing::Slice { element, .. } = &param.passing else {
+            return None;
+        };
+        // An element that is generic has no size here, so it is counted in bytes.
+        let size = match any_element(param) {
+            _ if param.form == Form::Table => quote!(8),
+            Some(_) => quote!(0),
+            None => quote!(::core::mem::size_of::<#element>()),
+        };
+        let label = param.name.unraw().to_string();
+        Some((&param.name, quote!((#label, #size))))
+    });
+    let (names, slices): (Vec<_>, Vec<_>) = slices.unzip();
+    quote!(let [#(#names),*] = #call.addresses(#stream, const { &[#(#slices),*] }, [#(#names),*]);)
 }
 
 fn pointer(mutable: bool) -> TokenStream {

@@ -16,7 +16,7 @@ use crate::sys::{
 /// Device memory that has no address. A mapping keeps it after this is dropped.
 pub(crate) struct Physical {
     context: RawContext,
-    pub(super) handle: sys::CUmemGenericAllocationHandle,
+    pub(crate) handle: sys::CUmemGenericAllocationHandle,
 }
 
 impl Physical {
@@ -69,24 +69,7 @@ impl Reservation {
         bytes: usize,
         exported_as: CUmemAllocationHandleType,
     ) -> Result<Self> {
-        let (device, mut granularity, mut address) = (context.device(), 0, 0);
-        if device.attribute(
-            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
-        )? == 0
-        {
-            let reason =
-                "that needs virtual memory management, which this device or its driver lacks";
-            return Err(Error::new(ErrorKind::Unsupported, reason));
-        }
-        let minimum = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
-        // SAFETY: `granularity` is writable.
-        unsafe {
-            call!(cuMemGetAllocationGranularity(
-                &mut granularity,
-                &properties(device, exported_as),
-                minimum
-            ))
-        }?;
+        let (granularity, mut address) = (granularity(context.device(), exported_as)?, 0);
         let bytes = bytes.max(1).next_multiple_of(granularity);
         // SAFETY: `address` is writable, and the size is a multiple of the granularity, and so of the page size.
         unsafe { call!(cuMemAddressReserve(&mut address, bytes, granularity, 0, 0)) }?;
@@ -158,6 +141,29 @@ impl Drop for Reservation {
                 call!(cuMemAddressFree(self.address, self.bytes))
             });
     }
+}
+
+/// What sizes and addresses have to be multiples of.
+pub(crate) fn granularity(device: Device, exported_as: CUmemAllocationHandleType) -> Result<usize> {
+        if device.attribute(
+            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+        )? == 0
+        {
+            let reason =
+                "that needs virtual memory management, which this device or its driver lacks";
+            return Err(Error::new(ErrorKind::Unsupported, reason));
+        }
+        let minimum = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+let mut granularity = 0;
+// SAFETY: `granularity` is writable.
+        unsafe {
+            call!(cuMemGetAllocationGranularity(
+                &mut granularity,
+                &properties(device, exported_as),
+                minimum
+            ))
+        }?;
+Ok(granularity)
 }
 
 fn properties(device: Device, exported_as: CUmemAllocationHandleType) -> sys::CUmemAllocationProp {

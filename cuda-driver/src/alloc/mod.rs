@@ -23,7 +23,7 @@ mod heap;
 pub(crate) mod kinds;
 pub(crate) mod mapping;
 pub(crate) mod place;
-mod pool;
+pub(crate) mod pool;
 pub(crate) mod quiet;
 mod release;
 #[cfg(unix)]

@@ -272,7 +272,7 @@ pub(super) fn location(device: Device) -> sys::CUmemLocation {
     }
 }
 
-pub(super) fn read_write(device: Device) -> sys::CUmemAccessDesc {
+pub(crate) fn read_write(device: Device) -> sys::CUmemAccessDesc {
     sys::CUmemAccessDesc {
         location: location(device),
         flags: sys::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,

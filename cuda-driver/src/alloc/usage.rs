@@ -7,7 +7,7 @@ use super::heap::{Heap, THOROUGH};
 use super::pool::Pool;
 use super::staging::Slabs;
 use super::staging_options::StagingOptions;
-use crate::context::Context;
+use crate::context::{Context, Layer};
 use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::order;
 use crate::runtime::background::RELEASES;
@@ -136,6 +136,9 @@ impl Context {
             // A release closure cannot flush, and can trim without.
             drop(RELEASES.flush_within(Some(self.id()), patience));
             order::wait_for_all_work(self)?;
+            if let Some(checks) = self.existing_service(Layer::Checks) {
+                checks.trim();
+            }
             Slabs::of(self).trim()?;
             Heap::empty_all(self)
         };

@@ -10,6 +10,7 @@ use super::memory::Memory;
 use super::view::{View, describe};
 use crate::alloc::place::{Region, allocation_len};
 use crate::error::{Doing, Result};
+use crate::runtime::check_mode;
 use crate::stream::Stream;
 use crate::sys::CUdeviceptr;
 
@@ -87,12 +88,22 @@ impl<T: Pod> DeviceBuffer<T> {
 
 impl Stream {
     /// Allocates `len` elements with unspecified values, which may be left from an earlier buffer.
+    /// In check mode every bit is set.
     ///
     /// In a capture the buffer belongs to the graph as well, and counts as allocated anew in each replay.
     ///
     /// # Errors
     /// If the size overflows, or memory runs out even after the caches were given back.
     pub fn uninit<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        let mut buffer = self.allocate(len)?;
+        if check_mode::is_on() {
+            self.fill_with_pattern(&mut buffer).doing("fill new memory with check mode's pattern")?;
+        }
+        Ok(buffer)
+    }
+
+    /// The same for a caller that overwrites it all.
+    pub(crate) fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let memory = allocation_len::<T>(len).and_then(|bytes| Memory::allocate(self, bytes));
         Ok(DeviceBuffer::new(
             memory.doing(format_args!(

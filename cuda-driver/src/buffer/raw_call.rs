@@ -50,6 +50,13 @@ impl<'a> Declared<'a> {
         self.operands.push(region.argument(mode));
     }
 
+    /// The same for an address in a form that we do not know, as in a tensor map.
+    #[inline]
+    pub(crate) fn refer_opaquely(&mut self, region: Region<'a>, mode: Mode, address: u64) {
+        self.has_moved |= region.address() != address;
+        self.operands.push(region.argument(mode).fixed());
+    }
+
     /// The operands, if each address is still true.
     #[inline]
     pub(crate) fn checked(&self) -> Result<&[Operand<'a>]> {

@@ -218,10 +218,17 @@ impl Context {
     /// Fails if that work's results [may be wrong](spoilt).
     #[inline]
     pub(crate) fn after_wait(&self) -> Result<()> {
-        if let Some(service) = self.0.services[Layer::Memory as usize].get() {
-            service.after_wait();
+        for layer in [Layer::Memory, Layer::Checks] {
+            if let Some(service) = self.existing_service(layer) {
+                service.after_wait();
+            }
         }
         spoilt::check(self.id())
+    }
+
+    #[inline]
+    pub(crate) fn existing_service(&self, layer: Layer) -> Option<&dyn Service> {
+        self.0.services[layer as usize].get().map(|it| &**it)
     }
 
     /// Whether its owner may destroy it as soon as a flush has returned.

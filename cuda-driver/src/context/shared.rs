@@ -21,6 +21,9 @@ pub(crate) trait Service: Any + Send + Sync {
 
     /// Called when the user has waited for some of the context's work.
     fn after_wait(&self) {}
+
+    /// Gives back the memory that it keeps.
+    fn trim(&self) {}
 }
 
 /// The layers that keep a [`Service`].
@@ -32,11 +35,12 @@ pub(crate) enum Layer {
     Staging,
     Replays,
     Handles,
+    Checks,
     /// Last, since the others may wait as they are dropped.
     Waits,
 }
 
-type Services = [OnceLock<Box<dyn Service>>; 7];
+type Services = [OnceLock<Box<dyn Service>>; 8];
 
 pub(super) struct Shared {
     pub(super) raw: RawContext,

@@ -21,7 +21,7 @@ impl Stream {
     /// # Errors
     /// As [`uninit`](Self::uninit).
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
-        let mut buffer = self.uninit(len)?;
+        let mut buffer = self.allocate(len)?;
         self.fill(T::zeroed(), &mut buffer)?;
         Ok(buffer)
     }
@@ -35,7 +35,7 @@ impl Stream {
             .doing("fill a buffer")
     }
 
-    fn fill_bytes(&self, value: &[u8], target: Region<'_>) -> Result<()> {
+    pub(crate) fn fill_bytes(&self, value: &[u8], target: Region<'_>) -> Result<()> {
         let (address, bytes) = (target.address(), target.bytes());
         if bytes == 0 {
             return Ok(());

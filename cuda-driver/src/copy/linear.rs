@@ -26,7 +26,7 @@ impl Stream {
         &self,
         source: &(impl CopySource<T> + ?Sized),
     ) -> Result<DeviceBuffer<T>> {
-        let mut buffer = self.uninit(source.source(Sealed).1)?;
+        let mut buffer = self.allocate(source.source(Sealed).1)?;
         self.copy(source, &mut buffer)?;
         Ok(buffer)
     }

@@ -272,7 +272,7 @@ impl<T: Copy + 'static> Handle<T> {
         let workspace = self
             .binder
             .as_ref()
-            .map(|it| it.workspace.region(it.workspace_bytes).write());
+            .map(|it| it.workspace.region(it.workspace_bytes).write().fixed());
         [
             Operand::whole(&self.turn, Mode::Write),
             workspace.unwrap_or(Operand::None),

@@ -5,6 +5,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
+use super::checked::{Checked, note_unchecked};
 use super::group::Group;
 use super::handle::Handle;
 use super::library::{DeclaredFunction, Functions};
@@ -17,6 +18,7 @@ use crate::launch::wide::{Integer, Wide};
 use crate::launch::{Args, Param, conditions};
 use crate::module::layout::Named;
 use crate::order::{Operand, Operation};
+use crate::runtime::check_mode;
 use crate::stream::Stream;
 use crate::sys::CUstream;
 
@@ -33,6 +35,7 @@ pub struct Invocation<'a> {
     is_collective: bool,
     /// Whether the function gets the stream, as an argument or through a handle.
     has_stream: bool,
+    trial: Option<Box<Checked>>,
 }
 
 #[doc(hidden)]
@@ -51,6 +54,7 @@ impl<'a> Invocation<'a> {
             operands: SmallVec::new(),
             is_collective: false,
             has_stream: takes_stream,
+            trial: None,
         }
     }
 
@@ -139,7 +143,9 @@ impl<'a> Invocation<'a> {
     ) -> [u64; N] {
         let mut args = Args::new();
         args.shared_param(value);
+        let first = self.operands.len();
         self.declare(args.operands());
+        (self.operands[first..].iter_mut()).for_each(|it| *it = it.fixed());
         let words: [u64; N] = std::array::from_fn(|index| args.word(0, 8 * index).unwrap_or(0));
         let mut needs = SmallVec::<[_; 16]>::from_slice(alignments);
         named.visit_aligned(0, &mut |offset, bytes| {
@@ -231,6 +237,36 @@ impl<'a> Invocation<'a> {
         Ok(address)
     }
 
+    /// The addresses that the function is given for its slices and tables, which in check mode are those of copies.
+    /// `slices` has the name and the size of an element for each. It comes after all other steps.
+    #[inline(always)]
+    pub fn addresses<const N: usize>(
+        &mut self,
+        stream: &Stream,
+        slices: &[(&str, usize)],
+        addresses: [u64; N],
+    ) -> [u64; N] {
+        if !check_mode::is_on() {
+            return addresses;
+        }
+        let mut moved = addresses;
+        self.plan_check(stream, slices, &mut moved);
+        moved
+    }
+
+    #[cold]
+    fn plan_check(&mut self, stream: &Stream, slices: &[(&str, usize)], addresses: &mut [u64]) {
+        let name = self.declared.name;
+        if self.is_collective {
+            note_unchecked(name);
+        } else if self.checked(stream).is_ok() {
+            match Checked::new(name, stream, &self.operands, slices, addresses) {
+                Ok(checked) => self.trial = checked.map(Box::new),
+                Err(error) => self.fail(error),
+            }
+        }
+    }
+
     /// Calls `function` with its address and the stream's handle, as one operation.
     #[inline(always)]
     pub fn submit<R>(
@@ -242,11 +278,18 @@ impl<'a> Invocation<'a> {
         // A library may allocate or load code in any call, which must not break someone's capture.
         let _current = stream.context().make_current_relaxed()?;
         let operation = Operation::launch(&self.operands).collective(self.is_collective);
-        let mut value = None;
-        stream.submit(operation, |raw| {
+        let (operation, mut value) = (operation.named(&self.declared.name), None);
+        let call = |raw| {
             value = Some(function(address, raw));
             Ok(())
-        })?;
+        };
+        match self.trial.take() {
+            None => stream.submit(operation, call),
+            Some(checked) => {
+                let mut call = Some(call);
+                checked.run(stream, operation, &mut |raw| call.take().map_or(Ok(()), |call| call(raw)))
+            }
+        }?;
         Ok(value.expect("a submit that succeeds has made the call"))
     }
 
@@ -258,6 +301,9 @@ impl<'a> Invocation<'a> {
         function: impl FnOnce(*const c_void, CUstream) -> Result<()> + 'a,
     ) -> Result<()> {
         let (address, declared) = (self.checked(stream)?, self.declared);
+        if check_mode::is_on() {
+            note_unchecked(declared.name);
+        }
         let call = move |raw| function(address, raw).map_err(|error| declared.failed(error));
         group.add(stream, &self.operands, Box::new(call))
     }

@@ -4,6 +4,7 @@
 //! the call like a launch, or adds it to a [`Group`]. `library` finds the function, and `passing` lays out structs.
 //! A [`Handle`] is a resource with no memory, so that its calls take turns.
 
+mod checked;
 mod group;
 mod handle;
 mod idle;

@@ -17,7 +17,7 @@ use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::order::{self, Mode, Operand, Operands, Operation, RawGraph, Resource, Sharing};
 use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::table::call;
-use crate::runtime::{process, sanitizer};
+use crate::runtime::{process, recent, sanitizer};
 use crate::stream::Stream;
 use crate::sys::{self, CUgraphExec, CUresult};
 
@@ -130,6 +130,7 @@ impl Graph {
         stream.submit(
             Operation::new(&operands)
                 .collective(self.recording.recorded.has_collective)
+                .named(recent::GRAPH)
                 .uncapturable("launch it again"),
             |raw| unsafe { call!(cuGraphLaunch(self.exec, raw)) },
         )

@@ -157,6 +157,12 @@ impl<'a> Args<'a> {
         (offset + WORD <= *size).then(|| self.words[start + offset / WORD])
     }
 
+    /// The words of each argument.
+    pub(super) fn values(&self) -> impl Iterator<Item = &[u64]> {
+        let mut rest = &self.words[..];
+        (self.sizes.iter()).filter_map(move |size| rest.split_off(..size.div_ceil(WORD)))
+    }
+
     /// Adds the address of each argument. The driver only reads through them.
     #[inline]
     pub(super) fn point_at(&self, pointers: &mut Pointers) {

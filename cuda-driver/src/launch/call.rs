@@ -4,6 +4,7 @@ use std::{fmt, ptr};
 
 use bytemuck::NoUninit;
 
+use super::checked::Source;
 use super::enqueue::{
     Values, check_alignment, enqueue, enqueue_arguments, enqueue_operands, failed,
 };
@@ -261,15 +262,16 @@ impl<'a> Call<'a> {
             self.check_flat(flat);
         }
         let values = Values::Flat(&flat.bytes[..flat.len]);
+        let source = || Source::Flat(&flat.bytes[..flat.len], self.table, self.index);
         let launched = match self.checked(operands) {
             // SAFETY: the caller vouches for the launch.
             Ok(kernel) if kernel.has_variables() => unsafe {
-                enqueue_arguments(kernel, stream, &self.geometry, operands, values)
+                enqueue_arguments(kernel, stream, &self.geometry, operands, values, source())
             },
             Ok(kernel) => {
                 operands[operands.len() - 1] = kernel.code_operand();
                 // SAFETY: as above.
-                unsafe { enqueue_operands(kernel, stream, &self.geometry, operands, values) }
+                unsafe { enqueue_operands(kernel, stream, &self.geometry, operands, values, source) }
             }
             Err(error) => Err(error),
         };

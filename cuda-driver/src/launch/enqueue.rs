@@ -4,12 +4,14 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::args::{self, Args};
+use super::checked::{self, Source};
 use super::config::LaunchConfig;
 use super::geometry::Geometry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::expected::compare_sizes;
 use crate::module::layout::Named;
 use crate::order::{Operand, Operands, Operation};
+use crate::runtime::check_mode;
 use crate::runtime::table::call;
 use crate::sys::{self, CUresult, CUstream};
 use crate::{Dim, Kernel, Stream};
@@ -106,8 +108,9 @@ pub(super) unsafe fn enqueue(
     let mut pointers = args::Pointers::new();
     args.point_at(&mut pointers);
     let values = Values::Each(pointers.as_mut_ptr());
+    let source = Source::Packed(args, declared);
     // SAFETY: passed on from the caller.
-    unsafe { enqueue_arguments(kernel, stream, geometry, args.operands()?, values) }
+    unsafe { enqueue_arguments(kernel, stream, geometry, args.operands()?, values, source) }
 }
 
 /// # Safety
@@ -119,6 +122,7 @@ pub(super) unsafe fn enqueue_arguments(
     geometry: &Geometry,
     arguments: &[Operand<'_>],
     values: Values<'_>,
+    source: Source<'_, '_>,
 ) -> Result<()> {
     let mut operands = Operands::new();
     operands.extend_from_slice(arguments);
@@ -127,7 +131,7 @@ pub(super) unsafe fn enqueue_arguments(
         operands.extend(kernel.variable_accesses().map(|(_, variable)| variable));
     }
     // SAFETY: passed on from the caller.
-    unsafe { enqueue_operands(kernel, stream, geometry, &operands, values) }
+    unsafe { enqueue_operands(kernel, stream, geometry, &operands, values, || source) }
 }
 
 /// The two forms in which the driver takes a kernel's arguments.
@@ -142,12 +146,13 @@ pub(super) enum Values<'a> {
 /// # Safety
 /// As for [`enqueue`], with these values. `operands` has theirs, the kernel's code and its variables.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) unsafe fn enqueue_operands(
+pub(super) unsafe fn enqueue_operands<'a, 'b: 'a>(
     kernel: &Kernel,
     stream: &Stream,
     geometry: &Geometry,
     operands: &[Operand<'_>],
     values: Values<'_>,
+    source: impl FnOnce() -> Source<'a, 'b>,
 ) -> Result<()> {
     if kernel.context().id() != stream.context().id() {
         return Err(other_context(kernel, stream));
@@ -160,13 +165,36 @@ pub(super) unsafe fn enqueue_operands(
     if geometry.cooperative && stream.queue().share.is_some() {
         kernel.check_resident(stream, geometry)?;
     }
+    // SAFETY: passed on from the caller.
+    if check_mode::is_on() && unsafe { check(kernel, stream, geometry, operands, source()) }? {
+        return Ok(());
+    }
 
     // SAFETY: `submit` gives a live stream of the kernel's context and orders the buffers, and the
     // caller vouches for the kernel and its arguments.
     let launch = move |raw| unsafe { launch_on(raw, kernel, geometry, values) };
     let launch = move |raw| stream.context().raw().launch(|| launch(raw));
-    let launched = stream.submit(Operation::launch(operands), launch);
+    let launched = stream.submit(Operation::launch(operands).named(kernel.label()), launch);
     launched.map_err(|error| explain(error, kernel, stream, geometry))
+}
+
+/// Checks a launch, and returns whether that has also made it.
+///
+/// # Safety
+/// As for [`enqueue_operands`].
+#[cold]
+#[inline(never)]
+unsafe fn check(
+    kernel: &Kernel,
+    stream: &Stream,
+    geometry: &Geometry,
+    operands: &[Operand<'_>],
+    source: Source<'_, '_>,
+) -> Result<bool> {
+    // SAFETY: these are the caller's arguments, with copies in the place of slices, and `submit` gives the stream.
+    let launch = |raw, geometry: &_, each| unsafe { launch_on(raw, kernel, geometry, Values::Each(each)) };
+    let checked = checked::check(kernel, stream, geometry, operands, source, &launch);
+    checked.map_err(|error| explain(error, kernel, stream, geometry))
 }
 
 /// # Safety

@@ -7,6 +7,7 @@
 
 mod args;
 mod call;
+mod checked;
 pub(crate) mod conditions;
 mod config;
 mod described;

@@ -114,7 +114,7 @@ unsafe impl<T: Copy> Param for WithBuffers<'_, T> {
             unsafe { std::slice::from_raw_parts((&raw const self.value).cast(), size_of::<T>()) };
         let declared = record.put_bytes(bytes);
         for (view, mode, address) in &self.buffers {
-            declared.refer(view.bytes(), *mode, *address);
+            declared.refer_opaquely(view.bytes(), *mode, *address);
         }
         (declared.operands).extend(
             self.releases

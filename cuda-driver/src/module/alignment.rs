@@ -68,6 +68,11 @@ impl Alignments {
         }]))
     }
 
+    /// The greatest alignment that any address needs.
+    pub(crate) fn most(&self) -> u64 {
+        self.mask + 1
+    }
+
     /// Whether addresses that have at most these bits set are sure to pass.
     #[inline(always)]
     pub(crate) fn allows_all(&self, address_bits: u64) -> bool {

@@ -77,6 +77,7 @@ impl Code {
             context: context.clone(),
         });
         context.prepare_waits();
+        context.prepare_checks();
         let find = |declared: &_| find_variable(&handle, &catalog, declared);
         let stand_in = || Variable::new(context, 0, 1, kinds::DEVICE, handle.clone());
         let variables = Variables::new(variables, &catalog, find, stand_in)?;

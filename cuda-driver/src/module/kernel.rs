@@ -16,6 +16,7 @@ use super::variables::Used;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::Operand;
 use crate::runtime::locks::LeafMutex;
+use crate::runtime::recent::{self, Label};
 use crate::runtime::table::call;
 use crate::{Context, sys};
 
@@ -29,6 +30,8 @@ pub(super) struct Inner {
     raw: sys::CUfunction,
     code: Arc<Code>,
     symbol: Box<str>,
+    /// Its name in C++, if that is known, and otherwise the symbol.
+    label: Label,
     limits: Limits,
     behaviour: Option<Behaviour>,
     params: OnceCell<Option<Vec<Expected>>>,
@@ -65,6 +68,7 @@ impl Kernel {
             raw,
             code: code.clone(),
             symbol: symbol.into(),
+            label: recent::label(recorded.map_or(symbol, |it| &it.name)),
             limits,
             behaviour: behaviour.cloned(),
             params: recorded.map_or_else(OnceCell::new, |it| {
@@ -150,6 +154,20 @@ impl Kernel {
     #[inline]
     pub(crate) fn code_operand(&self) -> Operand<'_> {
         Operand::KeepAlive(&self.0.code)
+    }
+
+    #[inline]
+    pub(crate) fn label(&self) -> Label {
+        self.0.label
+    }
+
+    pub(crate) fn behaviour(&self) -> Option<&Behaviour> {
+        self.0.behaviour.as_ref()
+    }
+
+    /// Whether its module uses `printf` or `malloc`. That is only found out in check mode.
+    pub(crate) fn may_print_or_allocate(&self) -> bool {
+        self.0.code.catalog.prints_or_allocates
     }
 
     #[inline]

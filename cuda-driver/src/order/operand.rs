@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::resource::Resource;
 use super::span::{Mode, Span};
+use crate::runtime::recent::Label;
 
 /// One thing that an operation uses. An argument or a call adds any number of these to its operation's list.
 #[derive(Clone, Copy)]
@@ -35,6 +36,17 @@ pub(crate) struct Access<'a> {
     pub(super) mode: Mode,
     /// Whether a Rust borrow stands behind it, which rules out a conflicting access at the same time.
     pub(super) borrowed: bool,
+    /// Whether the work finds the memory by an address that check mode cannot change.
+    is_fixed: bool,
+}
+
+/// An access as check mode sees it.
+pub(crate) struct Description<'a> {
+    pub(crate) resource: &'a Resource,
+    pub(crate) addresses: Range<u64>,
+    pub(crate) mode: Mode,
+    pub(crate) is_borrowed: bool,
+    pub(crate) is_fixed: bool,
 }
 
 impl Access<'_> {
@@ -54,6 +66,7 @@ impl<'a> Operand<'a> {
             end,
             mode,
             borrowed: true,
+            is_fixed: false,
         })
     }
 
@@ -69,6 +82,27 @@ impl<'a> Operand<'a> {
             access.borrowed = false;
         }
         self
+    }
+
+    /// The same access through an address that is held somewhere else than in a pointer or a table.
+    #[inline]
+    pub(crate) fn fixed(mut self) -> Self {
+        if let Self::Memory(access) = &mut self {
+            access.is_fixed = true;
+        }
+        self
+    }
+
+    pub(crate) fn describe(&self) -> Option<Description<'a>> {
+        let Self::Memory(access) = self else { return None };
+        let address = access.resource.address;
+        Some(Description {
+            resource: access.resource,
+            addresses: address + access.start as u64..address + access.end as u64,
+            mode: access.mode,
+            is_borrowed: access.borrowed,
+            is_fixed: access.is_fixed || !access.borrowed,
+        })
     }
 
     /// The access, unless it touches no bytes.
@@ -114,6 +148,7 @@ pub(crate) struct Operation<'a> {
     pub(super) queues_work: bool,
     pub(super) admits_unreplayed: bool,
     pub(super) instead_of_capture: Option<&'static str>,
+    pub(super) label: Option<Label>,
 }
 
 impl<'a> Operation<'a> {
@@ -129,6 +164,7 @@ impl<'a> Operation<'a> {
             queues_work: true,
             admits_unreplayed: false,
             instead_of_capture: None,
+            label: None,
         }
     }
 
@@ -147,6 +183,12 @@ impl<'a> Operation<'a> {
             any_context: true,
             ..Self::new(operands).marked()
         }
+    }
+
+    /// A fault lists it by this name, unless it is known to have finished.
+    #[inline]
+    pub(crate) fn named(self, label: Label) -> Self {
+        Self { label: Some(label), ..self }
     }
 
     /// Takes a mark after it, so that whoever needs it does not wait for later work too.

@@ -57,6 +57,9 @@ impl Queue {
                 for latest in shortcuts.iter().flatten() {
                     latest.store(count, Relaxed);
                 }
+                if let Some(label) = operation.label {
+                    self.timeline.recent.note(count, label);
+                }
                 let queued = enqueue(self.raw);
                 if !marks {
                     self.timeline.count_one(&mut state);
@@ -162,6 +165,9 @@ impl Queue {
                     admitted(None);
                     drop(place);
                     let count = conflicts::note(self, stream.state, operation);
+                    if let Some(label) = operation.label {
+                        self.timeline.recent.note(count, label);
+                    }
                     gates.clear();
                     let (queued, marked) = run(&mut stream, operation, enqueue);
                     drop(locked);

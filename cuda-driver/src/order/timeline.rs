@@ -16,6 +16,7 @@ use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::current::RawContext;
 use crate::runtime::locks::{self, AtomicBool, AtomicU64, AtomicUsize, Mutex, rank, thread};
 use crate::runtime::raw_event::RawEvent;
+use crate::runtime::recent::Recent;
 use crate::runtime::sanitizer;
 use crate::runtime::table::call;
 use crate::sys::CUstream;
@@ -41,6 +42,7 @@ pub(super) struct Timeline {
     has_lacked_mark: AtomicBool,
     /// Whether a mark has ever failed.
     has_failed: AtomicBool,
+    pub(super) recent: Arc<Recent>,
     pub(super) submit: Mutex<SubmitState, { rank::SUBMIT }>,
     /// Operations known to have finished.
     finished: AtomicU64,
@@ -71,6 +73,7 @@ impl Timeline {
             is_one_of_many: AtomicBool::default(),
             has_lacked_mark: AtomicBool::default(),
             has_failed,
+            recent: Recent::new(),
             submit,
             finished,
             marks,
@@ -97,6 +100,7 @@ impl Timeline {
 
     pub(super) fn set_finished(&self, count: u64) {
         self.finished.fetch_max(count, AcqRel);
+        self.recent.set_finished(count);
     }
 
     #[inline]

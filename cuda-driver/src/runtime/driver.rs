@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::fmt;
 
 use super::table::{LOADED, check};
-use super::{background, process, unloading};
+use super::{background, check_mode, process, unloading};
 use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::sys::{self, CUresult};
 
@@ -42,7 +42,8 @@ impl Version {
 impl Driver {
     /// Loads and starts the driver, if that has not been done yet.
     ///
-    /// The environment variable `CUDA_DRIVER_LIBRARY` names the file to load in place of the system's.
+    /// The environment variable `CUDA_DRIVER_LIBRARY` names the file to load in place of the system's, and
+    /// `CUDA_DRIVER_CHECK=1` turns on check mode, in which a launch that strays from its slices fails.
     ///
     /// # Errors
     /// If there is no driver (the error lists what was tried), it is older than 12.0, or it sees no device.
@@ -115,6 +116,7 @@ impl Driver {
 }
 
 fn start(table: sys::Driver) -> Result<(sys::Driver, u32)> {
+    check_mode::read_environment()?;
     let version = initialise(&table).map_err(|error| {
         let advice = match error.code() {
             Some(CUresult::CUDA_ERROR_STUB_LIBRARY) => {

@@ -1,8 +1,10 @@
 //! What the whole process shares, and the rules that every call into the driver follows.
 
 pub(crate) mod background;
+pub(crate) mod check_mode;
 pub(crate) mod current;
 pub(crate) mod driver;
+mod explain;
 pub(crate) mod failure;
 pub(crate) mod lines;
 pub(crate) mod locks;
@@ -11,6 +13,7 @@ pub(crate) mod ownership;
 pub(crate) mod per_context;
 pub(crate) mod process;
 pub(crate) mod raw_event;
+pub(crate) mod recent;
 pub(crate) mod sanitizer;
 pub(crate) mod spare_events;
 pub(crate) mod spoilt;

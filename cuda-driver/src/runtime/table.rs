@@ -17,11 +17,7 @@ pub(crate) fn table() -> Result<&'static sys::Driver> {
 
 #[inline]
 pub(crate) fn check(function: &'static str, code: CUresult) -> Result<()> {
-    if code == CUresult::CUDA_SUCCESS {
-        Ok(())
-    } else {
-        Err(Error::driver(function, code))
-    }
+    Error::check(function, code)
 }
 
 /// Like [`check`] for the query functions, which answer "not ready" with a status.

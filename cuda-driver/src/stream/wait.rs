@@ -6,6 +6,8 @@ use crate::error::{Doing, Error, Result};
 use crate::event::Event;
 use crate::order::{self, Completion, Operand, Operation, Use, Uses};
 use crate::runtime::spoilt;
+use crate::runtime::table::call;
+use crate::sys::CUevent_record_flags;
 
 const SYNCHRONIZE_LATER: &str = "synchronize after launching the graph";
 const WAIT_EARLIER: &str = "what it waits for is outside the capture, so wait before the capture or before each launch of the graph";
@@ -60,6 +62,7 @@ impl Stream {
 
     /// Makes `event` stand for the work queued on the stream so far.
     /// In a capture it can then only be waited for by streams, which forks or joins them.
+    /// A [timed](Context::create_timed_event) one is also recorded by each replay, if the capture is ours.
     ///
     /// # Errors
     /// If the event is of another context, is shared with other processes and this is a capture, or the driver fails.
@@ -80,6 +83,15 @@ impl Stream {
             return Err(Error::capture(
                 "other processes would not see a record in a capture; record it after each launch of the graph",
             ));
+        }
+        if event.is_timed() && capture.as_ref().is_some_and(|capture| capture.is_ours()) {
+            // In a parallel capture it has to keep its place among all other work.
+            let operands = [event.operand(), Operand::Untracked];
+            let flags = CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL.0;
+            // SAFETY: `submit` gives a live stream that is capturing, and the graph keeps the event.
+            self.submit(Operation::new(&operands), |stream| unsafe {
+                call!(cuEventRecordWithFlags(event.raw().handle(), stream, flags))
+            })?;
         }
         let point = capture
             .as_ref()

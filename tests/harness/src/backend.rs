@@ -153,6 +153,12 @@ pub fn under_sanitizer() -> bool {
     *WATCHED
 }
 
+/// Whether this process runs in the library's check mode.
+#[must_use]
+pub fn in_check_mode() -> bool {
+    env::var_os("CUDA_DRIVER_CHECK").is_some_and(|value| value == "1")
+}
+
 /// Whether the sanitizer was started for the [branching](crate::Test::branching) tests, and no others.
 pub(crate) fn in_branching_pass() -> bool {
     env::var_os("CUDA_DRIVER_TEST_SANITIZER").is_some_and(|pass| pass == "branching")

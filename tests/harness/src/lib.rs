@@ -40,11 +40,11 @@ mod worker;
 
 use std::process::ExitCode;
 
-pub use backend::{install, on_gpu, on_simulator, sys, under_sanitizer};
+pub use backend::{in_check_mode, install, on_gpu, on_simulator, sys, under_sanitizer};
 pub use child::{child, output};
 pub use cuda_harness_macros::{cuda_test, entry};
 pub use files::{artifact, library, workspace_root};
-pub use logs::take_logs;
+pub use logs::{take_check_notes, take_logs};
 pub use test::{Test, TestResult, missing, skip};
 pub use worker::take_leaks;
 #[doc(hidden)]

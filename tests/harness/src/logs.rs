@@ -1,6 +1,5 @@
 //! Prints what the library logs, and keeps its warnings and errors for the test to inspect.
 
-use std::mem;
 use std::sync::{Mutex, MutexGuard};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
@@ -38,8 +37,19 @@ pub(crate) fn clear() {
     kept().clear();
 }
 
-/// The warnings and errors logged during this test, since the last call.
+/// The warnings and errors logged during this test, since the last call, less [check mode's notes](take_check_notes).
 #[must_use]
 pub fn take_logs() -> Vec<String> {
-    mem::take(&mut kept())
+    take(false)
+}
+
+/// What check mode has said that it does not check, since the last call.
+#[must_use]
+pub fn take_check_notes() -> Vec<String> {
+    take(true)
+}
+
+fn take(notes: bool) -> Vec<String> {
+    let is_wanted = |message: &mut String| message.starts_with("check mode: ") == notes;
+    kept().extract_if(.., is_wanted).collect()
 }

@@ -6,7 +6,7 @@ use std::{env, fmt, iter};
 
 use cuda_sim::Config;
 
-use crate::backend::{Backend, in_branching_pass, under_sanitizer};
+use crate::backend::{Backend, in_branching_pass, in_check_mode, under_sanitizer};
 
 /// What a test returns. It may also return nothing, or any other `Result` of an error.
 pub type TestResult<T = ()> = Result<T, Box<dyn Error>>;
@@ -28,6 +28,7 @@ pub struct Test {
     pub(crate) may_leak: bool,
     pub(crate) is_long: bool,
     sanitizable: bool,
+    checkable: bool,
     branching: bool,
     seconds: Option<u64>,
 }
@@ -50,6 +51,7 @@ impl Test {
             may_leak: false,
             is_long: false,
             sanitizable: true,
+            checkable: true,
             branching: false,
             seconds: None,
         }
@@ -95,6 +97,12 @@ impl Test {
     /// Does not run under compute-sanitizer, because it faults on purpose or relies on overlap.
     pub const fn not_sanitized(mut self) -> Self {
         self.sanitizable = false;
+        self
+    }
+
+    /// Does not run in check mode, where a launch waits, makes more driver calls and takes memory.
+    pub const fn not_checked(mut self) -> Self {
+        self.checkable = false;
         self
     }
 
@@ -152,6 +160,7 @@ impl Test {
             (Some(Backend::Gpu), Backend::Simulator) => Some("needs a GPU"),
             (Some(Backend::Simulator), Backend::Gpu) => Some("needs the simulator"),
             (_, Backend::Gpu) if gpus < self.devices => Some("needs two GPUs"),
+            _ if !self.checkable && in_check_mode() => Some("not in check mode"),
             _ if !self.sanitizable && under_sanitizer() => Some("not under compute-sanitizer"),
             _ if under_sanitizer() && self.branching != in_branching_pass() => {
                 Some("in the sanitizer's other pass")

@@ -18,6 +18,8 @@ pub(crate) enum Action {
     Work(Work),
     /// Waits for an event that is recorded outside the graph.
     Wait(CUevent),
+    /// Records an event for those outside the graph.
+    Record(CUevent),
     Child(Arc<[Node]>),
 }
 
@@ -30,6 +32,7 @@ impl Action {
             Self::Work(Work::Fill(_)) => "MEMSET",
             Self::Work(_) => "HOST",
             Self::Wait(_) => "EVENT_WAIT",
+            Self::Record(_) => "EVENT_RECORD",
             Self::Child(_) => "GRAPH",
         }
     }
@@ -207,6 +210,19 @@ impl State {
             match &node.action {
                 Action::Work(work) => self.enqueue(stream, &mut past, work.clone()),
                 Action::Child(nodes) => past = self.enqueue_nodes(stream, nodes, &past),
+                Action::Record(event) => match self.events.get(*event).map(|event| event.timed) {
+                    Ok(timed) => {
+                        let time = timed.then(Arc::default);
+                        if let Some(time) = &time {
+                            self.enqueue(stream, &mut past, Work::Stamp(Arc::clone(time)));
+                        }
+                        self.events[*event].record = Record::Work(past.clone(), time);
+                    }
+                    Err(_) => {
+                        let message = "a graph records an event that has been destroyed";
+                        self.report(FindingKind::StaleHandle, message.into());
+                    }
+                },
                 Action::Wait(event) => match self.latest_record(*event) {
                     Ok(Record::Work(work, _)) => past.join(&work),
                     Ok(_) => {}

@@ -54,7 +54,14 @@ pub(crate) struct RawGraph {
 pub(crate) struct CapturePoint {
     capture: Weak<Capture>,
     event: RawEvent,
+    is_ours: bool,
     _context: Context,
+}
+
+impl CapturePoint {
+    pub(crate) fn is_of_our_ended_capture(&self) -> bool {
+        self.is_ours && self.capture.strong_count() == 0
+    }
 }
 
 impl Queue {
@@ -113,6 +120,7 @@ impl Queue {
         Ok(CapturePoint {
             capture: Arc::downgrade(capture),
             event,
+            is_ours: capture.is_ours(),
             _context: self.context.clone(),
         })
     }
