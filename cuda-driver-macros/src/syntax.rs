@@ -222,7 +222,11 @@ impl Param {
             }
         };
         let name = name.unraw().to_string();
-        quote!(#layout.named(#name) #pointer)
+        let elements = match &self.passing {
+            Passing::Slice { element, .. } => quote!(.of_elements::<#element>()),
+            _ => quote!(),
+        };
+        quote!(#layout.named(#name) #elements #pointer)
     }
 }
 

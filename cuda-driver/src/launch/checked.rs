@@ -108,7 +108,7 @@ impl Launch<'_> {
                 let (name, element) = match params.get(index) {
                     Some(param) => match param.innermost(8 * at, 8).0.layout.sort {
                         Sort::Pointer { element, .. } => {
-                            (format!("`{}`", param.path(8 * at, 8).text()), element.map(|it| it.size))
+                            (format!("`{}`", param.path(8 * at, 8).text()), Some(element.map_or(param.element_size, |it| it.size)))
                         }
                         _ => continue,
                     },

@@ -71,6 +71,8 @@ pub struct Named {
     pub(crate) is_generic: bool,
     /// Whether it is what a slice or a pointer of this name points at.
     pub(crate) is_pointee: bool,
+    /// For a slice whose layout leaves its elements open, their size, which messages count in. Zero if it is not known.
+    pub(crate) element_size: usize,
 }
 
 #[doc(hidden)]
@@ -210,6 +212,7 @@ impl Layout {
             is_unchecked: false,
             is_generic: false,
             is_pointee: false,
+            element_size: 0,
         }
     }
 
@@ -250,6 +253,10 @@ impl Named {
             is_pointee: true,
             ..self
         }
+    }
+
+    pub const fn of_elements<T>(self) -> Self {
+        Self { element_size: size_of::<T>(), ..self }
     }
 
     pub const fn unchecked(self) -> Self {

@@ -48,7 +48,7 @@ pub use logs::{take_check_notes, take_logs};
 pub use test::{Test, TestResult, missing, skip};
 pub use worker::take_leaks;
 #[doc(hidden)]
-pub use {child::Entry, inventory::submit, test::Outcome};
+pub use {child::Entry, inventory::submit, test::NotChecked, test::Outcome};
 
 /// Runs the registered tests, taking the usual arguments of a test binary.
 #[must_use]

@@ -35,6 +35,20 @@ pub struct Test {
 
 inventory::collect!(Test);
 
+/// The start of the paths of tests that are [not checked](Test::not_checked).
+#[derive(Debug)]
+pub struct NotChecked(pub &'static str);
+
+inventory::collect!(NotChecked);
+
+/// Makes every test in these submodules [`not_checked`](Test::not_checked).
+#[macro_export]
+macro_rules! not_checked {
+    ($($module:ident),*) => {$(
+        $crate::submit!($crate::NotChecked(concat!(module_path!(), "::", stringify!($module), "::")));
+    )*};
+}
+
 impl Test {
     #[doc(hidden)]
     pub const fn new(path: &'static str, run: fn() -> TestResult) -> Self {
@@ -154,13 +168,17 @@ impl Test {
         Duration::from_secs(seconds) * if under_sanitizer() { 3 } else { 1 }
     }
 
+    fn is_checkable(&self) -> bool {
+        self.checkable && !inventory::iter::<NotChecked>().any(|it| self.path.starts_with(it.0))
+    }
+
     /// Why this cannot run on `backend`, which has `gpus` devices if it is real.
     pub(crate) fn obstacle(&self, backend: Backend, gpus: usize) -> Option<&'static str> {
         match (self.backend, backend) {
             (Some(Backend::Gpu), Backend::Simulator) => Some("needs a GPU"),
             (Some(Backend::Simulator), Backend::Gpu) => Some("needs the simulator"),
             (_, Backend::Gpu) if gpus < self.devices => Some("needs two GPUs"),
-            _ if !self.checkable && in_check_mode() => Some("not in check mode"),
+            _ if in_check_mode() && !self.is_checkable() => Some("not in check mode"),
             _ if !self.sanitizable && under_sanitizer() => Some("not under compute-sanitizer"),
             _ if under_sanitizer() && self.branching != in_branching_pass() => {
                 Some("in the sanitizer's other pass")

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cuda_driver::sys::{CUcontext, CUdeviceptr, CUresult, CUstream};
 use cuda_driver::{Context, ErrorKind, Result, Stream};
-use cuda_harness::{TestResult, on_simulator};
+use cuda_harness::{TestResult, in_check_mode, on_simulator};
 
 #[cuda_driver::kernels(Kernels, ptx = "kernels/common.ptx")]
 unsafe extern "C" {
@@ -81,11 +81,11 @@ pub fn paused<R>(body: impl FnOnce() -> R) -> R {
     value
 }
 
-/// Asserts that nothing so far has waited for the [`LONG`] kernel on `stream`.
+/// Asserts that nothing so far has waited for the [`LONG`] kernel on `stream`. In check mode its own launch has.
 #[track_caller]
 pub fn assert_busy(stream: &Stream) {
     assert!(
-        !paused(|| stream.query()).unwrap(),
+        in_check_mode() || !paused(|| stream.query()).unwrap(),
         "something waited for the long kernel"
     );
 }

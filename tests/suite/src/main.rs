@@ -2,12 +2,14 @@
 
 mod batches;
 mod bounded;
+mod checking;
 mod common;
 mod contexts;
 mod disjoint;
 mod doctor;
 mod drops;
 mod failed_marks;
+mod faults;
 mod foreign_memory;
 mod futures;
 mod graphs;

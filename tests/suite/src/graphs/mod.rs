@@ -8,5 +8,6 @@ mod raw_calls;
 mod replay;
 mod sharing;
 mod temporaries;
+mod timing;
 mod unreplayed;
 mod update;
