@@ -99,6 +99,7 @@ fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
     checks.push(("rustdoc", Box::new(rustdoc)));
     checks.push(("docs.rs", Box::new(docs_rs)));
     checks.push(("schedules", Box::new(schedules)));
+    checks.push(("checked", Box::new(checked)));
     checks.push(("address", Box::new(address_sanitizer)));
     checks.push(("exports", Box::new(exports)));
     checks.push(("compilers", Box::new(compilers)));
@@ -156,6 +157,14 @@ fn docs_rs() -> Result<Outcome> {
 fn schedules() -> Result<Outcome> {
     let mut command = cargo_with("test --package cuda-schedules --target-dir target/schedules");
     pass(command.env("RUSTFLAGS", "--cfg shuttle"))
+}
+
+/// Builds as `test` does, so that it builds nothing after that.
+fn checked() -> Result<Outcome> {
+    let mut command = cargo_with(
+        "test --workspace --exclude cuda-driver-build --test suite --test libraries -- --skip random:: --skip transfers::",
+    );
+    pass(command.env("CUDA_DRIVER_CHECK", "1"))
 }
 
 fn address_sanitizer() -> Result<Outcome> {

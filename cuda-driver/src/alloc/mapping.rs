@@ -145,25 +145,24 @@ impl Drop for Reservation {
 
 /// What sizes and addresses have to be multiples of.
 pub(crate) fn granularity(device: Device, exported_as: CUmemAllocationHandleType) -> Result<usize> {
-        if device.attribute(
-            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
-        )? == 0
-        {
-            let reason =
-                "that needs virtual memory management, which this device or its driver lacks";
-            return Err(Error::new(ErrorKind::Unsupported, reason));
-        }
-        let minimum = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
-let mut granularity = 0;
-// SAFETY: `granularity` is writable.
-        unsafe {
-            call!(cuMemGetAllocationGranularity(
-                &mut granularity,
-                &properties(device, exported_as),
-                minimum
-            ))
-        }?;
-Ok(granularity)
+    if device
+        .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)?
+        == 0
+    {
+        let reason = "that needs virtual memory management, which this device or its driver lacks";
+        return Err(Error::new(ErrorKind::Unsupported, reason));
+    }
+    let minimum = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+    let mut granularity = 0;
+    // SAFETY: `granularity` is writable.
+    unsafe {
+        call!(cuMemGetAllocationGranularity(
+            &mut granularity,
+            &properties(device, exported_as),
+            minimum
+        ))
+    }?;
+    Ok(granularity)
 }
 
 fn properties(device: Device, exported_as: CUmemAllocationHandleType) -> sys::CUmemAllocationProp {

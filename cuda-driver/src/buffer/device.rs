@@ -97,7 +97,8 @@ impl Stream {
     pub fn uninit<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let mut buffer = self.allocate(len)?;
         if check_mode::is_on() {
-            self.fill_with_pattern(&mut buffer).doing("fill new memory with check mode's pattern")?;
+            self.fill_with_pattern(&mut buffer)
+                .doing("fill new memory with check mode's pattern")?;
         }
         Ok(buffer)
     }

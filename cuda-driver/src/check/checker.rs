@@ -170,8 +170,13 @@ impl Checker {
                 // SAFETY: all of the trial was queued, and has finished.
                 && let Err(error) = plan.judge(&unsafe { tools.results(lease.sheet, lease.slots.len()) })
             {
-                let late = |reason: &str| format!("check mode found that in `{}`, {reason}", plan.name);
-                spoilt::add(self.context, error.explained(ErrorKind::BadAccess, late), &Weak::new());
+                let late =
+                    |reason: &str| format!("check mode found that in `{}`, {reason}", plan.name);
+                spoilt::add(
+                    self.context,
+                    error.explained(ErrorKind::BadAccess, late),
+                    &Weak::new(),
+                );
             }
             self.give_back(lease);
         }

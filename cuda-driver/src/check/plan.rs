@@ -58,21 +58,35 @@ impl Plan {
         let mut groups = merge(single_groups(operands, arguments, all_stay));
         let mut is_complete = !is_raw;
         if groups.len() > MOST_SPANS {
-            note(format_args!("`{name}` is not checked when it has more than {MOST_SPANS} slices"));
+            note(format_args!(
+                "`{name}` is not checked when it has more than {MOST_SPANS} slices"
+            ));
             (groups, is_complete) = (Vec::new(), false);
         }
         groups.retain(|group| {
-            let Some(reason) = group.stays else { return true };
+            let Some(reason) = group.stays else {
+                return true;
+            };
             let is_compared = !group.is_writable && !group.is_volatile;
             let what = if is_compared { "the bounds of " } else { "" };
-            let (slice, verb) = (&group.slices[0].name, if is_compared { "are" } else { "is" });
+            let (slice, verb) = (
+                &group.slices[0].name,
+                if is_compared { "are" } else { "is" },
+            );
             if !slice.is_empty() {
-                note(format_args!("in `{name}`, {what}{slice} {verb} not checked, since {reason}"));
+                note(format_args!(
+                    "in `{name}`, {what}{slice} {verb} not checked, since {reason}"
+                ));
             }
             is_complete &= is_compared;
             is_compared
         });
-        Self { name: name.into(), geometry, groups, is_complete }
+        Self {
+            name: name.into(),
+            geometry,
+            groups,
+            is_complete,
+        }
     }
 
     /// Whether the work gets a copy in place of this address.
@@ -84,7 +98,8 @@ impl Plan {
     pub(super) fn find(&self, address: u64) -> Option<usize> {
         self.groups.iter().position(|group| {
             let is_start = |slice: &Slice| slice.range.start == address;
-            group.stays.is_none() && (group.range.contains(&address) || group.slices.iter().any(is_start))
+            group.stays.is_none()
+                && (group.range.contains(&address) || group.slices.iter().any(is_start))
         })
     }
 
@@ -105,14 +120,23 @@ impl Plan {
         let Some((group, span)) = all.find(|(_, span)| span.stray != NO_STRAY) else {
             return Ok(());
         };
-        let address = span.stray.wrapping_sub(span.copy).wrapping_add(span.original);
+        let address = span
+            .stray
+            .wrapping_sub(span.copy)
+            .wrapping_add(span.original);
         let distance = |slice: &&Slice| {
             let Range { start, end } = slice.range;
             start.saturating_sub(address) + (address + 1).saturating_sub(end)
         };
-        let slice = group.slices.iter().min_by_key(distance).unwrap_or(&group.slices[0]);
+        let slice = group
+            .slices
+            .iter()
+            .min_by_key(distance)
+            .unwrap_or(&group.slices[0]);
         let Range { start, end } = slice.range;
-        let (size, unit) = slice.element.map_or((1, "byte"), |size| (size as i64, "element"));
+        let (size, unit) = slice
+            .element
+            .map_or((1, "byte"), |size| (size as i64, "element"));
         let index = (address.wrapping_sub(start) as i64).div_euclid(size);
         let len = (end - start) as i64 / size;
         let problem = match index {
@@ -120,8 +144,14 @@ impl Plan {
             _ if index >= len => format!("past the end of its {len} {unit}s"),
             _ => "which it may only read".into(),
         };
-        let name = if slice.name.is_empty() { "a buffer" } else { &slice.name };
-        Err(self.finding(format_args!("it writes {unit} {index} of {name}, {problem}")))
+        let name = if slice.name.is_empty() {
+            "a buffer"
+        } else {
+            &slice.name
+        };
+        Err(self.finding(format_args!(
+            "it writes {unit} {index} of {name}, {problem}"
+        )))
     }
 
     /// For work whose results change with the canaries on one side of a copy.
@@ -132,7 +162,10 @@ impl Plan {
             Some(last) => ("past the end", last),
             None => ("before the start", &slices[0]),
         };
-        self.finding(format_args!("it reads {side} of {}: its results change with what lies there", slice.name))
+        self.finding(format_args!(
+            "it reads {side} of {}: its results change with what lies there",
+            slice.name
+        ))
     }
 
     fn finding(&self, what: std::fmt::Arguments<'_>) -> Error {
@@ -163,7 +196,10 @@ fn single_groups(
             all_stay
         };
         let given = arguments.iter().position(|it| it.address == range.start);
-        let (name, element) = match given.filter(|_| access.is_borrowed).map(|at| arguments.remove(at)) {
+        let (name, element) = match given
+            .filter(|_| access.is_borrowed)
+            .map(|at| arguments.remove(at))
+        {
             Some(Argument { name, element, .. }) => {
                 (table, row) = (name.clone(), 0);
                 (name, element)
@@ -178,7 +214,11 @@ fn single_groups(
         };
         let element = element.filter(|&size| size > 0);
         groups.push(Group {
-            slices: vec![Slice { name, range: range.clone(), element }],
+            slices: vec![Slice {
+                name,
+                range: range.clone(),
+                element,
+            }],
             range,
             is_writable: access.mode != Mode::Read,
             stays,
@@ -193,7 +233,9 @@ fn merge(mut singles: Vec<Group>) -> Vec<Group> {
     singles.sort_by_key(|group| (group.range.start, group.range.is_empty()));
     let mut groups = Vec::<Group>::new();
     for next in singles {
-        let joins = |last: &&mut Group| next.range.start < last.range.end + u64::from(next.range.is_empty());
+        let joins = |last: &&mut Group| {
+            next.range.start < last.range.end + u64::from(next.range.is_empty())
+        };
         match groups.last_mut().filter(joins) {
             Some(last) => {
                 last.range.end = last.range.end.max(next.range.end);

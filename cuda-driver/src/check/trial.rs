@@ -42,7 +42,10 @@ pub(crate) enum Canaries {
     Small,
     Large,
     /// Those of one copy, or only those after it.
-    LargeAt { copy: usize, only_after: bool },
+    LargeAt {
+        copy: usize,
+        only_after: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -77,8 +80,10 @@ impl Setup {
     fn suspicion(&self) -> &'static str {
         match (self.mutable, self.protects) {
             (Placing::AtEnd, _) => "it reads past the end of a slice",
-            (_, true) => "it reads before the start of a slice, or stores to a shared one what is there already",
-            _ => "it faults, as it does if it reaches outside a slice",
+            (_, true) => {
+                "it reads before the start of a slice, or stores to a shared one what is there already"
+            }
+            _ => "there was a fault before it had finished, as when it reaches far outside a slice",
         }
     }
 }
@@ -104,12 +109,14 @@ impl Trial {
         let checker = Arc::clone(Checker::of(stream.context()));
         let size = |(bytes, _)| bytes + 2 * (canaries(bytes) + ALIGNMENT as u64);
         let sizes = Vec::from_iter(plan.shape(1).map(size));
-        let lease = checker.lease(stream.context(), &sizes).inspect_err(|error| {
-            // After a fault the work itself will fail.
-            if !error.is_fatal() {
-                note(format_args!("`{}` runs unchecked when {error}", plan.name));
-            }
-        });
+        let lease = checker
+            .lease(stream.context(), &sizes)
+            .inspect_err(|error| {
+                // After a fault the work itself will fail.
+                if !error.is_fatal() {
+                    note(format_args!("`{}` runs unchecked when {error}", plan.name));
+                }
+            });
         let lease = lease.ok()?;
         let all = plan.groups.iter().zip(&lease.slots).enumerate();
         let spans = all.map(|(index, (group, slot))| span(index, group, slot, &setup));
@@ -147,7 +154,11 @@ impl Trial {
         let Some(lease) = lease else {
             return queued.map(|_| Outcome::Overdue);
         };
-        let patience = if checker.has_overdue() { SHORT_PATIENCE } else { PATIENCE };
+        let patience = if checker.has_overdue() {
+            SHORT_PATIENCE
+        } else {
+            PATIENCE
+        };
         let finished = queued.clone().and_then(|end| {
             finishes_within(&end, patience).map_err(|error| self.explain_fault(error))
         });
@@ -167,12 +178,16 @@ impl Trial {
         checker.give_back(lease);
         self.plan.judge(&spans)?;
         let digests = spans.iter().map(|span| span.digest);
-        Ok(Outcome::Passed(digests.fold(0, |all, one| all.rotate_left(7) ^ one)))
+        Ok(Outcome::Passed(
+            digests.fold(0, |all, one| all.rotate_left(7) ^ one),
+        ))
     }
 
     fn explain_fault(&self, error: Error) -> Error {
         let (kind, geometry) = (error.kind(), &self.plan.geometry);
-        error.explained(kind, |reason| format!("{}{geometry}: {reason}", self.setup.suspicion()))
+        error.explained(kind, |reason| {
+            format!("{}{geometry}: {reason}", self.setup.suspicion())
+        })
     }
 }
 
@@ -201,22 +216,35 @@ fn finishes_within(end: &Use, patience: Duration) -> Result<bool> {
 }
 
 fn canaries(bytes: u64) -> u64 {
-    bytes.clamp(LEAST_CANARIES, MOST_CANARIES).next_multiple_of(ALIGNMENT as u64)
+    bytes
+        .clamp(LEAST_CANARIES, MOST_CANARIES)
+        .next_multiple_of(ALIGNMENT as u64)
 }
 
 fn span(index: usize, group: &Group, slot: &Slot, setup: &Setup) -> Span {
     let (original, bytes) = (group.range.start, group.range.end - group.range.start);
     let (is_moved, is_writable) = (group.stays.is_none(), group.is_writable);
-    let (lead, room) = (original % setup.alignment, if is_moved { canaries(bytes) } else { 0 });
-    let offset = match if is_writable { setup.mutable } else { setup.shared } {
+    let (lead, room) = (
+        original % setup.alignment,
+        if is_moved { canaries(bytes) } else { 0 },
+    );
+    let offset = match if is_writable {
+        setup.mutable
+    } else {
+        setup.shared
+    } {
         Placing::BetweenCanaries => room + lead,
         Placing::AtStart => lead,
         Placing::AtEnd => slot.bytes - (lead + bytes).next_multiple_of(setup.alignment) + lead,
     };
-    let (start, end) = (offset.saturating_sub(room + lead) & !7, offset + bytes + room);
+    let (start, end) = (
+        offset.saturating_sub(room + lead) & !7,
+        offset + bytes + room,
+    );
     let end = end.next_multiple_of(8).min(slot.bytes);
     // Each copy has other canaries, so that it shows when those of one are copied over those of another.
-    let canary = |is_large| u64::from_ne_bytes([if is_large { 0x71 } else { 0xb1 } + (index % 10) as u8; 8]);
+    let canary =
+        |is_large| u64::from_ne_bytes([if is_large { 0x71 } else { 0xb1 } + (index % 10) as u8; 8]);
     let is_large = |is_after: bool| match setup.canaries {
         Canaries::LargeAt { copy, only_after } => copy == index && (is_after || !only_after),
         all => all == Canaries::Large,
@@ -226,7 +254,12 @@ fn span(index: usize, group: &Group, slot: &Slot, setup: &Setup) -> Span {
     Span {
         original,
         copy: slot.writable() + offset,
-        seen: offset + if is_protected { slot.read_only() } else { slot.writable() },
+        seen: offset
+            + if is_protected {
+                slot.read_only()
+            } else {
+                slot.writable()
+            },
         bytes,
         before: offset - start,
         after: end - offset - bytes,

@@ -62,5 +62,7 @@ impl Checked {
 /// For a call that may only finish along with another, and whose library has its own ways to the memory.
 #[cold]
 pub(super) fn note_unchecked(name: &str) {
-    check::note(format_args!("`{name}` is not checked, since it is collective or grouped"));
+    check::note(format_args!(
+        "`{name}` is not checked, since it is collective or grouped"
+    ));
 }

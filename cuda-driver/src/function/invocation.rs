@@ -287,7 +287,9 @@ impl<'a> Invocation<'a> {
             None => stream.submit(operation, call),
             Some(checked) => {
                 let mut call = Some(call);
-                checked.run(stream, operation, &mut |raw| call.take().map_or(Ok(()), |call| call(raw)))
+                checked.run(stream, operation, &mut |raw| {
+                    call.take().map_or(Ok(()), |call| call(raw))
+                })
             }
         }?;
         Ok(value.expect("a submit that succeeds has made the call"))

@@ -271,7 +271,9 @@ impl<'a> Call<'a> {
             Ok(kernel) => {
                 operands[operands.len() - 1] = kernel.code_operand();
                 // SAFETY: as above.
-                unsafe { enqueue_operands(kernel, stream, &self.geometry, operands, values, source) }
+                unsafe {
+                    enqueue_operands(kernel, stream, &self.geometry, operands, values, source)
+                }
             }
             Err(error) => Err(error),
         };

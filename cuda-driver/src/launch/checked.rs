@@ -31,7 +31,8 @@ pub(super) enum Source<'a, 'b> {
 }
 
 /// Queues the kernel with this geometry and these pointers to its arguments.
-pub(super) type Enqueue<'a> = &'a dyn Fn(CUstream, &Geometry, *mut *mut std::ffi::c_void) -> Result<()>;
+pub(super) type Enqueue<'a> =
+    &'a dyn Fn(CUstream, &Geometry, *mut *mut std::ffi::c_void) -> Result<()>;
 
 struct Launch<'a> {
     kernel: &'a Kernel,
@@ -62,12 +63,18 @@ pub(super) fn check(
         kernel,
         stream,
         // It must not start before its copies have been made.
-        geometry: Geometry { programmatic: false, ..*geometry },
+        geometry: Geometry {
+            programmatic: false,
+            ..*geometry
+        },
         operands,
         values,
         enqueue,
     };
     let plan = Arc::new(launch.plan(params));
+    if plan.copies() == 0 && launch.touches_no_memory() {
+        return Ok(false);
+    }
     let (checker, kind) = (Checker::of(stream.context()), launch.kind(&plan));
     let passes = checker.passes(kind);
     let is_rehearsed = launch.can_be_repeated(&plan);
@@ -107,25 +114,45 @@ impl Launch<'_> {
             for (at, &address) in words.iter().enumerate().filter(|(_, word)| **word != 0) {
                 let (name, element) = match params.get(index) {
                     Some(param) => match param.innermost(8 * at, 8).0.layout.sort {
-                        Sort::Pointer { element, .. } => {
-                            (format!("`{}`", param.path(8 * at, 8).text()), Some(element.map_or(param.element_size, |it| it.size)))
-                        }
+                        Sort::Pointer { element, .. } => (
+                            format!("`{}`", param.path(8 * at, 8).text()),
+                            Some(element.map_or(param.element_size, |it| it.size)),
+                        ),
                         _ => continue,
                     },
                     None if words.len() == 1 => (format!("argument {}", index + 1), None),
-                    None => (format!("the address at byte {} of argument {}", 8 * at, index + 1), None),
+                    None => (
+                        format!("the address at byte {} of argument {}", 8 * at, index + 1),
+                        None,
+                    ),
                 };
-                arguments.push(Argument { name, address, element });
+                arguments.push(Argument {
+                    name,
+                    address,
+                    element,
+                });
             }
         }
-        let [grid, block] = [self.geometry.grid, self.geometry.block].map(|it| Dim::from(it.map(|n| n as usize)));
+        let [grid, block] =
+            [self.geometry.grid, self.geometry.block].map(|it| Dim::from(it.map(|n| n as usize)));
         let geometry = format!(" (grid {grid}, block {block})");
-        let all_stay = self.may_keep_addresses().then_some("the module's variables may hold its address");
-        Plan::new(self.kernel.label(), geometry, self.operands, arguments, all_stay)
+        let all_stay = self
+            .may_keep_addresses()
+            .then_some("the module's variables may hold its address");
+        Plan::new(
+            self.kernel.label(),
+            geometry,
+            self.operands,
+            arguments,
+            all_stay,
+        )
     }
 
     fn writes_variables(&self) -> bool {
-        let mut variables = self.kernel.variable_accesses().filter_map(|(_, it)| it.describe());
+        let mut variables = self
+            .kernel
+            .variable_accesses()
+            .filter_map(|(_, it)| it.describe());
         variables.any(|it| it.mode != Mode::Read)
     }
 
@@ -134,11 +161,24 @@ impl Launch<'_> {
         let Some(own) = self.kernel.behaviour() else {
             return self.kernel.has_variables();
         };
-        let kernels = self.kernel.signatures().into_iter().flat_map(|it| &it.kernels);
+        let kernels = self
+            .kernel
+            .signatures()
+            .into_iter()
+            .flat_map(|it| &it.kernels);
         let mut all = kernels.flat_map(|it| &it.behaviours);
         let may_store = own.pointers.iter().any(|it| it.stores == Answer::Unknown)
             || all.any(|it| it.follows_pointers != Reach::Nothing);
-        may_store && self.writes_variables() || own.follows_pointers != Reach::Nothing && self.kernel.has_variables()
+        may_store && self.writes_variables()
+            || own.follows_pointers != Reach::Nothing && self.kernel.has_variables()
+    }
+
+    fn touches_no_memory(&self) -> bool {
+        self.kernel.behaviour().is_some_and(|it| {
+            it.pointers.is_empty()
+                && it.variables.is_empty()
+                && it.follows_pointers == Reach::Nothing
+        })
     }
 
     /// Whether it is certain to change nothing but its copies.
@@ -153,7 +193,11 @@ impl Launch<'_> {
             let mut stores = it.pointers.iter().filter(|it| it.stores == Answer::Yes);
             it.follows_pointers != Reach::Writes && stores.all(is_copy)
         });
-        plan.copies() > 0 && plan.is_complete && stays_within && !self.writes_variables() && !self.kernel.may_print_or_allocate()
+        plan.copies() > 0
+            && plan.is_complete
+            && stays_within
+            && !self.writes_variables()
+            && !self.kernel.may_print_or_allocate()
     }
 
     fn alignment(&self) -> u64 {
@@ -168,7 +212,11 @@ impl Launch<'_> {
         let mut shape = Vec::from_iter(plan.shape(self.alignment()));
         shape.sort_unstable();
         shape.hash(&mut hasher);
-        let numbers = self.values.iter().flatten().filter(|&&word| !plan.moves(word));
+        let numbers = self
+            .values
+            .iter()
+            .flatten()
+            .filter(|&&word| !plan.moves(word));
         numbers.for_each(|word| word.hash(&mut hasher));
         hasher.finish()
     }
@@ -179,7 +227,10 @@ impl Launch<'_> {
             return Ok(None);
         };
         let mut values = self.values.clone();
-        values.iter_mut().flatten().for_each(|word| *word = trial.moved(*word));
+        values
+            .iter_mut()
+            .flatten()
+            .for_each(|word| *word = trial.moved(*word));
         let mut pointers = Vec::from_iter(values.iter_mut().map(|words| words.as_mut_ptr().cast()));
         let operation = Operation::launch(self.operands).named(self.kernel.label());
         let mut work = |raw| (self.enqueue)(raw, &self.geometry, pointers.as_mut_ptr());
@@ -196,28 +247,50 @@ impl Launch<'_> {
         if passes > 0 {
             return self.run(plan, single);
         }
-        let placed = |placing| Setup { mutable: placing, shared: placing, ..single };
+        let placed = |placing| Setup {
+            mutable: placing,
+            shared: placing,
+            ..single
+        };
         let digest = |canaries| {
-            let setup = Setup { canaries, digests: true, ..placed(Placing::BetweenCanaries) };
+            let setup = Setup {
+                canaries,
+                digests: true,
+                ..placed(Placing::BetweenCanaries)
+            };
             Ok(match self.run(plan, setup)? {
                 Some(Outcome::Passed(digest)) => Some(digest),
                 _ => None,
             })
         };
-        let Some(small) = digest(Canaries::Small)? else { return Ok(None) };
-        let Some(large) = digest(Canaries::Large)? else { return Ok(None) };
+        let Some(small) = digest(Canaries::Small)? else {
+            return Ok(None);
+        };
+        let Some(large) = digest(Canaries::Large)? else {
+            return Ok(None);
+        };
         if small != large {
             find_stray_read(plan, small, &digest)?;
         }
         match self.run(plan, placed(Placing::AtEnd))? {
-            Some(Outcome::Passed(_)) => self.run(plan, Setup { protects: true, ..placed(Placing::AtStart) }),
+            Some(Outcome::Passed(_)) => self.run(
+                plan,
+                Setup {
+                    protects: true,
+                    ..placed(Placing::AtStart)
+                },
+            ),
             _ => Ok(None),
         }
     }
 }
 
 /// Fails if the results depend on the canaries of some copy. With small ones their digest was `small`.
-fn find_stray_read(plan: &Plan, small: u64, digest: &dyn Fn(Canaries) -> Result<Option<u64>>) -> Result<()> {
+fn find_stray_read(
+    plan: &Plan,
+    small: u64,
+    digest: &dyn Fn(Canaries) -> Result<Option<u64>>,
+) -> Result<()> {
     for copy in 0..plan.copies() {
         'sides: for only_after in [true, false] {
             let canaries = Canaries::LargeAt { copy, only_after };

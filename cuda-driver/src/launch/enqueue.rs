@@ -192,7 +192,8 @@ unsafe fn check(
     source: Source<'_, '_>,
 ) -> Result<bool> {
     // SAFETY: these are the caller's arguments, with copies in the place of slices, and `submit` gives the stream.
-    let launch = |raw, geometry: &_, each| unsafe { launch_on(raw, kernel, geometry, Values::Each(each)) };
+    let launch =
+        |raw, geometry: &_, each| unsafe { launch_on(raw, kernel, geometry, Values::Each(each)) };
     let checked = checked::check(kernel, stream, geometry, operands, source, &launch);
     checked.map_err(|error| explain(error, kernel, stream, geometry))
 }

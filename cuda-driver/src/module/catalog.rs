@@ -116,5 +116,9 @@ fn names_any(image: &Image, symbols: &[&str]) -> bool {
         Image::Ptx(text) => text.as_bytes(),
         Image::Binary { words, .. } => bytemuck::cast_slice(words),
     };
-    (symbols.iter()).any(|symbol| bytes.windows(symbol.len()).any(|it| it == symbol.as_bytes()))
+    (symbols.iter()).any(|symbol| {
+        bytes
+            .windows(symbol.len())
+            .any(|it| it == symbol.as_bytes())
+    })
 }

@@ -256,7 +256,10 @@ impl Named {
     }
 
     pub const fn of_elements<T>(self) -> Self {
-        Self { element_size: size_of::<T>(), ..self }
+        Self {
+            element_size: size_of::<T>(),
+            ..self
+        }
     }
 
     pub const fn unchecked(self) -> Self {

@@ -94,7 +94,9 @@ impl<'a> Operand<'a> {
     }
 
     pub(crate) fn describe(&self) -> Option<Description<'a>> {
-        let Self::Memory(access) = self else { return None };
+        let Self::Memory(access) = self else {
+            return None;
+        };
         let address = access.resource.address;
         Some(Description {
             resource: access.resource,
@@ -188,7 +190,10 @@ impl<'a> Operation<'a> {
     /// A fault lists it by this name, unless it is known to have finished.
     #[inline]
     pub(crate) fn named(self, label: Label) -> Self {
-        Self { label: Some(label), ..self }
+        Self {
+            label: Some(label),
+            ..self
+        }
     }
 
     /// Takes a mark after it, so that whoever needs it does not wait for later work too.

@@ -44,16 +44,26 @@ impl Error {
 #[inline(never)]
 fn failed(function: &str, code: CUresult) -> Error {
     let mut error = Error::driver(function, code, meaning(code));
-    let is_ending = matches!(code, CUresult::CUDA_ERROR_DEINITIALIZED | CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    let is_ending = matches!(
+        code,
+        CUresult::CUDA_ERROR_DEINITIALIZED | CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED
+    );
     if error.is_fatal() && !is_ending {
         error = error.noting(&recent::suspects());
         error = error.noting(match check_mode::is_on() {
             true => "compute-sanitizer can find the source line",
-            false => "To find the kernel, run again with CUDA_DRIVER_CHECK=1, or under compute-sanitizer",
+            false => {
+                "To find the kernel, run again with CUDA_DRIVER_CHECK=1, or under compute-sanitizer"
+            }
         });
     }
-    let may_ask = !is_ending && code != CUresult::CUDA_ERROR_NOT_PERMITTED && process::check().is_ok();
-    match may_ask.then(new_log).flatten().and_then(|log| lines_about(function, &log)) {
+    let may_ask =
+        !is_ending && code != CUresult::CUDA_ERROR_NOT_PERMITTED && process::check().is_ok();
+    match may_ask
+        .then(new_log)
+        .flatten()
+        .and_then(|log| lines_about(function, &log))
+    {
         Some(lines) => error.noting(&format!("The driver's log says: {lines}")),
         None => error,
     }
@@ -68,7 +78,9 @@ fn new_log() -> Option<String> {
     let mut position = POSITION.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: `text` has room for `size` bytes and a terminator, and the other two are writable.
     let status = unsafe { dump(&mut *position, text.as_mut_ptr().cast(), &mut size, 0) };
-    let text = text.get(..size).filter(|_| status == CUresult::CUDA_SUCCESS)?;
+    let text = text
+        .get(..size)
+        .filter(|_| status == CUresult::CUDA_SUCCESS)?;
     Some(String::from_utf8_lossy(text).into_owned())
 }
 
@@ -101,12 +113,18 @@ fn lines_about(function: &str, log: &str) -> Option<String> {
 fn meaning(code: CUresult) -> Option<&'static str> {
     Some(match code.name()?.strip_prefix("CUDA_ERROR_")? {
         "ILLEGAL_ADDRESS" => "a kernel has used an address with no memory behind it",
-        "MISALIGNED_ADDRESS" => "a kernel has used an address that is not a multiple of the size of its access",
+        "MISALIGNED_ADDRESS" => {
+            "a kernel has used an address that is not a multiple of the size of its access"
+        }
         "ASSERT" => "an `assert` in a kernel has failed, and has printed its place",
         "LAUNCH_FAILED" => "a kernel has trapped, or reached outside its shared or local memory",
-        "ILLEGAL_INSTRUCTION" => "a kernel has run an instruction that is not allowed there, or with those operands",
+        "ILLEGAL_INSTRUCTION" => {
+            "a kernel has run an instruction that is not allowed there, or with those operands"
+        }
         "INVALID_PC" => "a kernel has jumped to where there is no code",
-        "INVALID_ADDRESS_SPACE" => "a kernel has used an instruction on a kind of memory that it is not for",
+        "INVALID_ADDRESS_SPACE" => {
+            "a kernel has used an instruction on a kind of memory that it is not for"
+        }
         "HARDWARE_STACK_ERROR" => "a kernel has overrun or damaged its stack; see `Limit`",
         "TENSOR_MEMORY_LEAK" => "a kernel has ended without freeing its tensor memory",
         "LAUNCH_TIMEOUT" => "a kernel has run for longer than a GPU with a display allows",
@@ -126,32 +144,60 @@ fn meaning(code: CUresult) -> Option<&'static str> {
         "NOT_PERMITTED" => "the call is not allowed here, as in a host function",
         "NOT_SUPPORTED" | "UNSUPPORTED_LIMIT" => "this device, driver or system cannot do that",
         "ILLEGAL_STATE" => "the object is not in a state that allows the call",
-        "OPERATING_SYSTEM" => "a system call has failed; check the limits on open files and locked memory",
-        "DEVICE_UNAVAILABLE" => "the device's compute mode keeps this process out; see `nvidia-smi`",
-        "SYSTEM_NOT_READY" | "FABRIC_NOT_READY" => "a service that the GPUs need, such as the fabric manager, is not running",
-        "CALL_REQUIRES_NEWER_DRIVER" | "UNSUPPORTED_PTX_VERSION" | "COMPAT_NOT_SUPPORTED_ON_DEVICE" => "that needs a newer driver",
+        "OPERATING_SYSTEM" => {
+            "a system call has failed; check the limits on open files and locked memory"
+        }
+        "DEVICE_UNAVAILABLE" => {
+            "the device's compute mode keeps this process out; see `nvidia-smi`"
+        }
+        "SYSTEM_NOT_READY" | "FABRIC_NOT_READY" => {
+            "a service that the GPUs need, such as the fabric manager, is not running"
+        }
+        "CALL_REQUIRES_NEWER_DRIVER"
+        | "UNSUPPORTED_PTX_VERSION"
+        | "COMPAT_NOT_SUPPORTED_ON_DEVICE" => "that needs a newer driver",
         "INVALID_IMAGE" | "INVALID_PTX" | "INVALID_SOURCE" => "the driver cannot read the code",
         "NO_BINARY_FOR_GPU" => "the code was not built for this GPU",
-        "JIT_COMPILER_NOT_FOUND" | "JIT_COMPILATION_DISABLED" => "the driver's PTX compiler is missing or turned off; build for this GPU",
-        "LAUNCH_OUT_OF_RESOURCES" => "the block needs more registers than there are, or the arguments do not fit the kernel; try a smaller block",
+        "JIT_COMPILER_NOT_FOUND" | "JIT_COMPILATION_DISABLED" => {
+            "the driver's PTX compiler is missing or turned off; build for this GPU"
+        }
+        "LAUNCH_OUT_OF_RESOURCES" => {
+            "the block needs more registers than there are, or the arguments do not fit the kernel; try a smaller block"
+        }
         "COOPERATIVE_LAUNCH_TOO_LARGE" => "not all blocks of the grid can run at once",
         "INVALID_CLUSTER_SIZE" => "the kernel or the device does not allow that cluster",
-        "INVALID_RESOURCE_CONFIGURATION" | "INVALID_RESOURCE_TYPE" => "the device cannot be divided in that way",
-        "PEER_ACCESS_UNSUPPORTED" | "TOO_MANY_PEERS" => "these devices cannot reach each other's memory; copy it instead",
+        "INVALID_RESOURCE_CONFIGURATION" | "INVALID_RESOURCE_TYPE" => {
+            "the device cannot be divided in that way"
+        }
+        "PEER_ACCESS_UNSUPPORTED" | "TOO_MANY_PEERS" => {
+            "these devices cannot reach each other's memory; copy it instead"
+        }
         "PEER_ACCESS_NOT_ENABLED" => "peer access has not been enabled",
         "PEER_ACCESS_ALREADY_ENABLED" => "peer access has been enabled before",
         "HOST_MEMORY_ALREADY_REGISTERED" => "some of that memory is pinned already",
         "HOST_MEMORY_NOT_REGISTERED" => "that memory was not pinned by registering it",
         "GRAPH_EXEC_UPDATE_FAILURE" => "the new graph has another shape",
         "CAPTURED_EVENT" => "the event was last recorded in a capture; record it again",
-        "STREAM_CAPTURE_IMPLICIT" => "the legacy stream cannot be used while a blocking stream is being captured",
+        "STREAM_CAPTURE_IMPLICIT" => {
+            "the legacy stream cannot be used while a blocking stream is being captured"
+        }
         "STREAM_CAPTURE_UNSUPPORTED" => "the call is not allowed while a stream is being captured",
-        "STREAM_CAPTURE_INVALIDATED" => "an earlier call that is not allowed in a capture has broken it; capture again",
-        "STREAM_CAPTURE_UNJOINED" => "a stream that was forked into the capture has not been joined back",
-        "STREAM_CAPTURE_ISOLATION" | "STREAM_CAPTURE_MERGE" => "captured work cannot wait for work outside its capture",
-        "STREAM_CAPTURE_UNMATCHED" | "STREAM_CAPTURE_WRONG_THREAD" => "a capture has to end on the stream and the thread that began it",
+        "STREAM_CAPTURE_INVALIDATED" => {
+            "an earlier call that is not allowed in a capture has broken it; capture again"
+        }
+        "STREAM_CAPTURE_UNJOINED" => {
+            "a stream that was forked into the capture has not been joined back"
+        }
+        "STREAM_CAPTURE_ISOLATION" | "STREAM_CAPTURE_MERGE" => {
+            "captured work cannot wait for work outside its capture"
+        }
+        "STREAM_CAPTURE_UNMATCHED" | "STREAM_CAPTURE_WRONG_THREAD" => {
+            "a capture has to end on the stream and the thread that began it"
+        }
         "UNKNOWN" => "the driver gives no cause; look in the system's log (`dmesg`)",
-        name if name.starts_with("MPS_") => "the Multi-Process Service has refused or lost this process; see its log",
+        name if name.starts_with("MPS_") => {
+            "the Multi-Process Service has refused or lost this process; see its log"
+        }
         _ => return None,
     })
 }

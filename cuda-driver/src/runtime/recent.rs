@@ -4,7 +4,9 @@
 //! under them that takes another.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
+use std::sync::atomic::{
+    AtomicPtr, AtomicU64, Ordering::Acquire, Ordering::Relaxed, Ordering::Release,
+};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 /// How many of a stream's latest operations are looked at.
@@ -42,7 +44,10 @@ pub(crate) struct Recent {
 
 impl Recent {
     pub(crate) fn new() -> Arc<Self> {
-        let (new, mut all) = (Arc::default(), ALL.lock().unwrap_or_else(PoisonError::into_inner));
+        let (new, mut all) = (
+            Arc::default(),
+            ALL.lock().unwrap_or_else(PoisonError::into_inner),
+        );
         if all.len() == all.capacity() {
             all.retain(|it| it.strong_count() > 0);
             let live = all.len();
@@ -98,7 +103,10 @@ pub(crate) fn suspects() -> String {
         *more = "...".into();
     }
     match lists.is_empty() {
-        true => "No kernel of this library's was unfinished, so look at raw calls and other libraries".into(),
+        true => {
+            "No kernel of this library's was unfinished, so look at raw calls and other libraries"
+                .into()
+        }
         false => format!(
             "Not known to have finished, oldest first: {}",
             lists.join("; on another stream: ")

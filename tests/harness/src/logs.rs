@@ -15,13 +15,19 @@ impl Log for Logger {
 
     fn log(&self, record: &Record<'_>) {
         let message = record.args().to_string();
-        eprintln!("[{}] {message}", record.level());
+        if !is_note(&message) {
+            eprintln!("[{}] {message}", record.level());
+        }
         if record.level() <= Level::Warn {
             kept().push(message);
         }
     }
 
     fn flush(&self) {}
+}
+
+fn is_note(message: &str) -> bool {
+    message.starts_with("check mode: ")
 }
 
 fn kept() -> MutexGuard<'static, Vec<String>> {
@@ -50,6 +56,6 @@ pub fn take_check_notes() -> Vec<String> {
 }
 
 fn take(notes: bool) -> Vec<String> {
-    let is_wanted = |message: &mut String| message.starts_with("check mode: ") == notes;
+    let is_wanted = |message: &mut String| is_note(message) == notes;
     kept().extract_if(.., is_wanted).collect()
 }

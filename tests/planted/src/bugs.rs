@@ -18,11 +18,23 @@ unsafe extern "C" {
     #[launch(threads = y.len().div_ceil(4))]
     safe fn fill_by_fours(bug: i32, #[len(y)] n: i32, y: &mut [f32]);
     #[launch(threads = n)]
-    safe fn histogram(bug: i32, #[len(x)] n: i32, x: &[f32], top: f32, #[len(counts)] bins: i32, counts: &mut [i32]);
+    safe fn histogram(
+        bug: i32,
+        #[len(x)] n: i32,
+        x: &[f32],
+        top: f32,
+        #[len(counts)] bins: i32,
+        counts: &mut [i32],
+    );
     #[launch(threads = n)]
     safe fn reverse(bug: i32, #[len(x, y)] n: i32, x: &[f32], y: &mut [f32]);
     #[launch(grid = 1, block = 1)]
-    safe fn row_offsets(bug: i32, #[len(lengths, offsets)] n: i32, lengths: &[i32], offsets: &mut [i32]);
+    safe fn row_offsets(
+        bug: i32,
+        #[len(lengths, offsets)] n: i32,
+        lengths: &[i32],
+        offsets: &mut [i32],
+    );
     #[launch(threads = n)]
     safe fn to_upper(bug: i32, #[len(text, upper)] n: i32, text: &[u8], upper: &mut [u8]);
     #[launch(threads = n)]
@@ -30,7 +42,14 @@ unsafe extern "C" {
     #[launch(threads = n)]
     safe fn square_root(bug: i32, #[len(x, y)] n: i32, #[read_only] x: &[f32], y: &mut [f32]);
     #[launch(threads = width)]
-    safe fn append_key(bug: i32, #[len(key)] width: i32, position: i32, capacity: i32, key: &[f32], cache: &mut [f32]);
+    safe fn append_key(
+        bug: i32,
+        #[len(key)] width: i32,
+        position: i32,
+        capacity: i32,
+        key: &[f32],
+        cache: &mut [f32],
+    );
     #[launch(threads = n)]
     safe fn forward_difference(bug: i32, #[len(x, y)] n: i32, x: &[f32], y: &mut [f32]);
     #[launch(threads = n)]
@@ -38,9 +57,22 @@ unsafe extern "C" {
     #[launch(threads = sums.len())]
     safe fn sum_by_fours(bug: i32, #[len(x)] n: i32, x: &[f32], sums: &mut [f32]);
     #[launch(threads = rows)]
-    safe fn row_sums(bug: i32, #[len(sums)] rows: i32, columns: i32, matrix: &[f32], sums: &mut [f32]);
+    safe fn row_sums(
+        bug: i32,
+        #[len(sums)] rows: i32,
+        columns: i32,
+        matrix: &[f32],
+        sums: &mut [f32],
+    );
     #[launch(threads = n)]
-    safe fn embed(bug: i32, #[len(y)] n: i32, width: i32, tokens: &[i32], table: &[f32], y: &mut [f32]);
+    safe fn embed(
+        bug: i32,
+        #[len(y)] n: i32,
+        width: i32,
+        tokens: &[i32],
+        table: &[f32],
+        y: &mut [f32],
+    );
     #[launch(grid = maxima.len(), block = 256)]
     safe fn block_maxima(bug: i32, #[len(x)] n: i32, x: &[f32], maxima: &mut [f32]);
     #[launch(grid = 1, block = 1)]

@@ -10,7 +10,14 @@ unsafe extern "C" {
     safe fn rms_norm(#[len(x, weight, y)] n: i32, x: &[f32], weight: &[f32], y: &mut [f32]);
     #[launch(grid = y.len().div_ceil(8), block = 256)]
     #[requires(matrix.len() == x.len() * y.len())]
-    safe fn project(#[len(y)] rows: i32, #[len(x)] columns: i32, keep: f32, matrix: &[f32], x: &[f32], y: &mut [f32]);
+    safe fn project(
+        #[len(y)] rows: i32,
+        #[len(x)] columns: i32,
+        keep: f32,
+        matrix: &[f32],
+        x: &[f32],
+        y: &mut [f32],
+    );
 }
 
 /// How long later steps are repeated for, if there are not this many sooner.
@@ -19,11 +26,17 @@ const STEPS: usize = 21;
 
 /// The time of the first step, and the median of the later ones. The simulator gets a toy.
 pub fn time(stream: &Stream, is_toy: bool) -> Result<[Duration; 2]> {
-    let (layers, width, inner, tokens) = if is_toy { (1, 8, 16, 16) } else { (30, 576, 1536, 49152) };
+    let (layers, width, inner, tokens) = if is_toy {
+        (1, 8, 16, 16)
+    } else {
+        (30, 576, 1536, 49152)
+    };
     let kernels = Kernels::load(stream.context())?;
     let filled = |len: usize| -> Result<DeviceBuffer<f32>> {
         let mut buffer = stream.uninit(len)?;
-        stream.fill(1.0 / inner as f32, &mut buffer).map(|()| buffer)
+        stream
+            .fill(1.0 / inner as f32, &mut buffer)
+            .map(|()| buffer)
     };
     // Each half of a layer has a norm, a projection up and one back.
     let half = |up| Ok([filled(width)?, filled(up * width)?, filled(width * up)?]);

@@ -4,7 +4,9 @@ use std::sync::mpsc;
 
 use cuda_driver::sys::CUstream;
 use cuda_driver::{Args, Context, Driver, ErrorKind, LaunchConfig, Module, Param, Stream, ViewMut};
-use cuda_harness::{TestResult, child, cuda_test, entry, install, on_simulator, output, take_check_notes};
+use cuda_harness::{
+    TestResult, child, cuda_test, entry, install, on_simulator, output, take_check_notes,
+};
 
 use crate::common::{assert_error, expect_fault, raw};
 
@@ -54,13 +56,31 @@ fn checked() -> TestResult<(Stream, Kernels)> {
 fn a_stray_write_is_named_and_goes_nowhere() -> TestResult {
     let (stream, k) = checked()?;
     let mut x = stream.upload(&[1u32; 12])?;
-    for (at, place) in [(4, "element 4 of `x`, past the end of its 4 elements"), (-1, "element -1 of `x`, before")] {
+    for (at, place) in [
+        (4, "element 4 of `x`, past the end of its 4 elements"),
+        (-1, "element -1 of `x`, before"),
+    ] {
         let parts = ["`poke`", place, "grid 1 x 1 x 1, block 1 x 1 x 1"];
-        assert_error(k.poke(&stream, at, &mut x.slice_mut(3..7)), ErrorKind::BadAccess, &parts);
+        assert_error(
+            k.poke(&stream, at, &mut x.slice_mut(3..7)),
+            ErrorKind::BadAccess,
+            &parts,
+        );
     }
-    assert_error(k.poke(&stream, 0, &mut x.slice_mut(3..3)), ErrorKind::BadAccess, &["element 0 of `x`"]);
-    let job = Job { at: 2, out: x.slice_mut(1..3) };
-    assert_error(k.poke_field(&stream, job), ErrorKind::BadAccess, &["element 2 of `job.out`"]);
+    assert_error(
+        k.poke(&stream, 0, &mut x.slice_mut(3..3)),
+        ErrorKind::BadAccess,
+        &["element 0 of `x`"],
+    );
+    let job = Job {
+        at: 2,
+        out: x.slice_mut(1..3),
+    };
+    assert_error(
+        k.poke_field(&stream, job),
+        ErrorKind::BadAccess,
+        &["element 2 of `job.out`"],
+    );
     assert_eq!(stream.download(&x)?, [1; 12]);
     assert_eq!(take_check_notes(), [""; 0]);
     Ok(())
@@ -73,7 +93,11 @@ fn a_write_into_the_next_argument_is_a_stray() -> TestResult {
     let (a, b) = x.split_at_mut(4);
     let mut rows = stream.upload_table([a, b])?;
     k.poke_row(&stream, 1, 3, &mut rows)?;
-    assert_error(k.poke_row(&stream, 0, 4, &mut rows), ErrorKind::BadAccess, &["byte 16 of row 0 of `rows`"]);
+    assert_error(
+        k.poke_row(&stream, 0, 4, &mut rows),
+        ErrorKind::BadAccess,
+        &["byte 16 of row 0 of `rows`"],
+    );
     drop(rows);
     assert_eq!(stream.download(&x)?, [0, 0, 0, 0, 0, 0, 0, 7]);
     Ok(())
@@ -84,11 +108,23 @@ fn a_stray_read_is_named_or_faults() -> TestResult {
     let (stream, k) = checked()?;
     let (x, mut out) = (stream.zeros::<u32>(1 << 16)?, stream.zeros::<u32>(1)?);
     let x = x.slice(5..8);
-    assert_error(k.peek(&stream, 3, &x, &mut out), ErrorKind::BadAccess, &["`peek`", "past the end of `x`"]);
-    assert_error(k.peek(&stream, -1, &x, &mut out), ErrorKind::BadAccess, &["before the start of `x`"]);
+    assert_error(
+        k.peek(&stream, 3, &x, &mut out),
+        ErrorKind::BadAccess,
+        &["`peek`", "past the end of `x`"],
+    );
+    assert_error(
+        k.peek(&stream, -1, &x, &mut out),
+        ErrorKind::BadAccess,
+        &["before the start of `x`"],
+    );
     let error = k.peek(&stream, 5000, &x, &mut out).unwrap_err();
     assert!(error.is_fatal(), "{error}");
-    assert_error::<()>(Err(error), ErrorKind::Driver, &["cannot launch `peek`", "past the end of a slice"]);
+    assert_error::<()>(
+        Err(error),
+        ErrorKind::Driver,
+        &["cannot launch `peek`", "past the end of a slice"],
+    );
     expect_fault()
 }
 
@@ -108,14 +144,19 @@ fn each_launch_takes_effect_once() -> TestResult {
 fn overlapping_arguments_share_their_bytes() -> TestResult {
     let (stream, _) = checked()?;
     // SAFETY: it is a compiler's output.
-    let module = unsafe { Module::load(stream.context(), include_bytes!("../kernels/strays.ptx")) }?;
+    let module =
+        unsafe { Module::load(stream.context(), include_bytes!("../kernels/strays.ptx")) }?;
     let x = stream.upload(&[1u32; 4])?;
     // SAFETY: `x` outlives it, and is not used meanwhile.
     let mut alias = unsafe { ViewMut::<u32>::borrow_raw(&stream, x.as_raw() + 4, 3) }?;
     let mut args = Args::new();
     args.value(3).read(&x).write(&mut alias);
     // SAFETY: these are its arguments, and it has one thread.
-    unsafe { module.kernel("add_into")?.launch(&stream, LaunchConfig::threads(1).block(1), &args) }?;
+    unsafe {
+        module
+            .kernel("add_into")?
+            .launch(&stream, LaunchConfig::threads(1).block(1), &args)
+    }?;
     assert_eq!(stream.download(&x)?, [1, 2, 3, 4]);
     Ok(())
 }
@@ -129,7 +170,10 @@ fn a_kernel_may_store_and_compare_addresses() -> TestResult {
 
     let mut rows = stream.upload_table([stream.zeros::<u32>(1)?, stream.zeros::<u32>(1)?])?;
     k.point_at_rows(&stream, &mut rows, &mut x, &mut out)?;
-    assert_eq!(stream.download(&out)?, [x.as_raw() + 4, rows.rows()[1].as_raw(), 5]);
+    assert_eq!(
+        stream.download(&out)?,
+        [x.as_raw() + 4, rows.rows()[1].as_raw(), 5]
+    );
     assert_eq!(stream.download(&rows.rows()[0])?, [1]);
     Ok(())
 }
@@ -149,9 +193,16 @@ fn beside_a_raw_pointer_a_shared_slice_is_compared_in_place() -> TestResult {
     let (x, other) = (stream.zeros::<u32>(2)?, stream.zeros::<u32>(1)?);
     // SAFETY: it writes one element of each, and nothing else uses them.
     let launched = unsafe { k.poke_shared(&stream, &x, other.as_raw() as *mut u32) };
-    assert_error(launched, ErrorKind::BadAccess, &["element 0 of `x`, which it may only read"]);
+    assert_error(
+        launched,
+        ErrorKind::BadAccess,
+        &["element 0 of `x`, which it may only read"],
+    );
     let notes = take_check_notes();
-    assert!(notes.len() == 1 && notes[0].contains("the bounds of `x` are not checked"), "{notes:?}");
+    assert!(
+        notes.len() == 1 && notes[0].contains("the bounds of `x` are not checked"),
+        "{notes:?}"
+    );
     Ok(())
 }
 
@@ -160,15 +211,24 @@ fn what_is_not_checked_works_and_is_said_once() -> TestResult {
     let (stream, k) = checked()?;
     let mut x = stream.zeros::<u32>(3)?;
     for _ in 0..2 {
-        stream.capture(|stream| k.poke(stream, 0, &mut x))?.0.launch(&stream)?;
+        stream
+            .capture(|stream| k.poke(stream, 0, &mut x))?
+            .0
+            .launch(&stream)?;
         // SAFETY: nothing else uses it.
         k.poke(&stream, 1, &mut unsafe { x.as_view().assume_disjoint() })?;
     }
     assert_eq!(stream.download(&x)?, [7, 7, 0]);
     let notes = take_check_notes();
     assert_eq!(notes.len(), 2, "{notes:?}");
-    assert!(notes[0].contains("captured work is not checked"), "{notes:?}");
-    assert!(notes[1].contains("in `poke`, `x` is not checked"), "{notes:?}");
+    assert!(
+        notes[0].contains("captured work is not checked"),
+        "{notes:?}"
+    );
+    assert!(
+        notes[1].contains("in `poke`, `x` is not checked"),
+        "{notes:?}"
+    );
     Ok(())
 }
 
@@ -180,7 +240,11 @@ fn a_launch_that_waits_for_the_host_is_judged_later() -> TestResult {
     k.poke(&stream, 0, &mut x.slice_mut(..2))?;
     k.poke(&stream, 2, &mut x.slice_mut(..2))?;
     drop(open);
-    assert_error(stream.synchronize(), ErrorKind::BadAccess, &["`poke`", "element 2 of `x`"]);
+    assert_error(
+        stream.synchronize(),
+        ErrorKind::BadAccess,
+        &["`poke`", "element 2 of `x`"],
+    );
     assert_eq!(stream.download(&x)?[0], 7);
     Ok(())
 }
@@ -209,7 +273,14 @@ fn uninit_memory_has_every_bit_set() -> TestResult {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn checking_set(stream: CUstream, x: u64, at: i32) {
     // SAFETY: none, unless `at` is in range, and the tests keep it close to that.
-    unsafe { raw!(cuMemsetD32Async(x.wrapping_add_signed(4 * i64::from(at)), 7, 1, stream)) };
+    unsafe {
+        raw!(cuMemsetD32Async(
+            x.wrapping_add_signed(4 * i64::from(at)),
+            7,
+            1,
+            stream
+        ))
+    };
 }
 
 #[cuda_driver::functions(Functions)]
@@ -226,9 +297,17 @@ fn a_declared_function_is_checked_too() -> TestResult {
     let (functions, mut x) = (Functions::load(stream.context())?, stream.zeros::<u32>(5)?);
     functions.set(&stream, &mut x.slice_mut(1..3), 1)?;
     let past = functions.set(&stream, &mut x.slice_mut(1..3), 2);
-    assert_error(past, ErrorKind::BadAccess, &["cannot call `set`", "element 2 of `x`, past the end"]);
+    assert_error(
+        past,
+        ErrorKind::BadAccess,
+        &["cannot call `set`", "element 2 of `x`, past the end"],
+    );
     let shared = functions.set_shared(&stream, &x, 4);
-    assert_error(shared, ErrorKind::BadAccess, &["element 4 of `x`, which it may only read"]);
+    assert_error(
+        shared,
+        ErrorKind::BadAccess,
+        &["element 4 of `x`, which it may only read"],
+    );
     assert_eq!(stream.download(&x)?, [0, 0, 7, 0, 0]);
     Ok(())
 }
@@ -252,6 +331,9 @@ fn start() {
 #[cuda_test(no_driver)]
 fn a_value_that_means_neither_on_nor_off_is_refused() -> TestResult {
     let text = output(child(start).env("CUDA_DRIVER_CHECK", "yes"))?;
-    assert!(text.contains("CUDA_DRIVER_CHECK is \"yes\"; set it to 1"), "{text}");
+    assert!(
+        text.contains("CUDA_DRIVER_CHECK is \"yes\"; set it to 1"),
+        "{text}"
+    );
     Ok(())
 }

@@ -81,7 +81,7 @@ pub fn paused<R>(body: impl FnOnce() -> R) -> R {
     value
 }
 
-/// Asserts that nothing so far has waited for the [`LONG`] kernel on `stream`. In check mode its own launch has.
+/// Asserts that nothing so far has waited for the [`LONG`] kernel on `stream`. In check mode any launch may have.
 #[track_caller]
 pub fn assert_busy(stream: &Stream) {
     assert!(

@@ -19,7 +19,10 @@ fn a_fault_lists_the_kernels_that_had_not_finished() -> TestResult {
     // SAFETY: the process is the test's own.
     unsafe { g.k.fault(&g.a, LONG) }?;
     let error = g.a.synchronize().unwrap_err();
-    assert!(error.is_fatal() && !error.to_string().contains("`sum`"), "{error}");
+    assert!(
+        error.is_fatal() && !error.to_string().contains("`sum`"),
+        "{error}"
+    );
     let suspects = "oldest first: `add` 2 times, `fault`; on another stream: a graph. ";
     let parts = ["no memory behind it", suspects, "CUDA_DRIVER_CHECK=1"];
     assert_error::<()>(Err(error), ErrorKind::Driver, &parts);
@@ -40,7 +43,12 @@ fn a_status_becomes_an_error() {
 
 #[cuda_test(simulator, no_driver)]
 fn an_error_has_what_the_driver_has_logged() -> TestResult {
-    unsafe extern "system" fn dump(_: *mut u32, text: *mut c_char, size: *mut usize, _: u32) -> CUresult {
+    unsafe extern "system" fn dump(
+        _: *mut u32,
+        text: *mut c_char,
+        size: *mut usize,
+        _: u32,
+    ) -> CUresult {
         let log = c"[1][7][CUDA][E] too large\n[2][7][CUDA][E] Returning 1 from cuMine\n";
         // SAFETY: the library gives room for the longest log.
         unsafe {
@@ -56,23 +64,38 @@ fn an_error_has_what_the_driver_has_logged() -> TestResult {
     // SAFETY: all the functions have the driver's signatures.
     unsafe { Driver::install("a driver with a log", lookup) }?;
     let failed = Error::check("cuMine", CUresult::CUDA_ERROR_INVALID_VALUE);
-    assert_error(failed, ErrorKind::Driver, &["The driver's log says: too large"]);
+    assert_error(
+        failed,
+        ErrorKind::Driver,
+        &["The driver's log says: too large"],
+    );
     Ok(())
 }
 
 #[cuda_test(gpu, not_sanitized)]
 fn the_real_drivers_log_is_understood() -> TestResult {
-    if Driver::get()?.version() < (Version { major: 12, minor: 9 }) {
+    if Driver::get()?.version()
+        < (Version {
+            major: 12,
+            minor: 9,
+        })
+    {
         return skip("this driver keeps no log");
     }
     let (allocate, dump) = (sys().cuMemAlloc_v2()?, sys().cuLogsDumpToMemory()?);
     // SAFETY: the driver refuses a null output.
-    let status = Context::primary(0)?.with_current(|| unsafe { allocate(std::ptr::null_mut(), 1) })?;
+    let status =
+        Context::primary(0)?.with_current(|| unsafe { allocate(std::ptr::null_mut(), 1) })?;
     let (mut log, mut size) = (vec![0_u8; 25_601], 25_600);
     // SAFETY: `log` has room for `size` bytes and a terminator.
     let dumped = unsafe { dump(std::ptr::null_mut(), log.as_mut_ptr().cast(), &mut size, 0) };
-    let error = Error::check("cuMemAlloc_v2", status).unwrap_err().to_string();
+    let error = Error::check("cuMemAlloc_v2", status)
+        .unwrap_err()
+        .to_string();
     let log = String::from_utf8_lossy(&log[size.saturating_sub(1000)..size]);
-    assert!(error.contains("The driver's log says"), "{error}\nThe log ({dumped:?}) ends with:\n{log}");
+    assert!(
+        error.contains("The driver's log says"),
+        "{error}\nThe log ({dumped:?}) ends with:\n{log}"
+    );
     Ok(())
 }

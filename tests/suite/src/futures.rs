@@ -153,7 +153,7 @@ fn futures_do_not_queue_behind_a_release_closure() -> TestResult {
     Ok(finish.send(())?)
 }
 
-#[cuda_test(own_process, not_sanitized)]
+#[cuda_test(not_checked, own_process, not_sanitized)]
 fn a_future_reports_a_fault_after_its_context_is_dropped() -> TestResult {
     let g = gpu()?;
     // SAFETY: it only faults.

@@ -37,6 +37,9 @@ mod transfers;
 mod waits;
 mod ways;
 
+// They count calls, bytes, and places in a launch queue.
+cuda_harness::not_checked!(bounded, held, stalls);
+
 fn main() -> std::process::ExitCode {
     cuda_harness::main()
 }

@@ -28,7 +28,7 @@ fn dropping_the_source_of_a_queued_upload_keeps_it_from_reuse() -> TestResult {
     Ok(())
 }
 
-#[cuda_test(not_sanitized)]
+#[cuda_test(not_checked, not_sanitized)]
 fn copies_return_at_once_and_guards_wait_only_for_what_conflicts() -> TestResult {
     let g = gpu()?;
     let (mut host, mut x) = (

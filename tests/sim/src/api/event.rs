@@ -3,7 +3,9 @@
 use std::ffi::c_uint;
 use std::sync::{Arc, OnceLock};
 
-use cuda_sys::{CUevent, CUevent_flags, CUevent_record_flags, CUevent_wait_flags, CUresult, CUstream};
+use cuda_sys::{
+    CUevent, CUevent_flags, CUevent_record_flags, CUevent_wait_flags, CUresult, CUstream,
+};
 
 use super::Out;
 use crate::call::Call;
@@ -60,33 +62,33 @@ fn join(call: &mut Call, stream: CUstream, theirs: Frontier) -> Status {
     Ok(())
 }
 
-    fn record(call: &mut Call, event: CUevent, stream: CUstream, flags: c_uint) -> Status {
-        let stream = call.unblocked_stream(stream)?;
-        require(
-            call.events.get(event)?.context == call.streams[stream].context,
-            INVALID,
-        )?;
-        if flags == CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL.0 {
-            return call.capture_action(stream, Action::Record(event));
-        }
-        valid(flags == 0)?;
-        if let Some(frontier) = call.capture_frontier(stream)? {
-            // This record replaces those of other processes too.
-            call.latest_record(event)?;
-            call.events[event].record = Record::Captured(frontier);
-            return Ok(());
-        }
-        let mut past = call.frontier(stream)?;
-        let time = call.events[event].timed.then(|| Arc::new(OnceLock::new()));
-        if let Some(time) = &time {
-            call.enqueue(stream, &mut past, Work::Stamp(time.clone()));
-        }
-        call.publish_record(event, stream, &mut past);
-        call.advance(stream, &past);
-        let awaited_elsewhere = call.events[event].shared.is_some().then(|| past.clone());
-        call.events[event].record = Record::Work(past, time);
-        awaited_elsewhere.map_or(Ok(()), |past| call.hasten(past))
+fn record(call: &mut Call, event: CUevent, stream: CUstream, flags: c_uint) -> Status {
+    let stream = call.unblocked_stream(stream)?;
+    require(
+        call.events.get(event)?.context == call.streams[stream].context,
+        INVALID,
+    )?;
+    if flags == CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL.0 {
+        return call.capture_action(stream, Action::Record(event));
     }
+    valid(flags == 0)?;
+    if let Some(frontier) = call.capture_frontier(stream)? {
+        // This record replaces those of other processes too.
+        call.latest_record(event)?;
+        call.events[event].record = Record::Captured(frontier);
+        return Ok(());
+    }
+    let mut past = call.frontier(stream)?;
+    let time = call.events[event].timed.then(|| Arc::new(OnceLock::new()));
+    if let Some(time) = &time {
+        call.enqueue(stream, &mut past, Work::Stamp(time.clone()));
+    }
+    call.publish_record(event, stream, &mut past);
+    call.advance(stream, &past);
+    let awaited_elsewhere = call.events[event].shared.is_some().then(|| past.clone());
+    call.events[event].record = Record::Work(past, time);
+    awaited_elsewhere.map_or(Ok(()), |past| call.hasten(past))
+}
 
 calls!(
     fn cuEventCreate(call: &mut Call, event: Out<CUevent>, flags: c_uint) -> Status {

@@ -12,17 +12,27 @@ fn timed_events_measure_their_part_of_each_replay() -> TestResult {
     let g = gpu()?;
     let slow = Duration::from_millis(SLOW.into());
     for parallel in [false, true] {
-        let (start, end) = (g.context.create_timed_event()?, g.context.create_timed_event()?);
+        let (start, end) = (
+            g.context.create_timed_event()?,
+            g.context.create_timed_event()?,
+        );
         let after = g.context.create_timed_event()?;
         let options = CaptureOptions::new().parallel(parallel);
         let (graph, ()) = g.a.capture_with(&options, |a| {
             a.record(&start)?;
             g.k.spin(a, SLOW)?;
             a.record(&end)?;
-            assert_error(end.elapsed_since(&start), ErrorKind::Capture, &["in a capture"]);
+            assert_error(
+                end.elapsed_since(&start),
+                ErrorKind::Capture,
+                &["in a capture"],
+            );
             g.k.spin(a, 2 * SLOW)
         })?;
-        assert!(end.elapsed_since(&start).is_err(), "no replay has recorded them");
+        assert!(
+            end.elapsed_since(&start).is_err(),
+            "no replay has recorded them"
+        );
         for _ in 0..2 {
             graph.launch(&g.b)?;
             g.b.record(&after)?;

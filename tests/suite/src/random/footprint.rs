@@ -42,7 +42,7 @@ fn run(g: &Gpu, seed: u64) -> TestResult {
     Ok(())
 }
 
-#[cuda_test(not_sanitized, timeout(120))]
+#[cuda_test(not_checked, not_sanitized, timeout(120))]
 fn programs_hold_memory_within_the_budget_and_leave_it_to_others() -> TestResult {
     (0..if on_simulator() { 50 } else { 4 }).try_for_each(|seed| {
         println!("seed {seed}");
@@ -51,7 +51,7 @@ fn programs_hold_memory_within_the_budget_and_leave_it_to_others() -> TestResult
 }
 
 /// Nothing finishes, so no allocation can make up for a wrong choice by waiting on the host.
-#[cuda_test(configure(|machine| machine.pools_join_blocks = true), timeout(120))]
+#[cuda_test(not_checked, configure(|machine| machine.pools_join_blocks = true), timeout(120))]
 fn a_pool_that_joins_all_pieces_stays_within_the_budget_however_far_the_host_is_ahead() -> TestResult
 {
     (50..100).try_for_each(|seed| {

@@ -53,7 +53,7 @@ fn a_download_goes_on_waiting_while_the_driver_will_not_say_that_it_is_done() ->
     Ok(())
 }
 
-#[cuda_test(configure(|machine| machine.pinned_memory = 4 << 20))]
+#[cuda_test(not_checked, configure(|machine| machine.pinned_memory = 4 << 20))]
 fn one_slab_is_enough() -> TestResult {
     round_trip(&gpu()?.a, 21 * MIB + 1)?;
     assert_eq!(cuda_sim::pinned_memory().peak, 4 << 20);
@@ -103,7 +103,7 @@ fn whichever_call_fails_the_slice_is_left_alone_afterwards() -> TestResult {
     Ok(())
 }
 
-#[cuda_test(own_process, not_sanitized)]
+#[cuda_test(not_checked, own_process, not_sanitized)]
 fn a_fault_ends_transfers_with_a_fatal_error() -> TestResult {
     let (g, mut data) = (gpu()?, noise(40 * MIB, 2));
     let mut x = g.a.upload(&data)?;

@@ -9,7 +9,7 @@ use cuda_harness::{TestResult, child, cuda_test, entry, output};
 use super::{KIB, MIB, Staging, TIGHT, assert_same, noise, round_trip};
 use crate::common::{LONG, assert_busy, gpu, paused};
 
-#[cuda_test(simulator)]
+#[cuda_test(not_checked, simulator)]
 fn pinned_memory_keeps_to_the_budget_and_trim_frees_it() -> TestResult {
     let g = gpu()?;
     for (options, budget) in [
