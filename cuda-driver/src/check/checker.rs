@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
@@ -10,7 +11,7 @@ use super::slot::Slot;
 use super::tools::{SHEETS, Tools};
 use crate::context::{Context, Layer, Service};
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::Use;
+use crate::order::{Queue, Use};
 use crate::runtime::locks::LeafMutex;
 use crate::runtime::per_context::PerContext;
 use crate::runtime::{check_mode, spoilt};
@@ -20,6 +21,15 @@ const IDLE_BYTES: u64 = 1 << 30;
 
 /// After this many kinds of launch, all count as new again.
 const REMEMBERED: usize = 1 << 16;
+
+/// How long a caller waits for a verdict.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The same while a trial on another stream is overdue, which this one may well be behind.
+const SHORT_PATIENCE: Duration = Duration::from_millis(2);
+
+/// Launches ask about overdue trials no more often than this.
+const PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Checker {
     context: u64,
@@ -32,6 +42,7 @@ struct State {
     slots: Vec<Slot>,
     sheets: Vec<usize>,
     overdue: Vec<Overdue>,
+    settled: Instant,
     /// How many launches of each kind have passed.
     passed: HashMap<u64, u32>,
 }
@@ -69,6 +80,7 @@ impl Checker {
                 slots: Vec::new(),
                 sheets: Vec::from_iter(0..SHEETS),
                 overdue: Vec::new(),
+                settled: Instant::now(),
                 passed: HashMap::new(),
             }),
             tools: OnceCell::new(),
@@ -96,7 +108,9 @@ impl Checker {
 
     /// A sheet, and a slot for each of these sizes.
     pub(super) fn lease(&self, context: &Context, sizes: &[u64]) -> Result<Lease> {
-        self.settle();
+        if self.state.lock().settled.elapsed() > PAUSE {
+            self.settle();
+        }
         self.tools(context)?;
         let sheet = self.state.lock().sheets.pop();
         let busy = || Error::new(ErrorKind::InUse, "too many checks have yet to finish");
@@ -148,8 +162,19 @@ impl Checker {
         drop(state);
     }
 
-    pub(super) fn has_overdue(&self) -> bool {
-        !self.state.lock().overdue.is_empty()
+    /// How long to wait for a trial on `queue`. `None` if it is behind one that is overdue.
+    pub(super) fn patience(&self, queue: &Queue) -> Option<Duration> {
+        let state = self.state.lock();
+        let mut ends = state
+            .overdue
+            .iter()
+            .map(|it| &it.end)
+            .filter(|end| !end.is_known_finished())
+            .peekable();
+        match ends.peek() {
+            None => Some(PATIENCE),
+            Some(_) => (!ends.any(|end| queue.precedes_next(end))).then_some(SHORT_PATIENCE),
+        }
     }
 
     pub(super) fn put_off(&self, trial: Overdue) {
@@ -159,7 +184,14 @@ impl Checker {
     /// Has the next wait report what the overdue trials that have finished have found.
     fn settle(&self) {
         let ends = Vec::from_iter(self.state.lock().overdue.iter().map(|it| it.end.clone()));
-        for end in ends.iter().filter(|end| end.poll().unwrap_or(false)) {
+        let mut stuck = Vec::<&Use>::new();
+        for end in &ends {
+            if stuck.iter().any(|earlier| earlier.shares_stream_with(end)) {
+                continue;
+            } else if !end.poll().unwrap_or(false) {
+                stuck.push(end);
+                continue;
+            }
             let mut state = self.state.lock();
             let at = state.overdue.iter().position(|it| it.end == *end);
             let Some(Overdue { lease, plan, .. }) = at.map(|at| state.overdue.remove(at)) else {
@@ -180,6 +212,7 @@ impl Checker {
             }
             self.give_back(lease);
         }
+        self.state.lock().settled = Instant::now();
     }
 }
 

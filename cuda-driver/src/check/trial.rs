@@ -15,11 +15,8 @@ use crate::runtime::locks::thread;
 use crate::stream::Stream;
 use crate::sys::CUstream;
 
-/// How long the caller waits for a verdict.
-const PATIENCE: Duration = Duration::from_secs(1);
-
-/// The same while another trial is overdue, which this one may well be behind.
-const SHORT_PATIENCE: Duration = Duration::from_millis(2);
+/// How long a wait asks without sleeping.
+const SPIN: Duration = Duration::from_millis(2);
 
 /// The canaries on each side are as long as the slice, within these bounds.
 const LEAST_CANARIES: u64 = 256;
@@ -154,14 +151,14 @@ impl Trial {
         let Some(lease) = lease else {
             return queued.map(|_| Outcome::Overdue);
         };
-        let patience = if checker.has_overdue() {
-            SHORT_PATIENCE
-        } else {
-            PATIENCE
-        };
-        let finished = queued.clone().and_then(|end| {
-            finishes_within(&end, patience).map_err(|error| self.explain_fault(error))
-        });
+        let finished = queued
+            .clone()
+            .and_then(|end| match checker.patience(queue) {
+                Some(patience) => {
+                    finishes_within(&end, patience).map_err(|error| self.explain_fault(error))
+                }
+                None => Ok(false),
+            });
         if !matches!(finished, Ok(true)) {
             let plan = queued.is_ok().then(|| Arc::clone(&self.plan));
             let end = queued.unwrap_or_else(|_| queue.latest());
@@ -208,7 +205,7 @@ fn finishes_within(end: &Use, patience: Duration) -> Result<bool> {
             Err(error) if error.is_fatal() => return Err(error),
             // This thread may not have been running for most of that time.
             _ if round >= 8 && start.elapsed() > patience => break,
-            _ if start.elapsed() > SHORT_PATIENCE => thread::sleep(Duration::from_micros(100)),
+            _ if start.elapsed() > SPIN => thread::sleep(Duration::from_micros(100)),
             _ => std::hint::spin_loop(),
         }
     }

@@ -32,6 +32,10 @@ impl Use {
         is_same
     }
 
+    pub(crate) fn shares_stream_with(&self, other: &Self) -> bool {
+        self.timeline.id == other.timeline.id
+    }
+
     /// The place of a job that waits for it.
     pub(crate) fn waiting(&self) -> Progress {
         Progress::Behind {

@@ -2,10 +2,11 @@
 
 use std::sync::mpsc;
 
-use cuda_driver::sys::CUstream;
+use cuda_driver::sys::{CUresult, CUstream};
 use cuda_driver::{Args, Context, Driver, ErrorKind, LaunchConfig, Module, Param, Stream, ViewMut};
 use cuda_harness::{
     TestResult, child, cuda_test, entry, install, on_simulator, output, take_check_notes,
+    take_leaks,
 };
 
 use crate::common::{assert_error, expect_fault, raw};
@@ -320,6 +321,40 @@ fn without_virtual_memory_launches_run_unchecked() -> TestResult {
     k.poke(&stream, 0, &mut x)?;
     assert_eq!(stream.download(&x)?, [7]);
     assert!(take_check_notes()[0].contains("`poke` runs unchecked"));
+    Ok(())
+}
+
+#[cuda_test(simulator, no_driver)]
+fn the_failure_of_any_driver_call_gives_an_error_or_the_right_result() -> TestResult {
+    let (stream, k) = checked()?;
+    const MORE_THAN_ITS_CALLS: usize = 48;
+    for place in 0..=MORE_THAN_ITS_CALLS {
+        // A new length is a new kind of launch, and with no idle slots it makes every call.
+        let (one, mut x) = (
+            stream.upload(&vec![1u32; place + 1])?,
+            stream.zeros::<u32>(place + 1)?,
+        );
+        stream.context().trim()?;
+        let failure = cuda_sim::Failure::new(CUresult::CUDA_ERROR_UNKNOWN).after(place as u64);
+        cuda_sim::inject(failure.only(&[
+            "cuMemCreate",
+            "cuMemAddressReserve",
+            "cuMemMap",
+            "cuMemSet",
+            "cuMemcpy",
+            "cuLaunch",
+        ]));
+        let launched = k.add_into(&stream, &one, &mut x);
+        cuda_sim::take_failure();
+        assert_eq!(
+            stream.download(&x)?,
+            vec![u32::from(launched.is_ok()); place + 1],
+            "{launched:?}"
+        );
+        assert!(launched.is_ok() || place < MORE_THAN_ITS_CALLS);
+    }
+    drop((stream, k));
+    assert!(take_leaks()?.is_empty() && cuda_sim::take_findings().is_empty());
     Ok(())
 }
 

@@ -255,7 +255,7 @@ fn a_call_goes_into_the_hosts_graph() -> TestResult {
     Ok(())
 }
 
-#[cuda_test(simulator)]
+#[cuda_test(not_checked, simulator)]
 fn a_call_leaves_our_stream_private_and_a_batch_in_force() -> TestResult {
     let (gpu, mock) = set_up()?;
     for (stream, _) in gpu.both_ways() {

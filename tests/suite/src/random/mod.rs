@@ -174,12 +174,12 @@ fn a_hundred_thousand_programs_give_the_bytes_of_running_each_call_at_once() -> 
     run_plainly(2000..102_000, 30, true)
 }
 
-#[cuda_test(simulator, timeout(300))]
+#[cuda_test(not_checked, simulator, timeout(300))]
 fn programs_survive_the_failure_of_each_driver_call() -> TestResult {
     run_with_trouble(0..3, failure)
 }
 
-#[cuda_test(simulator, long, timeout(3600))]
+#[cuda_test(not_checked, simulator, long, timeout(3600))]
 fn many_programs_survive_the_failure_of_each_driver_call() -> TestResult {
     run_with_trouble(3..200, failure)
 }
