@@ -48,7 +48,7 @@ impl Checked {
     #[cold]
     #[inline(never)]
     pub(super) fn run(
-        self: Box<Self>,
+        self,
         stream: &Stream,
         operation: Operation<'_>,
         call: &mut dyn FnMut(CUstream) -> Result<()>,
