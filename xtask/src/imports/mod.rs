@@ -28,6 +28,7 @@ const LAYOUT: &[&[&str]] = &[
     &["alloc"],
     &["buffer"],
     &["copy"],
+    &["check"],
     &["module", "launch", "function"],
     &["graph", "interop", "__private"],
 ];
