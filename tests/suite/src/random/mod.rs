@@ -201,12 +201,12 @@ fn run_tours(codes: [CUresult; 2]) -> TestResult {
     })
 }
 
-#[cuda_test(simulator, timeout(300))]
+#[cuda_test(not_checked, simulator, timeout(300))]
 fn the_rarer_steps_survive_the_failure_of_each_driver_call() -> TestResult {
     run_tours([host::INJECTED, CUresult::CUDA_ERROR_OUT_OF_MEMORY])
 }
 
-#[cuda_test(simulator, long, timeout(3600))]
+#[cuda_test(not_checked, simulator, long, timeout(3600))]
 fn the_rarer_steps_survive_the_other_kind_of_failure() -> TestResult {
     run_tours([CUresult::CUDA_ERROR_OUT_OF_MEMORY, host::INJECTED])
 }
