@@ -77,6 +77,7 @@ impl Code {
             context: context.clone(),
         });
         context.prepare_waits();
+        context.prepare_checks();
         let find = |declared: &_, symbol: &_, is_const| {
             find_variable(&handle, &catalog, declared, symbol, is_const)
         };

@@ -1,6 +1,5 @@
 //! Prints what the library logs, and keeps its warnings and errors for the test to inspect.
 
-use std::mem;
 use std::sync::{Mutex, MutexGuard};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
@@ -16,13 +15,19 @@ impl Log for Logger {
 
     fn log(&self, record: &Record<'_>) {
         let message = record.args().to_string();
-        eprintln!("[{}] {message}", record.level());
+        if !is_note(&message) {
+            eprintln!("[{}] {message}", record.level());
+        }
         if record.level() <= Level::Warn {
             kept().push(message);
         }
     }
 
     fn flush(&self) {}
+}
+
+fn is_note(message: &str) -> bool {
+    message.starts_with("check mode: ")
 }
 
 fn kept() -> MutexGuard<'static, Vec<String>> {
@@ -38,8 +43,19 @@ pub(crate) fn clear() {
     kept().clear();
 }
 
-/// The warnings and errors logged during this test, since the last call.
+/// The warnings and errors logged during this test, since the last call, less [check mode's notes](take_check_notes).
 #[must_use]
 pub fn take_logs() -> Vec<String> {
-    mem::take(&mut kept())
+    take(false)
+}
+
+/// What check mode has said that it does not check, since the last call.
+#[must_use]
+pub fn take_check_notes() -> Vec<String> {
+    take(true)
+}
+
+fn take(notes: bool) -> Vec<String> {
+    let is_wanted = |message: &mut String| is_note(message) == notes;
+    kept().extract_if(.., is_wanted).collect()
 }

@@ -2,12 +2,14 @@
 
 mod batches;
 mod bounded;
+mod checking;
 mod common;
 mod contexts;
 mod disjoint;
 mod doctor;
 mod drops;
 mod failed_marks;
+mod faults;
 mod foreign_memory;
 mod futures;
 mod graphs;
@@ -34,6 +36,9 @@ mod streams;
 mod transfers;
 mod waits;
 mod ways;
+
+// They count calls, bytes, and places in a launch queue.
+cuda_harness::not_checked!(bounded, held, stalls);
 
 fn main() -> std::process::ExitCode {
     cuda_harness::main()

@@ -176,12 +176,12 @@ fn a_hundred_thousand_programs_give_the_bytes_of_running_each_call_at_once() -> 
     run_plainly(2000..102_000, 30, true)
 }
 
-#[cuda_test(simulator, timeout(300))]
+#[cuda_test(not_checked, simulator, timeout(300))]
 fn programs_survive_the_failure_of_each_driver_call() -> TestResult {
     run_with_trouble(0..2, failure)
 }
 
-#[cuda_test(simulator, long, timeout(3600))]
+#[cuda_test(not_checked, simulator, long, timeout(3600))]
 fn many_programs_survive_the_failure_of_each_driver_call() -> TestResult {
     run_with_trouble(2..120, failure)
 }
@@ -203,12 +203,12 @@ fn run_tours(codes: [CUresult; 2]) -> TestResult {
     })
 }
 
-#[cuda_test(simulator, timeout(300))]
+#[cuda_test(not_checked, simulator, timeout(300))]
 fn the_rarer_steps_survive_the_failure_of_each_driver_call() -> TestResult {
     run_tours([host::INJECTED, CUresult::CUDA_ERROR_OUT_OF_MEMORY])
 }
 
-#[cuda_test(simulator, long, timeout(3600))]
+#[cuda_test(not_checked, simulator, long, timeout(3600))]
 fn the_rarer_steps_survive_the_other_kind_of_failure() -> TestResult {
     run_tours([CUresult::CUDA_ERROR_OUT_OF_MEMORY, host::INJECTED])
 }
