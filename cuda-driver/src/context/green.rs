@@ -99,10 +99,11 @@ fn smallest_groups(context: &Context) -> Result<(Vec<CUdevResource>, Option<CUde
 }
 
 fn count(resource: &CUdevResource) -> usize {
-    // SAFETY: the type names the union's field.
-    (resource.type_ == MULTIPROCESSORS)
-        .then(|| unsafe { resource.__bindgen_anon_1.sm.smCount })
-        .unwrap_or(0) as usize
+    match resource.type_ {
+        // SAFETY: the type names the union's field.
+        MULTIPROCESSORS => unsafe { resource.__bindgen_anon_1.sm.smCount as usize },
+        _ => 0,
+    }
 }
 
 /// # Safety

@@ -1,11 +1,11 @@
 //! Finding what an operation has to wait for, and noting it for those that follow. The gates are held meanwhile.
 
-use super::further_shortcuts::StreamShortcuts;
 use super::hold::{self, Hold};
 use super::locked::Uncaptured;
 use super::operand::{Access, Operation};
 use super::peers;
 use super::queue::Queue;
+use super::stream_shortcuts::StreamShortcuts;
 use super::submit_state::SubmitState;
 use super::timeline::Cover;
 use super::uses::{Use, Uses};

@@ -111,6 +111,7 @@ mod resource;
 mod shortcut;
 mod span;
 mod stream_kind;
+mod stream_shortcuts;
 mod submit;
 mod submit_state;
 mod timeline;

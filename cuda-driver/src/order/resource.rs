@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::capture::Trace;
-use super::further_shortcuts::StreamShortcuts;
 use super::hold_record::{HoldRecord, Holder};
 use super::ledger::Ledger;
 use super::lifeline::Lifeline;
 use super::properties::Properties;
 use super::shortcut::{Owners, Shortcuts};
 use super::span::{Mode, Span};
+use super::stream_shortcuts::StreamShortcuts;
 use super::timeline::Timeline;
 use super::uninitialized::{Awaited, Uninitialized};
 use super::uses::{Use, Uses};

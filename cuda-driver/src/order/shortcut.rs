@@ -12,9 +12,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::further_shortcuts::{Key, ResourceShortcuts, Shortcut, StreamShortcuts};
+use super::further_shortcuts::ResourceShortcuts;
 use super::ledger::Ledger;
 use super::span::{Mode, Span};
+use super::stream_shortcuts::{Key, Shortcut, StreamShortcuts};
 use super::timeline::Timeline;
 use crate::runtime::locks::AtomicU64;
 

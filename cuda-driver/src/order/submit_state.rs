@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::further_shortcuts::StreamShortcuts;
 use super::marks::Mark;
+use super::stream_shortcuts::StreamShortcuts;
 use crate::error::Error;
 use crate::runtime::spare_events::SpareEvents;
 use crate::sys::CUstream;

@@ -70,10 +70,8 @@ fn they_keep_their_streams_order_and_are_ordered_against_all_else() -> TestResul
             cache.add(stream, 0, 1, 0)
         })?;
         // SAFETY: no kernel gets this view.
-        assert_eq!(
-            g.c.download(&unsafe { cache.pool.assume_disjoint() })?,
-            [13, 15]
-        );
+        let view = unsafe { cache.pool.assume_disjoint() };
+        assert_eq!(g.c.download(&view)?, [13, 15]);
         assert_eq!(
             (g.c.download(&before)?, g.c.download(&between)?),
             (vec![10, 10], vec![12, 15])

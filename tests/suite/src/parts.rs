@@ -49,9 +49,9 @@ fn the_memory_is_released_after_the_last_part_and_the_work_on_all() -> TestResul
     );
     let (count, ended) = (calls.closure(), done.clone());
     let release = move |_| {
-        (ended.query().is_ok_and(|is_over| is_over))
-            .then(|| count(()))
-            .unwrap_or(())
+        if ended.query().is_ok_and(|is_over| is_over) {
+            count(());
+        }
     };
     // SAFETY: the memory outlives the flush at the end, and has no other user.
     let all = unsafe { DeviceBuffer::<u32>::wrap(&g.a, memory.0, 4, release) }?;

@@ -153,10 +153,8 @@ fn an_export_has_the_writes_so_far_and_nothing_of_earlier_buffers() -> TestResul
         g.k.slow_fill(&g.b, SLOW, 4, &mut x.slice_mut(1..))?;
         let descriptor = x.export()?;
         // SAFETY: the call only reads the flags.
-        assert_eq!(
-            unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_GETFD) },
-            libc::FD_CLOEXEC
-        );
+        let flags = unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_GETFD) };
+        assert_eq!(flags, libc::FD_CLOEXEC);
         drop(x);
         // SAFETY: nothing writes the memory any more.
         let mut seen = unsafe { DeviceBuffer::<u32>::import_read_only(&g.c, descriptor, 1000) }?;

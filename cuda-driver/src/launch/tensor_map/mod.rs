@@ -136,8 +136,9 @@ impl<'a, T: TensorElement> TensorMap<'a, T> {
                 ))
             }?;
             // SAFETY: it is 16 words, and the hardware keeps accesses within the tensor, which lies in the view.
+            let map = unsafe { WithBuffers::new(map) };
             Ok(Self {
-                map: unsafe { WithBuffers::new(map) },
+                map,
                 tiles,
                 elements: PhantomData,
             })

@@ -46,9 +46,9 @@ fn what_it_names_is_released_after_its_graph_and_its_work() -> TestResult {
     let (calls, ended) = (Calls::default(), done.clone());
     let count = calls.closure();
     let release = move || {
-        (ended.query().is_ok_and(|is_over| is_over))
-            .then(|| count(()))
-            .unwrap_or(())
+        if ended.query().is_ok_and(|is_over| is_over) {
+            count(());
+        }
     };
     let mut value = plan(x.as_view(), out.as_view_mut()).on_release(&g.context, release);
     let (graph, ()) =
