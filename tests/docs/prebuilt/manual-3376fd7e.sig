@@ -1,9 +1,9 @@
 cuda-driver-signatures 2
 source kernels/manual.cu
 format ptx
-image a2aae22b9f1a9d0d189c116b84bd19f7
+image d6f7e2b4200eb1f22b189d94c25c9ba8
 options 99aa06d3014798d86001c324468d497f
-input bfbc079a2d2f0ca71c3d0d2d2d7810f0 ./kernels/manual.cu
+input 38f6e36f99352650f46dc394869c14ee ./kernels/manual.cu
 kernel run run
   param 4 4 integer
     type unsigned 4 4 mut unsigned int
@@ -34,6 +34,23 @@ kernel affine_f32 affine_f32
     pointer 3 0 yes 4
     thread-index x yes
     block-index x yes
+kernel firsts firsts
+  param 4 4 integer
+    type unsigned 4 4 mut unsigned int
+  param 8 8 integer
+    type pointer 8 8 mut const float* const*
+    type pointer 8 8 const const float* const
+    type float 4 4 const const float
+  param 8 8 integer
+    type pointer 8 8 mut float*
+    type float 4 4 mut float
+  code 70
+    pointer 1 0 no 8
+    pointer 2 0 yes 4
+    follows-pointers reads
+    thread-index x yes
+    block-index x yes
+    index-limit 4294967296 gridDim.x*blockDim.x
 variable COEFFICIENTS constant 12 4 bytes COEFFICIENTS
     type array 12 4 mut float[3]
     type float 4 4 mut float
