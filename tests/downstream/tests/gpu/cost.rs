@@ -33,7 +33,11 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-#[cuda_test(simulator, when(crate::portable_can_run, "nvcc's output needs a GPU"))]
+#[cuda_test(
+    not_checked,
+    simulator,
+    when(crate::portable_can_run, "nvcc's output needs a GPU")
+)]
 fn a_launch_makes_no_event_call_no_query_and_no_allocation() -> TestResult {
     let (stream, kernels) = start(Portable::load)?;
     let (mut x, lanes, mut sums) = (stream.zeros(4)?, stream.zeros(4)?, stream.zeros(4)?);
