@@ -23,7 +23,7 @@ mod work;
 use std::ops::Range;
 
 use cuda_driver::sys::CUresult;
-use cuda_harness::{TestResult, cuda_test, on_simulator, under_sanitizer};
+use cuda_harness::{TestResult, cuda_test, in_check_mode, on_simulator, under_sanitizer};
 
 use self::generate::generate;
 use self::program::Program;
@@ -157,7 +157,8 @@ fn failure(seed: u64, place: u64) -> Trouble {
 
 #[cuda_test(branching, timeout(300))]
 fn programs_give_the_bytes_of_running_each_call_at_once() -> TestResult {
-    run_plainly(0..if under_sanitizer() { 100 } else { 2000 }, 30, true)
+    let is_slowed = under_sanitizer() || in_check_mode();
+    run_plainly(0..if is_slowed { 100 } else { 2000 }, 30, true)
 }
 
 /// compute-sanitizer can only track stream-ordered races in these.
