@@ -53,6 +53,7 @@ pub(super) struct StreamShortcuts {
     prune_at: usize,
     /// Part of the digest of each view that was used lately, at a place that the rest of it gives.
     sightings: Vec<u16>,
+    dice: u32,
 }
 
 impl StreamShortcuts {
@@ -65,8 +66,17 @@ impl StreamShortcuts {
     pub(super) fn has_seen(&mut self, key: Key) -> bool {
         self.sightings.resize(SIGHTINGS, 0);
         let digest = key.digest().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
-        let tag = (digest >> 16) as u16;
-        std::mem::replace(&mut self.sightings[digest % SIGHTINGS], tag) == tag
+        let (tag, place) = ((digest >> 16) as u16 | 1, &mut self.sightings[digest % SIGHTINGS]);
+        if *place == tag {
+            *place = 0;
+            return true;
+        }
+        // If each took the place, two views that share one would keep each other out for ever.
+        self.dice = self.dice.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        if *place == 0 || self.dice >> 30 == 0 {
+            *place = tag;
+        }
+        false
     }
 
     pub(super) fn insert(&mut self, key: Key, shortcut: Arc<CachePadded>) {

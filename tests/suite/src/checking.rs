@@ -255,6 +255,9 @@ fn a_kernel_that_waits_for_a_flag_gets_it() -> TestResult {
     let (stream, k) = checked()?;
     let other = stream.context().create_stream()?;
     let (flag, mut out) = (stream.zeros::<u32>(1)?, stream.zeros::<u32>(1)?);
+    // The first launch of a kernel may load it, which waits for whatever is running.
+    k.poke(&other, 0, &mut out)?;
+    stream.fill(0, &mut out)?;
     // SAFETY: the two kernels meet in one word, which the first reads as `volatile`.
     let [awaited, mut raised] = [(); 2].map(|()| unsafe { flag.as_view().assume_disjoint() });
     k.await_flag(&stream, &awaited, &mut out)?;

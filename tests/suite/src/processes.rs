@@ -130,8 +130,8 @@ fn two_processes_share_a_buffer_which_outlives_the_one_that_is_killed() -> TestR
         way.run(&g, |stream| g.k.add(stream, 1, &mut x))?;
     }
     assert_eq!(g.c.download(&x)?, [9, 15, 15, 15]);
-    x.close()?;
-    // SAFETY: nothing else has the memory any more.
+    drop(x);
+    // SAFETY: no work on the memory is left.
     let again = unsafe { DeviceBuffer::<u32>::import_read_only(&g.a, descriptor, 4) }?;
     assert_eq!(g.c.download(&again)?, [9, 15, 15, 15]);
     Ok(())
