@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::{
-    cargo, jobs,
-    output::{self, Output},
+    cargo, jobs, output,
     plan::{Plan, Settings},
     prebuilt::{self, Mode},
-    search, unit,
+    program, search, target,
+    unit::Unit,
 };
 use crate::{Format, Result, error::bail, image::built::FOLDER};
 
@@ -127,9 +127,11 @@ impl Kernels {
         self
     }
 
-    /// Adds architectures to build for, each written as `80`, `"8.0"`, `"sm_80"` or `"90a"`.
+    /// Adds architectures to build for, each written as `80`, `"8.0"`, `"sm_80"`, `"8.0+PTX"` or `"90a"`.
     ///
-    /// nvcc then makes a fatbin with machine code and PTX for each. clang makes PTX for the oldest.
+    /// nvcc then makes a fatbin with machine code and PTX for each; `"80-real"` asks for only the first and
+    /// `"80-virtual"` for only the second. `"native"`, `"all-major"` and `"all"` mean what they do to nvcc.
+    /// clang makes PTX for the oldest.
     /// With none, the output is PTX for `sm_70`, or for the oldest after it that nvcc supports.
     pub fn architectures(&mut self, list: impl IntoIterator<Item: Display>) -> &mut Self {
         self.settings
@@ -138,7 +140,21 @@ impl Kernels {
         self
     }
 
-    /// Fixes the kind of image. PTX is built for the oldest architecture; a fatbin needs nvcc.
+    /// Links the sources into one image, so that they can use each other's `__device__` functions and variables, and
+    /// with nvcc launch kernels from kernels. The flag `-rdc=true` does the same.
+    ///
+    /// The macro finds that image, with all its kernels, by the name of any of the sources.
+    ///
+    /// ```no_run
+    /// cuda_driver_build::Kernels::new().files(["kernels/solver.cu", "kernels/maths.cu"]).link(true).build()?;
+    /// # Ok::<(), cuda_driver_build::Error>(())
+    /// ```
+    pub fn link(&mut self, link: bool) -> &mut Self {
+        self.settings.link = link;
+        self
+    }
+
+    /// Fixes the kind of image. PTX is built for the oldest architecture, which must cover the others; a fatbin needs nvcc.
     pub fn format(&mut self, format: Format) -> &mut Self {
         self.settings.format = Some(format);
         self
@@ -202,12 +218,8 @@ impl Kernels {
             plan.override_architectures(&list.to_string_lossy())?;
         }
         let compiler = search::find(compiler.as_ref().or(self.compiler.as_ref()), &plan.root)?;
-        let target = compiler.target(&plan)?;
-        let outputs: Vec<Output> = jobs::run(&plan.sources, |source| {
-            unit::build(&plan, &compiler, &target, source)
-                .map_err(|error| error.context(format!("cannot build `{}`", source.name)))
-        })?;
-        for output in &outputs {
+        let target = target::resolve(&plan, &compiler)?;
+        for output in program::build_all(&plan, &compiler, &target)? {
             output.write(&published)?;
             if let Some(folder) = &update {
                 output.write(folder)?;
@@ -226,9 +238,9 @@ impl Kernels {
     pub fn to_ptx(&self, root: &Path, scratch: &Path) -> Result<Vec<String>> {
         let plan = Plan::new(&self.settings, root.to_owned(), scratch.to_owned())?;
         let compiler = search::find(self.compiler.as_ref(), root)?;
-        let target = compiler.target(&plan)?;
+        let target = target::resolve(&plan, &compiler)?;
         jobs::run(&plan.sources, |source| {
-            unit::ptx(&plan, &compiler, &target, source)
+            Unit::new(&plan, &compiler, &target, source)?.ptx()
         })
     }
 }

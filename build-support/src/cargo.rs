@@ -23,6 +23,12 @@ pub(super) fn folder(name: &str) -> Result<PathBuf> {
     })
 }
 
+/// Cargo's own folder, usually `~/.cargo`.
+pub(super) fn home() -> Option<PathBuf> {
+    let named = env::var_os("CARGO_HOME").filter(|it| !it.is_empty());
+    (named.map(PathBuf::from)).or_else(|| Some(env::home_dir()?.join(".cargo")))
+}
+
 /// Reads a variable and has Cargo watch it. An empty one counts as unset.
 pub(super) fn var(name: &str) -> Option<OsString> {
     tell("rerun-if-env-changed", name);

@@ -15,6 +15,9 @@ use super::{
 };
 use crate::{Result, image::text};
 
+/// The start of the name of each variable that instantiates a template.
+pub(super) const INSTANCE: &str = "cuda_driver_instance_";
+
 pub(super) struct Input<'a> {
     plan: &'a Plan<'a>,
     source: &'a Source<'a>,
@@ -34,9 +37,8 @@ impl<'a> Input<'a> {
         let (mut text, is_pasted) = text_of(source)?;
         text.extend(b"\n\n");
         for (index, name) in source.instances.iter().enumerate() {
-            let taken = format!(
-                "#line 1 \"Kernels::instantiate\"\nauto* cuda_driver_instance_{index} = &{name};\n"
-            );
+            let taken =
+                format!("#line 1 \"Kernels::instantiate\"\nauto* {INSTANCE}{index} = &{name};\n");
             text.extend(taken.as_bytes());
         }
         let scratch = Scratch::new(path_in(cache, &source.name, "scratch"), for_nvcc)?;
@@ -64,6 +66,9 @@ impl<'a> Input<'a> {
             scratch,
             source_folder: self.source.path.parent().filter(|_| self.is_pasted),
         })?;
+        if matches!(step, Step::Check(_)) {
+            return Ok((Vec::new(), warnings));
+        }
         let output = text::read(&scratch.join(OUTPUT))
             .map_err(|error| error.context("the compiler reported success but wrote nothing"))?;
         Ok((output, warnings))

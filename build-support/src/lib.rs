@@ -21,29 +21,43 @@
 //! | `CUDA_DRIVER_COMPILER` | `nvcc`, `clang`, `none`, or a program. Overrides [`Kernels::compiler`]. |
 //! | `CUDA_DRIVER_ARCHITECTURES` | A list such as `80,90a`. Overrides [`Kernels::architectures`]. |
 //! | `CUDA_DRIVER_PREBUILT` | `update` rewrites the prebuilt folder; `ignore` compiles without it. |
-//! | `NVCC`, `CUDA_HOME`, `CUDA_PATH`, `CUDA_ROOT`, `CONDA_PREFIX`, `PATH` | Where nvcc is looked for, in this order. |
+//! | `NVCC`, `CUDACXX`, `CUDA_HOME`, `CUDA_PATH`, `CUDA_ROOT`, `CONDA_PREFIX`, `PATH` | Where nvcc is looked for, in this order. One that pip installed is found too. |
+//! | `NVCC_CCBIN`, `CUDAHOSTCXX`, `CXX` | The C++ compiler that nvcc uses. |
 
-// `builder` collects the settings and `plan` checks them. For each source, `unit` preprocesses it to learn what it
-// depends on, compiles it unless the result is cached, and has `probe` ask the compiler for the true signatures.
-// `prebuilt` stands in for all that where output is committed. `functions` is the second builder, for host code.
+// `builder` collects the settings, `plan` checks them, and `target` settles what to build. A `program` is one source, or
+// several that are linked; unless it is cached, `unit` compiles each source to PTX and has `probe` ask the compiler for
+// the true signatures, `link` joins the PTX, and `assemble` makes an image that loads. `prebuilt` stands in for all that
+// where output is committed. `functions` is the second builder, for host code.
 mod architecture;
+mod assemble;
 mod builder;
 mod cargo;
 mod clang;
 mod compiler;
+mod describe;
 mod error;
+mod flags;
 mod functions;
 mod hash;
 mod input;
 mod jobs;
+mod link;
 mod nvcc;
+mod outline;
 mod output;
+mod param_names;
+mod pip;
 mod plan;
 mod prebuilt;
+mod program;
+mod progress;
 mod scratch;
 mod search;
+mod shell;
 mod stamp;
 mod step;
+mod target;
+mod toolkit;
 mod union;
 mod unit;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{architecture::Architecture, cargo, hash};
+use super::{architecture::Request, cargo, hash};
 use crate::{
     Format,
     error::{Result, bail},
@@ -26,6 +26,7 @@ pub(super) struct Settings {
     pub(super) architectures: Vec<String>,
     pub(super) format: Option<Format>,
     pub(super) debug: bool,
+    pub(super) link: bool,
 }
 
 impl Settings {
@@ -50,7 +51,9 @@ pub(super) struct Plan<'a> {
     /// `-DNAME=value` for each macro.
     pub(super) defines: Vec<String>,
     /// Oldest first, each once.
-    pub(super) architectures: Vec<Architecture>,
+    pub(super) architectures: Vec<Request>,
+    /// Whether those come from the environment, and so replace any in the flags too.
+    pub(super) is_overridden: bool,
     pub(super) sources: Vec<Source<'a>>,
 }
 
@@ -81,7 +84,8 @@ impl<'a> Plan<'a> {
                 .iter()
                 .map(|(name, value)| define(name, value))
                 .collect::<Result<_>>()?,
-            architectures: architectures(settings.architectures.iter().map(String::as_str))?,
+            architectures: Request::list(settings.architectures.iter().map(String::as_str))?,
+            is_overridden: false,
             sources: Vec::new(),
             root,
             out_dir,
@@ -167,8 +171,8 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn override_architectures(&mut self, list: &str) -> Result<()> {
-        let items = list.split([',', ';', ' ']).filter(|item| !item.is_empty());
-        self.architectures = architectures(items)
+        self.is_overridden = true;
+        self.architectures = Request::list([list])
             .map_err(|error| error.context("cannot use `CUDA_DRIVER_ARCHITECTURES`"))?;
         Ok(())
     }
@@ -179,6 +183,8 @@ impl<'a> Plan<'a> {
             .includes
             .iter()
             .filter_map(|folder| self.portable(folder));
+        let linked = self.sources.iter().filter(|_| self.settings.link);
+        let linked = linked.map(|it| &it.name);
         hash::Fields::default()
             .add(
                 "generated",
@@ -194,6 +200,7 @@ impl<'a> Plan<'a> {
             .add("architecture", &self.architectures)
             .add("format", self.settings.format.map(Format::extension))
             .add("debug", self.settings.debug.then_some(true))
+            .add("linked", linked)
             .finish()
     }
 
@@ -230,13 +237,6 @@ impl<'a> Plan<'a> {
             None => Some(self.root.join(portable)),
         }
     }
-}
-
-fn architectures<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<Architecture>> {
-    let mut list = names.map(str::parse).collect::<Result<Vec<_>>>()?;
-    list.sort();
-    list.dedup();
-    Ok(list)
 }
 
 fn define(name: &str, value: &str) -> Result<String> {

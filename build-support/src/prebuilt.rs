@@ -27,7 +27,7 @@ impl Mode {
         Ok(match value.to_str() {
             Some("") => Self::Use,
             // A dependency's sources are not this build's to change.
-            Some("update") if is_packaged() => Self::Use,
+            Some("update") if is_downloaded() => Self::Use,
             Some("update") => Self::Update,
             Some("ignore") => Self::Ignore,
             _ => bail!(
@@ -38,9 +38,12 @@ impl Mode {
     }
 }
 
-/// Whether this crate was unpacked from a registry, as it is on docs.rs.
-fn is_packaged() -> bool {
-    cargo::folder("CARGO_MANIFEST_DIR").is_ok_and(|root| root.join("Cargo.toml.orig").exists())
+/// Whether this crate was unpacked from a registry, as it is on docs.rs, or is Cargo's checkout of a git dependency.
+fn is_downloaded() -> bool {
+    cargo::folder("CARGO_MANIFEST_DIR").is_ok_and(|root| {
+        root.join("Cargo.toml.orig").exists()
+            || cargo::home().is_some_and(|home| root.starts_with(home.join("git")))
+    })
 }
 
 /// The committed output of every source, unless any is stale.

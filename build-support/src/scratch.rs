@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::nvcc::is_shell_syntax;
+use super::shell::is_shell_syntax;
 use crate::error::{Error, Result, bail};
 
 /// An empty folder that is removed on drop.

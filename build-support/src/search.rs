@@ -3,9 +3,15 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
-use super::{cargo, compiler::Compiler};
+use super::{
+    cargo,
+    compiler::Compiler,
+    pip::{PYTHON, how_to_install, own_packages},
+    step::run,
+};
 use crate::error::{Error, Result, bail};
 
 /// The choice that forbids compiling.
@@ -14,8 +20,8 @@ pub(super) const NONE: &str = "none";
 /// The variables that name a toolkit's folder, in the order they are tried.
 const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"];
 
-const NVCC_PLACES: &str = "nvcc in `NVCC`, `CUDA_HOME`, `CUDA_PATH`, `CUDA_ROOT`, `CONDA_PREFIX`, \
-                           `PATH`, /usr/local/cuda* and /opt/cuda";
+const NVCC_PLACES: &str = "nvcc in `NVCC`, `CUDACXX`, `CUDA_HOME`, `CUDA_PATH`, `CUDA_ROOT`, `CONDA_PREFIX`, \
+                           `PATH`, /usr/local/cuda*, /opt/cuda and Python's packages";
 const CLANG_PLACES: &str = "a clang with the NVPTX back end in `PATH`";
 
 /// The compiler that `choice` means: `nvcc`, `clang`, `none` or a program; by default, any.
@@ -32,8 +38,9 @@ pub(super) fn find(choice: Option<&PathBuf>, root: &Path) -> Result<Compiler> {
     };
     found.ok_or_else(|| {
         Error::missing_compiler(format!(
-            "cannot build kernels: there is no CUDA compiler ({tried}); install the CUDA toolkit or \
-             clang, name one in `CUDA_DRIVER_COMPILER`, or commit output with `Kernels::prebuilt`"
+            "cannot build kernels: there is no CUDA compiler ({tried}); name one in \
+             `CUDA_DRIVER_COMPILER`, commit output with `Kernels::prebuilt`, or {}",
+            how_to_install()
         ))
     })
 }
@@ -46,8 +53,8 @@ pub(super) fn find_nvcc(choice: Option<&PathBuf>, root: &Path) -> Result<Compile
     };
     let missing = |tried: &str| {
         Error::missing_compiler(format!(
-            "launchers need nvcc, and there is none ({tried}); install the CUDA toolkit, or NVIDIA's Python wheels \
-             (`pip install \"cuda-toolkit[nvcc,cccl]==13.0.*\"` for a CUDA 13.0 driver), and set `NVCC` to the program"
+            "launchers need nvcc, and there is none ({tried}); {}",
+            how_to_install()
         ))
     };
     // A clang in the variable is meant for the script's kernels.
@@ -77,19 +84,28 @@ pub(super) fn named_toolkits(root: &Path) -> impl Iterator<Item = PathBuf> {
 
 /// A program that someone asked for, so that any failure is an error and not a reason to go on.
 fn named(program: &Path, root: &Path) -> Result<Compiler> {
-    let is_bare = program.components().count() == 1;
-    let on_path = is_bare
-        .then(|| first_in(path_folders(), &program.to_string_lossy()))
-        .flatten();
-    Compiler::identify(on_path.unwrap_or_else(|| root.join(program)))
+    let locate = |program: &Path| {
+        let is_bare = program.components().count() == 1;
+        let on_path = is_bare.then(|| first_in(path_folders(), &program.to_string_lossy()));
+        on_path.flatten().unwrap_or_else(|| root.join(program))
+    };
+    let whole = locate(program);
+    let words = program.to_str().and_then(|it| it.split_once(' '));
+    match words.map(|(wrapper, rest)| [wrapper, rest.trim()].map(|it| locate(it.as_ref()))) {
+        Some([wrapper, program]) if !whole.exists() && wrapper.is_file() => {
+            Compiler::identify_wrapped(Some(wrapper), program)
+        }
+        _ => Compiler::identify(whole),
+    }
 }
 
 fn nvcc(root: &Path) -> Result<Option<Compiler>> {
-    if let Some(program) = cargo::var("NVCC") {
-        let compiler = named(program.as_ref(), root);
-        return compiler
-            .map(Some)
-            .map_err(|error| error.context("cannot use `NVCC`"));
+    for variable in ["NVCC", "CUDACXX"] {
+        if let Some(program) = cargo::var(variable) {
+            return named(program.as_ref(), root)
+                .map(Some)
+                .map_err(|error| error.context(format!("cannot use `{variable}`")));
+        }
     }
     let bin = |toolkit: PathBuf| toolkit.join("bin");
     let usual_toolkits = || {
@@ -102,8 +118,34 @@ fn nvcc(root: &Path) -> Result<Option<Compiler>> {
     first_in(named_toolkits(root).map(bin), "nvcc")
         .or_else(|| first_in(path_folders(), "nvcc"))
         .or_else(|| first_in(usual_toolkits().map(bin), "nvcc"))
+        .or_else(|| first_in(wheels(own_packages()).map(bin), "nvcc"))
+        .or_else(|| first_in(wheels(python_packages(root)).map(bin), "nvcc"))
         .map(Compiler::identify)
         .transpose()
+}
+
+/// The toolkits that NVIDIA's wheels have put in these folders of Python packages, such as `nvidia/cu13`.
+fn wheels(packages: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
+    (packages.into_iter()).flat_map(|it| newest_first([it.join("nvidia")], "cu"))
+}
+
+/// Where the active virtual environment, the project's own and the Python in `PATH` import from.
+fn python_packages(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let active = cargo::var("VIRTUAL_ENV").map(PathBuf::from);
+    let environments = active.into_iter().chain([root.join(".venv")]);
+    let of_environments = environments.flat_map(|it| {
+        let libraries = newest_first([it.join("lib")], "python").into_iter();
+        libraries.chain([it.join("Lib")])
+    });
+    let of_python = std::iter::once_with(|| {
+        cargo::var("PYTHONPATH");
+        let mut python = Command::new(first_in(path_folders(), PYTHON)?);
+        run(python.args(["-c", "import sys; print(*sys.path, sep='\\n')"])).ok()
+    });
+    let of_python =
+        (of_python.flatten()).flat_map(|it| Vec::from_iter(it.stdout.lines().map(PathBuf::from)));
+    (of_environments.map(|it| it.join("site-packages")))
+        .chain(of_python.filter(|it| it.is_absolute()))
 }
 
 fn clang() -> Option<Compiler> {

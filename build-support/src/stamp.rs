@@ -20,11 +20,17 @@ pub(super) struct Stamp {
 
 impl Stamp {
     /// The start of a key: the settings and the preprocessed texts. The caller adds its compilers.
-    pub(super) fn key(options_hash: &str, texts: &[Vec<u8>]) -> hash::Fields {
+    pub(super) fn key(
+        options_hash: &str,
+        texts: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> hash::Fields {
         hash::Fields::default()
             .add("builder", [env!("CARGO_PKG_VERSION")])
             .add("options", [options_hash])
-            .add("text", texts.iter().map(|text| hash::of_bytes(text)))
+            .add(
+                "text",
+                texts.into_iter().map(|text| hash::of_bytes(text.as_ref())),
+            )
     }
 
     pub(super) fn new(cache: &Path, source: &Source, key: String) -> Self {

@@ -5,7 +5,10 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{architecture::Architecture, plan::Plan};
+use super::{
+    architecture::{Architecture, Code},
+    plan::Plan,
+};
 use crate::{
     Format,
     error::{Error, Result, bail},
@@ -20,18 +23,37 @@ pub(super) const OUTPUT: &str = "cuda-driver-unit.out";
 pub(super) struct Target {
     pub(super) format: Format,
     /// Oldest first. There is exactly one for PTX.
-    pub(super) architectures: Vec<Architecture>,
+    pub(super) codes: Vec<Code>,
+    /// Whether the architecture is the default one.
+    pub(super) is_default: bool,
+    /// Whether the sources may refer to each other.
+    pub(super) is_linked: bool,
+}
+
+impl Target {
+    pub(super) fn architectures(&self) -> impl Iterator<Item = Architecture> {
+        self.codes.iter().map(|it| it.architecture)
+    }
 }
 
 /// What the compiler is asked for.
 #[derive(Clone, Copy)]
 pub(super) enum Step<'a> {
-    Preprocess(Architecture),
-    Ptx(Architecture),
+    /// The text that [`Step::Ptx`] sees for one of the target's architectures.
+    Preprocess(&'a Target, Architecture),
+    /// The output is PTX if there is one architecture. nvcc also leaves the PTX and the preprocessed text of each in
+    /// the scratch folder.
+    Ptx(&'a Target),
     /// PTX that is only read for its names, so every error is wanted and no warning.
-    Probe(Architecture),
-    /// Also leaves the PTX of each architecture in the scratch folder.
-    Fatbin(&'a [Architecture]),
+    Probe(&'a Target, Architecture),
+    /// The same from text that is already preprocessed.
+    ProbeExcerpt(Architecture),
+    /// Only checks the instructions of some PTX, which is ten times as fast as assembling them.
+    Check(Architecture),
+    /// A fatbin from PTX.
+    Assemble(Code),
+    /// A fatbin of machine code for these architectures, from PTX that calls the device runtime.
+    LinkRuntime(Architecture, &'a [Architecture]),
     /// The text as the host's code sees it.
     PreprocessHost,
     /// Preprocessed C++ for the host compiler, with the GPU's code embedded.
@@ -49,6 +71,8 @@ impl Step<'_> {
     pub(super) fn input(self) -> &'static str {
         match self {
             Self::DeviceLink(_) => "cuda-driver-unit.a",
+            Self::ProbeExcerpt(_) => "cuda-driver-unit.cup",
+            Self::Check(_) | Self::Assemble(_) | Self::LinkRuntime(..) => "cuda-driver-image.ptx",
             _ => INPUT,
         }
     }
@@ -68,6 +92,27 @@ pub(super) struct Site<'a> {
     pub(super) scratch: &'a Path,
     /// Where quoted includes are looked for, if the source's text is pasted into the input.
     pub(super) source_folder: Option<&'a Path>,
+}
+
+/// How a compiler is started.
+#[derive(Clone)]
+pub(super) struct Program {
+    pub(super) path: PathBuf,
+    /// What it is started through, as in `ccache nvcc`.
+    pub(super) wrapper: Option<PathBuf>,
+}
+
+impl Program {
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(self.wrapper.as_ref().unwrap_or(&self.path));
+        command.args(self.wrapper.as_ref().map(|_| &self.path));
+        command
+    }
+
+    /// What it prints when it is given only `option`.
+    pub(super) fn ask(&self, option: &str) -> Result<String> {
+        Ok(run(self.command().arg(option))?.stdout)
+    }
 }
 
 pub(super) struct Printed {

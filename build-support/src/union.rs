@@ -1,9 +1,9 @@
-//! Joins the signatures of several architectures.
+//! Joins the signatures of several architectures, or of several sources.
 
 use super::architecture::Architecture;
 use crate::{
     error::{Result, bail},
-    image::{Param, Signatures},
+    image::{Param, Signatures, Struct},
 };
 
 /// Adds one architecture's signatures. One declaration serves them all, so they must agree.
@@ -65,19 +65,24 @@ pub(super) fn merge(
             ),
         }
     }
-    for more in more.structs {
-        match union
-            .structs
-            .iter_mut()
-            .find(|known| known.name == more.name)
-        {
-            None => union.structs.push(more),
+    merge_structs(
+        &mut union.structs,
+        more.structs,
+        &format!("on sm_{architecture}"),
+    );
+    Ok(())
+}
+
+/// `place` tells where the new ones are from.
+pub(super) fn merge_structs(union: &mut Vec<Struct>, more: Vec<Struct>, place: &str) {
+    for more in more {
+        match union.iter_mut().find(|known| known.name == more.name) {
+            None => union.push(more),
             Some(known) if *known == more => {}
             Some(known) => {
                 known.members.clear();
-                known.hidden = Some(format!("has other members on sm_{architecture}"));
+                known.hidden = Some(format!("has other members {place}"));
             }
         }
     }
-    Ok(())
 }

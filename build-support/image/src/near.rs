@@ -9,11 +9,24 @@ const UNRELATED: usize = usize::MAX;
 
 /// A clause for an error message: the names in `known` that resemble `wanted`, or else the first few.
 pub fn near_matches<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
-    clause(wanted, known.collect())
+    match rank(wanted, known.collect()) {
+        (all, _) if all.is_empty() => "it has none at all".into(),
+        (all, false) => format!("it has {}", list(&all)),
+        (near, true) => format!("did you mean {}?", list(&near)),
+    }
 }
 
+/// The names that [`near_matches`] lists.
+pub fn nearest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let (mut names, _) = rank(wanted, known.collect());
+    names.truncate(SHOWN);
+    names
+}
+
+/// The names that resemble `wanted`, or else all, and which of the two it is.
+///
 /// Is not generic, so that its sort is compiled once and not again in each crate that calls it.
-fn clause(wanted: &str, known: Vec<&str>) -> String {
+fn rank<'a>(wanted: &str, known: Vec<&'a str>) -> (Vec<&'a str>, bool) {
     let wanted = wanted.to_lowercase();
     let mut ranked = Vec::new();
     for name in known {
@@ -23,12 +36,10 @@ fn clause(wanted: &str, known: Vec<&str>) -> String {
     ranked.sort_unstable();
     ranked.dedup();
     let near = ranked.partition_point(|&(remoteness, _)| remoteness < UNRELATED);
-    let names: Vec<_> = ranked.iter().map(|&(_, name)| name).collect();
-    match (&names[..near], &names[..]) {
-        ([], []) => "it has none at all".into(),
-        ([], all) => format!("it has {}", list(all)),
-        (near, _) => format!("did you mean {}?", list(near)),
+    if near > 0 {
+        ranked.truncate(near);
     }
+    (ranked.iter().map(|&(_, name)| name).collect(), near > 0)
 }
 
 fn list(names: &[&str]) -> String {

@@ -81,6 +81,8 @@ pub struct Kernel {
     pub aliases: Vec<String>,
     /// The parameters, in order.
     pub params: Vec<Param>,
+    /// What the source calls the parameters, with `_` for one that has no name. Empty if that is not known.
+    pub param_names: Vec<String>,
     /// The largest block (`.maxntid`, from `__launch_bounds__`); only the product is binding.
     pub max_threads: Option<[u32; 3]>,
     /// The only block shape allowed (`.reqntid`).

@@ -72,11 +72,8 @@ fn device_link(plan: &Plan, tools: &Tools, archive: &Path, stem: PathBuf) -> Res
         Scratch::new(stem.with_extension("scratch"), true)?,
     );
     let scratch = scratch.path();
-    // nvcc does not find this library in the layout of the Python wheels, so it is also told to look here.
-    let runtime = tools.toolkit.folder_of("cudadevrt")?.join("libcudadevrt.a");
-    for (from, to) in [(archive, step.input()), (&runtime, "libcudadevrt.a")] {
-        fs::copy(from, scratch.join(to)).map_err(Error::io("copy", from))?;
-    }
+    tools.toolkit.copy_device_runtime(scratch)?;
+    fs::copy(archive, scratch.join(step.input())).map_err(Error::io("copy", archive))?;
     cargo::warn(&nvcc.run(
         Site {
             plan,

@@ -6,7 +6,6 @@ mod header;
 mod host;
 mod link;
 mod symbols;
-mod toolkit;
 mod tools;
 mod unit;
 
@@ -23,6 +22,7 @@ use crate::{
     jobs,
     output::{self, path_in, write_if_changed},
     plan::{Plan, Settings},
+    progress,
 };
 
 /// Compiles and links C functions, such as host launchers, and records their signatures, or those that a header
@@ -101,7 +101,7 @@ impl Functions {
         self
     }
 
-    /// Adds architectures to build machine code and PTX for, each written as `80`, `"8.0"`, `"sm_80"` or `"90a"`.
+    /// Adds architectures to build machine code and PTX for, written as for [`Kernels::architectures`](crate::Kernels::architectures).
     ///
     /// With none, kernels are built as PTX for `sm_70`, or for the oldest after it that nvcc supports.
     pub fn architectures(&mut self, list: impl IntoIterator<Item: Display>) -> &mut Self {
@@ -144,7 +144,7 @@ impl Functions {
         let tools = Tools::find(&plan, self.compiler.as_ref())?;
         let outputs = jobs::run(&plan.sources, |source| {
             let doing = if source.is_header { "read" } else { "build" };
-            unit::build(&plan, &tools, source)
+            progress::during(&plan, source, || unit::build(&plan, &tools, source))
                 .map_err(|error| error.context(format!("cannot {doing} `{}`", source.name)))
         })?;
         link::link(&plan, &tools, &outputs)?;

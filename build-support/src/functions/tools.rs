@@ -2,13 +2,15 @@
 
 use std::{path::PathBuf, sync::OnceLock};
 
-use super::{host::Host, toolkit::Toolkit};
+use super::host::Host;
 use crate::{
     compiler::Compiler,
     error::{Result, bail},
     plan::{Plan, Source},
     search,
     step::{Site, Step, Target},
+    target,
+    toolkit::Toolkit,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +50,7 @@ pub(super) struct Tools<'a> {
 impl<'a> Tools<'a> {
     pub(super) fn find(plan: &'a Plan, choice: Option<&PathBuf>) -> Result<Self> {
         let nvcc = search::find_nvcc(choice, &plan.root).and_then(|nvcc| {
-            let target = nvcc.target(plan)?;
+            let target = target::resolve(plan, &nvcc)?;
             Ok((nvcc, target))
         });
         for source in &plan.sources {

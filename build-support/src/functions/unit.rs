@@ -14,6 +14,7 @@ use super::{
     tools::{Language, Tools},
 };
 use crate::{
+    assemble,
     declarations::{self, Declaration},
     error::{Error, Result, bail},
     image::{Interface, Signatures, built::RECORD_EXTENSION},
@@ -76,7 +77,11 @@ impl Unit<'_> {
         let mut steps = vec![Step::PreprocessHost];
         if self.language == Language::Cuda && !self.source.is_header {
             let (_, target) = self.tools.nvcc()?;
-            steps.extend(target.architectures.iter().map(|&it| Step::Preprocess(it)));
+            steps.extend(
+                target
+                    .architectures()
+                    .map(|it| Step::Preprocess(target, it)),
+            );
         }
         let preprocess = |step| Ok(self.run(step, &self.input.text).map_err(explain)?.0);
         let texts: Vec<_> = steps.into_iter().map(preprocess).collect::<Result<_>>()?;
@@ -131,9 +136,12 @@ impl Unit<'_> {
             (from_nvcc, warnings) = (Some(text), printed);
         }
         // A header is compiled too, to show that it is in this language.
-        let (object, printed) =
+        let (mut object, printed) =
             self.run(Step::Object, from_nvcc.as_ref().unwrap_or(&self.input.text))?;
         warnings += &printed;
+        if self.language == Language::Cuda && !self.source.is_header {
+            assemble::backdate_embedded(&mut object, &|step, ptx| self.run(step, ptx))?;
+        }
 
         let text = String::from_utf8_lossy(preprocessed);
         let declarations = declarations::with_c_linkage(&text, self.language == Language::C);

@@ -33,6 +33,13 @@ typedef __UINT8_TYPE__ uint8_t;
 typedef __UINT16_TYPE__ uint16_t;
 typedef __UINT32_TYPE__ uint32_t;
 typedef __UINT64_TYPE__ uint64_t;
+typedef unsigned short ushort;
+typedef unsigned uint;
+
+#define NULL __null
+#define INT_MAX __INT_MAX__
+#define INT_MIN (-__INT_MAX__ - 1)
+#define UINT_MAX (__INT_MAX__ * 2U + 1U)
 
 // Vectors of two and four are aligned to their size, up to 16 bytes.
 #define CUDA_DRIVER_VECTORS(name, T)                                                                \

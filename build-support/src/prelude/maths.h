@@ -351,7 +351,6 @@ CUDA_DRIVER_ELEMENTARY(sin)
 CUDA_DRIVER_ELEMENTARY(cos)
 CUDA_DRIVER_ELEMENTARY(tan)
 CUDA_DRIVER_ELEMENTARY(erf)
-#undef CUDA_DRIVER_ELEMENTARY
 
 CUDA_DRIVER_FN float powf(float x, float y) { return cuda_driver_maths::pow<float>(x, y); }
 CUDA_DRIVER_FN float pow(float x, float y) { return cuda_driver_maths::pow<float>(x, y); }

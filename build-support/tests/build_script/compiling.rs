@@ -12,7 +12,7 @@ crate::tests! {
     a_flag_that_a_shell_would_run_is_refused: nvcc,
     sources_build_as_editors_save_them: clang nvcc,
     errors_and_warnings_are_the_compilers_own: clang nvcc,
-    a_source_with_no_kernel_is_an_error: clang nvcc,
+    a_source_with_no_kernel_is_a_warning: clang nvcc,
     generated_sources_find_their_neighbours: clang nvcc,
     output_is_optimised_unless_debug_is_asked_for: clang nvcc,
     output_does_not_depend_on_where_the_project_is: clang nvcc,
@@ -152,13 +152,20 @@ fn errors_and_warnings_are_the_compilers_own(compiler: &Compiler) {
     );
 }
 
-fn a_source_with_no_kernel_is_an_error(compiler: &Compiler) {
+fn a_source_with_no_kernel_is_a_warning(compiler: &Compiler) {
     let script = [
         "source",
         "k.cu",
         "template <class T> __global__ void k(T) {}",
     ];
-    Project::new(compiler).refuse(&script, &["no kernel", "Kernels::instantiate"]);
+    let project = Project::new(compiler);
+    let output = project.build(&[&script[..], &["source", "other.cu", KERNEL]].concat());
+    let warnings = directives(&output, "warning").concat();
+    assert!(
+        warnings.contains("`k.cu` defines no kernel") && warnings.contains("Kernels::instantiate"),
+        "{warnings}"
+    );
+    assert!(project.ptx("other.cu").contains(".entry k"));
 }
 
 fn generated_sources_find_their_neighbours(compiler: &Compiler) {
@@ -254,12 +261,13 @@ fn standard_headers_may_be_included(compiler: &Compiler) {
         "cstdlib",
         "cstring",
         "cfloat",
+        "climits",
         "limits",
         "type_traits",
         "algorithm",
     ];
     let source = headers.map(|name| format!("#include <{name}>\n")).concat()
-        + "__global__ void k(float* x, std::int64_t n) { x[n] = expf(x[0]) + std::exp(x[1]) + sqrt(x[2]) + FLT_MAX + isnan(x[3]); }\n\
+        + "__global__ void k(float* x, std::int64_t n) { x[n] = expf(x[0]) + std::exp(x[1]) + sqrt(x[2]) + FLT_MAX + isnan(x[3]) + std::atan2(x[0], x[1]) + fmod(x[0], 2.0f) + M_PI + INT_MAX + signbit(x[4]); }\n\
            void host(float* x) { k<<<1, 2>>>(x, std::sqrt(4.0)); }";
     let project = Project::new(compiler);
     let output = project.build(&["source", "k.cu", &source]);
@@ -294,6 +302,10 @@ fn maths_functions_agree_with_the_c_library(compiler: &Compiler) {
     let project = Project::new(compiler);
     project.write("maths.cpp", include_str!("../sources/maths.cpp"));
     project.write("maths.h", include_str!("../../src/prelude/maths.h"));
+    project.write(
+        "more_maths.h",
+        include_str!("../../src/prelude/more_maths.h"),
+    );
     // On the GPU clang fuses `a * b + c` unless it is told not to, so both ways must be right.
     #[cfg(target_arch = "x86_64")]
     let fused: &[&str] = if is_x86_feature_detected!("fma") {

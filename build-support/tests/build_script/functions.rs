@@ -333,7 +333,7 @@ fn mistakes_are_named(compiler: &Compiler) {
         (&["file", "gone.c"], &["gone.c", "no file"]),
         (&["file", "f.h"], &["`f.h`", "give a header to `header`"]),
         (&["file", "bad.cpp"], &["bad.cpp:2", "nonsense"]),
-        (&["file", "l.cu"], &["`l.cu`", "need nvcc", "set `NVCC`"]),
+        (&["file", "l.cu"], &["`l.cu`", "need nvcc", "pip install"]),
         (
             &["file", "f.c", "then", "functions", "file", "f.c", "debug"],
             &["twice with different settings"],

@@ -7,12 +7,17 @@ mod behaviour;
 mod compiling;
 mod functions;
 mod headers;
+mod linking;
+mod loading;
 mod prebuilt;
 mod project;
 mod rebuilding;
 mod roles;
 mod settings;
 mod signatures;
+mod speed;
+#[cfg(unix)]
+mod toolchains;
 
 use std::{env, process::ExitCode};
 
@@ -48,10 +53,15 @@ fn main() -> ExitCode {
         compiling::TESTS,
         functions::TESTS,
         headers::TESTS,
+        linking::TESTS,
+        loading::TESTS,
         prebuilt::TESTS,
         rebuilding::TESTS,
         settings::TESTS,
         signatures::TESTS,
+        speed::TESTS,
+        #[cfg(unix)]
+        toolchains::TESTS,
     ];
     let mut trials = Vec::new();
     for kind in [
@@ -60,6 +70,7 @@ fn main() -> ExitCode {
         "host_clang",
         "clang",
         "recent_clang",
+        "clang_and_nvcc",
         "nvcc",
     ] {
         let compiler = Compiler::find(kind);

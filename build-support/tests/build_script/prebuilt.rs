@@ -158,6 +158,18 @@ fn a_published_crate_is_never_updated(compiler: &Compiler) {
         .env("CUDA_DRIVER_PREBUILT", "update")
         .refuse(&SCRIPT, &["no CUDA compiler"]);
     project.write("Cargo.toml.orig", "").build(&SCRIPT);
+
+    // Nor is Cargo's checkout of a git dependency.
+    let mut checkout = Project::named(compiler, "git/checkouts/dependency");
+    let home = checkout.outside("");
+    checkout
+        .env("CARGO_HOME", home)
+        .env("CUDA_DRIVER_PREBUILT", "update");
+    checkout.refuse(
+        &["source", "k.cu", KERNEL, "prebuilt", "prebuilt"],
+        &["stale"],
+    );
+    assert!(!checkout.root.join("prebuilt").exists());
 }
 
 fn prebuilt_output_follows_the_project_to_another_machine(compiler: &Compiler) {

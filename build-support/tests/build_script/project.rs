@@ -18,7 +18,7 @@ use crate::roles::NO_COMPILER;
 pub const KERNEL: &str = "extern \"C\" __global__ void k(int* out) { *out = 1; }\n";
 
 /// The target that Cargo would name to a build script.
-static HOST: LazyLock<String> = LazyLock::new(|| {
+pub static HOST: LazyLock<String> = LazyLock::new(|| {
     let output = Command::new("rustc")
         .args(["--print", "host-tuple"])
         .output();
@@ -38,6 +38,10 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn find(kind: &str) -> Option<Self> {
+        // clang, whose output nvcc's assembler then judges.
+        if kind == "clang_and_nvcc" {
+            return Self::find("nvcc").and_then(|_| Self::find("clang"));
+        }
         if kind == "recent_clang" {
             let source = "__global__ void k(_Float16, __bf16) {}";
             let has_halves = |clang: &Self| {
@@ -127,6 +131,7 @@ impl Project {
             .unwrap_or_else(|| project.install_nvcc("toolkit"));
         project
             .env("COMPILER_LOGS", logs)
+            .env("CARGO_TERM_QUIET", "true")
             .env("CUDA_DRIVER_COMPILER", program);
         project
             .unset("CUDA_DRIVER_PREBUILT")

@@ -83,6 +83,7 @@ fn build_kernels(words: &[String]) -> cuda_driver_build::Result<()> {
             "ptx" => kernels.format(Format::Ptx),
             "fatbin" => kernels.format(Format::Fatbin),
             "debug" => kernels.debug(true),
+            "link" => kernels.link(true),
             "prebuilt" => kernels.prebuilt(next()),
             _ => panic!("unknown method `{method}`"),
         };
@@ -119,22 +120,60 @@ fn compiler(program: &str, args: &[String]) -> ExitCode {
 }
 
 fn pretend(args: &[String]) -> bool {
+    let has = |flag: &str| args.iter().any(|it| it == flag);
+    let ptx = |number: &str| format!(".version 99.0\n.target sm_{number}\n.entry k() {{ ret; }}\n");
+    let mut architectures = args
+        .iter()
+        .filter_map(|it| it.split_once("arch=compute_")?.1.split(',').next());
     match args {
         [only] if only == "--version" => println!("nvcc: release 99.0, V99.0.1"),
-        [only] if only == "--list-gpu-arch" => println!("compute_1000\ncompute_990"),
-        [.., input, _, output] if args.iter().any(|arg| arg == "-E") => {
+        [only] if only == "--list-gpu-arch" => println!("compute_1000\ncompute_990\ncompute_995"),
+        _ if has("-arch=native") => match env::var("NATIVE_GPU") {
+            Ok(number) => eprintln!("#$ ptxas -arch=sm_{number} -m64"),
+            Err(_) => eprintln!(
+                "nvcc warning : Cannot find valid GPU for '-arch=native'\n#$ ptxas -arch=sm_990"
+            ),
+        },
+        [.., input, _, output] if has("-E") => {
             let input = fs::read_to_string(input).unwrap();
             let source = input.split('"').nth(1).unwrap();
             let text = fs::read_to_string(source).unwrap_or_default();
             fs::write(output, format!("# 1 {source:?}\n{text}{input}")).unwrap();
         }
-        [.., architecture, _, _, output] => {
-            let target = architecture.replace("-arch=compute", "sm");
-            fs::write(
-                output,
-                format!(".version 99.0\n.target {target}\n.entry k() {{ ret; }}\n"),
-            )
-            .unwrap();
+        [.., output] if has("--fatbin") => {
+            for number in architectures {
+                fs::write(
+                    format!("cuda-driver-unit.compute_{number}.ptx"),
+                    ptx(number),
+                )
+                .unwrap();
+            }
+            // A header, and one entry of 48 bytes with nothing in it.
+            let fatbin = [
+                0xBA55_ED50,
+                0x10_0001,
+                48,
+                0,
+                1,
+                48,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+            ];
+            fs::write(output, fatbin.map(u32::to_le_bytes).concat()).unwrap();
+        }
+        [.., _, _, output] => {
+            if let (true, Ok(seconds)) = (has("--keep"), env::var("COMPILE_SECONDS")) {
+                thread::sleep(Duration::from_secs(seconds.parse().unwrap()));
+            }
+            fs::write(output, ptx(architectures.next().unwrap())).unwrap();
         }
         _ => return false,
     }

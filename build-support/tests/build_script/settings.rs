@@ -21,6 +21,7 @@ fn nvcc_is_searched_for_in_the_documented_order(compiler: &Compiler) {
     project.unset("CUDA_DRIVER_COMPILER");
     let order = [
         "NVCC",
+        "CUDACXX",
         "CUDA_HOME",
         "CUDA_PATH",
         "CUDA_ROOT",
@@ -30,7 +31,7 @@ fn nvcc_is_searched_for_in_the_documented_order(compiler: &Compiler) {
     let programs = order.map(|name| {
         let program = project.install_nvcc(&format!("from {name}"));
         let levels_up = match name {
-            "NVCC" => 0,
+            "NVCC" | "CUDACXX" => 0,
             "PATH" => 1,
             _ => 2,
         };
@@ -84,8 +85,8 @@ fn the_environment_overrides_the_architectures(compiler: &Compiler) {
         .build(&script);
     assert!(project.ptx("k.cu").contains(".target sm_89"));
     project
-        .env("CUDA_DRIVER_ARCHITECTURES", "native")
-        .refuse(&script, &["CUDA_DRIVER_ARCHITECTURES", "`native`"]);
+        .env("CUDA_DRIVER_ARCHITECTURES", "newest")
+        .refuse(&script, &["CUDA_DRIVER_ARCHITECTURES", "`newest`"]);
 }
 
 fn bad_settings_are_refused_by_name(compiler: &Compiler) {

@@ -23,6 +23,12 @@ extern "C" __global__ void __launch_bounds__(256, 2) builtins(float* f, double* 
   x = expf(x) + exp2f(x) + logf(x) + log1pf(x) + tanhf(x) + sinf(x) + cosf(x) + erff(x) + powf(x, 1.5f);
   x = __expf(x) + __logf(x) + __sinf(x) + __fdividef(x, 3) + __saturatef(x) + copysignf(1, x) + max(x, -INFINITY);
   y = sqrt(y) + exp(y) + log(y) + pow(y, 2) + sin(y) + tanh(y) + fmax(y, 0.0) + round(y) + fma(y, y, y);
+  x = max(x, 0.0) + pow(x, 2.0) + fmodf(x, 2) + atan2f(x, 1) + asinf(x) + coshf(x) + cbrtf(x) + hypotf(x, x) + ldexpf(x, *i);
+  y = atan(y) + acos(y) + sinh(y) + fmod(y, M_PI) + nearbyint(y) + signbit(y);
+  sincosf(x, f + 4, f + 5);
+  x = __fadd_rn(x, __fmul_rd(x, __int2float_rz(*i))) + __frcp_rn(x) + __fdiv_rn(x, 3) + __fsqrt_ru(x) + __fmaf_rn(x, x, x);
+  i[4] = __float2int_rn(x) + __float2uint_rd(x) + lrintf(x) + __dp4a(*i, 2, 3) + __byte_perm(*u, 2, 3) + (f == NULL);
+  i[5] = __funnelshift_l(*u, 1, *u) + __umul64hi(*w, *w) % INT_MAX + uint(1);
 
   atomicAdd(f, x), atomicAdd(d, y), atomicAdd(w, 1ull), atomicSub(i, 1), atomicExch(f + 1, x);
   atomicMin(i, 1), atomicMax(u, 1u), atomicOr(u, 1u), atomicCAS(i, 0, 1), atomicInc(u, 9u);

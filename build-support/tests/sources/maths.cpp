@@ -12,6 +12,7 @@
 #define CUDA_DRIVER_FN static inline
 namespace ours {
 #include "maths.h"
+#include "more_maths.h"
 }
 
 template <class T> using limits = std::numeric_limits<T>;
@@ -144,6 +145,15 @@ template <class T> static void check_exact_results() {
     for (T x : all) check.see(ours::name(x), name##l(x), x);    \
   }
 
+#define COMPARE_PAIRS(name, allowed)                                                 \
+  {                                                                                  \
+    Check<T> check{#name, allowed};                                                  \
+    auto see = [&](T x, T y) { check.see(ours::name(x, y), name##l(x, y), x, y); };  \
+    for (T x : special_values<T>())                                                  \
+      for (T y : special_values<T>()) see(x, y);                                     \
+    for (T x : all) see(x, all[random_bits() % all.size()]);                         \
+  }
+
 template <class T> static void check_all() {
   const std::vector<T> all = samples<T>();
   COMPARE(exp, 2)
@@ -158,6 +168,22 @@ template <class T> static void check_all() {
   COMPARE(cos, 3)
   COMPARE(tan, 4)
   COMPARE(erf, 2)
+  COMPARE(atan, 3)
+  COMPARE(asin, 4)
+  COMPARE(acos, 4)
+  COMPARE(sinh, 4)
+  COMPARE(cosh, 3)
+  COMPARE(cbrt, 2)
+  COMPARE_PAIRS(atan2, 4)
+  COMPARE_PAIRS(hypot, 2)
+  COMPARE_PAIRS(fmod, 0)
+  {
+    Check<T> check{"ldexp", 0.5};
+    for (T x : all) {
+      int n = between(-2, 2) * limits<T>::max_exponent;
+      check.see(ours::ldexp(x, n), ldexpl(x, n), x, n);
+    }
+  }
   check_pow<T>();
   check_exact_results<T>();
 }

@@ -48,29 +48,14 @@ impl Code {
         variables: &'static [Option<DeclaredVariable>],
     ) -> Result<Self> {
         let _current = context.make_current_relaxed()?;
-        let mut log = vec![0_u8; LOG_BYTES];
-        let mut options = [
-            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
-            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-        ];
-        let mut values: [*mut c_void; 2] = [
-            log.as_mut_ptr().cast(),
-            ptr::without_provenance_mut(LOG_BYTES - 1),
-        ];
-        let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
-        let mut raw = sys::CUmodule::default();
-        // SAFETY: the image's bounds are checked and the caller vouches for its content. There are
-        // two options, and the log is as large as the second says.
-        unsafe {
-            call!(cuModuleLoadDataEx(
-                &mut raw,
-                image.as_ptr(),
-                2,
-                options,
-                values
-            ))
-        }
-        .map_err(|error| explain_refusal(error, context, image, &log))?;
+        // SAFETY: the caller vouches for the image, and so for its PTX.
+        let load = |image: &Image| unsafe { load_raw(context, image) };
+        // A driver may refuse a whole fatbin because its machine code is from a newer toolkit.
+        let raw = load(image).or_else(|error| {
+            let ptx =
+                (error.kind() == ErrorKind::InvalidImage).then(|| image.without_machine_code());
+            ptx.flatten().and_then(|ptx| load(&ptx).ok()).ok_or(error)
+        })?;
 
         let handle = Arc::new(Handle {
             raw,
@@ -164,6 +149,37 @@ impl Drop for Handle {
             });
         });
     }
+}
+
+/// Loads an image into the current context.
+///
+/// # Safety
+/// The image is a compiler's output.
+unsafe fn load_raw(context: &Context, image: &Image) -> Result<sys::CUmodule> {
+    let mut log = vec![0_u8; LOG_BYTES];
+    let mut options = [
+        CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+        CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+    ];
+    let mut values: [*mut c_void; 2] = [
+        log.as_mut_ptr().cast(),
+        ptr::without_provenance_mut(LOG_BYTES - 1),
+    ];
+    let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
+    let mut raw = sys::CUmodule::default();
+    // SAFETY: the image's bounds are checked and the caller vouches for its content. There are
+    // two options, and the log is as large as the second says.
+    unsafe {
+        call!(cuModuleLoadDataEx(
+            &mut raw,
+            image.as_ptr(),
+            2,
+            options,
+            values
+        ))
+    }
+    .map_err(|error| explain_refusal(error, context, image, &log))?;
+    Ok(raw)
 }
 
 /// Runs a driver look-up for `symbol`, and says whether there is such a thing.

@@ -1,6 +1,7 @@
 //! What the checks of cubins and of fatbins share.
 
 use crate::behaviour::RequiredShape;
+use crate::error::Error;
 
 /// Kernels' symbols, each with what its machine code demands of a launch.
 pub(super) type Shapes<'a> = Vec<(&'a [u8], RequiredShape)>;
@@ -27,4 +28,10 @@ pub(super) fn field(header: &[u8], offset: usize, width: usize) -> u64 {
     let mut bytes = [0; 8];
     bytes[..width].copy_from_slice(&header[offset..offset + width]);
     u64::from_le_bytes(bytes)
+}
+
+pub(super) fn damaged(format: &str, fault: &str) -> Error {
+    Error::new(format!(
+        "the {format} is truncated or damaged: {fault}; build or copy it again"
+    ))
 }

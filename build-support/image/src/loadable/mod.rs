@@ -6,13 +6,14 @@
 
 mod binary;
 mod cubin;
-mod fatbin;
+pub mod fatbin;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
 
+use self::binary::damaged;
 use crate::behaviour::RequiredShape;
 use crate::error::{Error, Result};
 use crate::ptx::Ptx;
@@ -73,6 +74,16 @@ impl Image {
         }
     }
 
+    /// A fatbin with only the PTX of this one, if it has machine code too. It is for a driver that refuses the whole
+    /// because the machine code is from a newer toolkit.
+    pub fn without_machine_code(&self) -> Option<Self> {
+        let Self::Binary { words, .. } = self else {
+            return None;
+        };
+        let bytes = Vec::from_iter(words.iter().flat_map(|word| word.to_ne_bytes()));
+        Self::new(&fatbin::only_ptx(&bytes)?).ok()
+    }
+
     /// The text, if this is PTX.
     pub fn ptx(&self) -> Option<&str> {
         match self {
@@ -98,10 +109,4 @@ fn clean_ptx(bytes: &[u8]) -> Result<String, String> {
             "{UNKNOWN}: it is text with no `.version` directive"
         ))
     }
-}
-
-fn damaged(format: &str, fault: &str) -> Error {
-    Error::new(format!(
-        "the {format} is truncated or damaged: {fault}; build or copy it again"
-    ))
 }

@@ -1,13 +1,18 @@
 //! Reads a preprocessor's output: which files it came from, and its tokens.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, io::BufRead, path::PathBuf};
 
 /// The files that the line markers name. Those of a project are absolute, as they were given.
 pub fn files(text: &[u8]) -> BTreeSet<PathBuf> {
-    let names: BTreeSet<_> = text
-        .split(|&byte| byte == b'\n')
-        .filter_map(marker)
-        .collect();
+    // Most lines are no directive, and this finds the others quickly even in a build script, which is not optimised.
+    let (mut names, mut rest, mut last) = (BTreeSet::new(), text, None);
+    while rest.skip_until(b'#').is_ok() && !rest.is_empty() {
+        let start = text.len() - rest.len() - 1;
+        _ = rest.skip_until(b'\n');
+        let is_first = matches!(text[..start].trim_ascii_end().len(), end if end == 0 || text[end..start].contains(&b'\n'));
+        let name = marker(&text[start..text.len() - rest.len()]).filter(|_| is_first);
+        names.extend(name.filter(|_| std::mem::replace(&mut last, name) != name));
+    }
     names
         .into_iter()
         .map(unescape)

@@ -91,6 +91,12 @@ impl Ptx {
         })
     }
 
+    /// The directives, names, numbers, strings and punctuation of clean text.
+    pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+        let mut tokens = tokens::Tokens::new(text);
+        std::iter::from_fn(move || Some(tokens.next()).filter(|it| !it.is_empty()))
+    }
+
     /// Only turns the text into what [`Ptx::text`] would be, without reading its declarations.
     ///
     /// # Errors

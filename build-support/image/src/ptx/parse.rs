@@ -144,6 +144,10 @@ impl<'a> Module<'a> {
             }
             tokens.expect(")")?;
         }
+        // Compilers only number them.
+        if params.iter().all(|(name, _)| !name.contains("_param_")) {
+            kernel.param_names = params.iter().map(|&(name, _)| name.into()).collect();
+        }
         loop {
             match tokens.next() {
                 ".maxntid" => kernel.max_threads = Some(shape(tokens)?),

@@ -1,4 +1,7 @@
 //! Splits PTX into words and punctuation.
+//!
+//! Build scripts and macros are not optimised, so the loops that see every byte are plain ones, which are many times as
+//! fast there as iterators.
 
 use crate::error::{Error, Result};
 
@@ -42,8 +45,15 @@ pub(super) fn to_ascii(text: &[u8]) -> Result<String> {
         .rposition(|byte| !matches!(byte, 0 | 0x1A))
         .map_or(0, |last| last + 1);
     let text = &text[..end];
-    let mut ascii = String::with_capacity(text.len());
-    let mut at = 0;
+    let (mut at, len) = (0, text.len());
+    while at < len && matches!(text[at], b' '..=b'~' | b'\t' | b'\n') {
+        at += 1;
+    }
+    // A compiler's output needs no change.
+    if at == len {
+        return Ok(String::from_utf8_lossy(text).into_owned());
+    }
+    let (mut ascii, mut at) = (String::with_capacity(len), 0);
     while at < text.len() {
         let rest = &text[at..];
         at += if let Some(len) = opaque_len(rest) {
@@ -71,7 +81,18 @@ pub(super) fn to_ascii(text: &[u8]) -> Result<String> {
 }
 
 pub(super) fn is_name(token: &str) -> bool {
-    token.starts_with(|c: char| c.is_ascii_alphabetic() || matches!(c, '_' | '$' | '%'))
+    matches!(
+        token.as_bytes(),
+        [b'%' | b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$', ..]
+    )
+}
+
+fn word_end(bytes: &[u8], mut at: usize) -> usize {
+    let len = bytes.len();
+    while at < len && matches!(bytes[at], b'a'..=b'z' | b'0'..=b'9' | b'_' | b'A'..=b'Z' | b'$') {
+        at += 1;
+    }
+    at
 }
 
 /// A cursor over ASCII text. At the end every token is the empty string.
@@ -90,33 +111,43 @@ impl<'a> Tokens<'a> {
     ///
     /// The second half of a directive such as `.shared::cluster` or `.L2::128B` adds nothing that is asked here, and is skipped.
     pub(super) fn next(&mut self) -> &'a str {
-        let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$');
-        loop {
-            let rest = &self.text.as_bytes()[self.at..];
-            let Some(&first) = rest.first() else {
-                return "";
-            };
-            let opaque = opaque_len(rest);
-            let len = opaque.unwrap_or_else(|| match first {
-                b'0'..=b'9' => rest
-                    .iter()
-                    .take_while(|&b| in_word(b) || *b == b'.')
-                    .count(),
-                _ if in_word(&first) || matches!(first, b'.' | b'%') => {
-                    1 + rest[1..].iter().take_while(|&byte| in_word(byte)).count()
+        let bytes = self.text.as_bytes();
+        let (mut start, len) = (self.at, bytes.len());
+        while start < len {
+            let mut end = start + 1;
+            match bytes[start] {
+                b' ' | b'\t' | b'\n' | b'\r' | b'\x0C' => {
+                    start = end;
+                    continue;
                 }
-                _ => 1,
-            });
-            let token = &self.text[self.at..][..len];
-            self.at += len;
-            while let (b'.', [b':', b':', rest @ ..]) = (first, &self.text.as_bytes()[self.at..]) {
-                self.at += 2 + rest.iter().take_while(|&byte| in_word(byte)).count();
+                first @ (b'/' | b'"') => match opaque_len(&bytes[start..]) {
+                    Some(comment) if first == b'/' => {
+                        start += comment;
+                        continue;
+                    }
+                    string => end = start + string.unwrap_or(1),
+                },
+                b'0'..=b'9' => {
+                    end = word_end(bytes, end);
+                    while end < len && bytes[end] == b'.' {
+                        end = word_end(bytes, end + 1);
+                    }
+                }
+                b'%' | b'.' | b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' => end = word_end(bytes, end),
+                _ => {}
             }
-            let is_comment = opaque.is_some() && first == b'/';
-            if !is_comment && !first.is_ascii_whitespace() {
-                return token;
+            self.at = end;
+            while bytes[start] == b'.'
+                && self.at + 1 < len
+                && bytes[self.at] == b':'
+                && bytes[self.at + 1] == b':'
+            {
+                self.at = word_end(bytes, self.at + 2);
             }
+            return &self.text[start..end];
         }
+        self.at = len;
+        ""
     }
 
     pub(super) fn peek(&self) -> &'a str {
@@ -175,18 +206,30 @@ impl<'a> Tokens<'a> {
     /// directly inside, counted by their commas.
     pub(super) fn skip_braces(&mut self) -> Result<u64> {
         let (mut depth, mut items) = (1, 1);
+        let bytes = self.text.as_bytes();
+        let (mut at, len) = (self.at, bytes.len());
         while depth > 0 {
-            match self.next() {
-                "{" if depth == MAX_NESTING => {
-                    return Err(self.error(&format!("braces nest deeper than {MAX_NESTING}")));
+            if at >= len {
+                self.at = len;
+                return Err(self.unexpected("`}`", ""));
+            }
+            match bytes[at] {
+                b'{' if depth == MAX_NESTING => {
+                    return Err(error_at(
+                        bytes,
+                        at,
+                        &format!("braces nest deeper than {MAX_NESTING}"),
+                    ));
                 }
-                "{" => depth += 1,
-                "}" => depth -= 1,
-                "," if depth == 1 => items += 1,
-                "" => return Err(self.unexpected("`}`", "")),
+                b'{' => depth += 1,
+                b'}' => depth -= 1,
+                b',' if depth == 1 => items += 1,
+                b'/' | b'"' => at += opaque_len(&bytes[at..]).map_or(0, |len| len - 1),
                 _ => {}
             }
+            at += 1;
         }
+        self.at = at;
         Ok(items)
     }
 

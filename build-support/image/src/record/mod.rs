@@ -12,6 +12,7 @@
 //! options <hash>
 //! input <hash> kernels/blas.cu
 //! kernel _Z5scalePf scale
+//!   names x
 //!   max-threads 256 1 1
 //!   param 8 8 integer
 //!     type pointer 8 8 mut float*
@@ -31,7 +32,7 @@
 //! end
 //! ```
 //!
-//! Version 2 added `code` and the lines under it, `escapes` and `struct`. A fact whose answer is no has no line.
+//! Version 2 added `code` and the lines under it, `names`, `escapes` and `struct`. A fact whose answer is no has no line.
 //!
 //! The C functions of a source or a header are written alike, under a heading of one line. Those files are never
 //! committed, so they have no version.

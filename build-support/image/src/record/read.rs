@@ -98,6 +98,9 @@ fn read_signatures<'a>(
                 });
             }
             ("alias", Some(kernel)) => kernel.aliases.push(line.rest()),
+            ("names", Some(kernel)) => {
+                kernel.param_names = line.rest.split_whitespace().map(str::to_owned).collect();
+            }
             ("max-threads", Some(kernel)) => kernel.max_threads = line.shape()?,
             ("required-threads", Some(kernel)) => kernel.required_threads = line.shape()?,
             ("required-cluster", Some(kernel)) => kernel.required_cluster = line.shape()?,

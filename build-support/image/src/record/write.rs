@@ -65,6 +65,9 @@ fn write_kernel(f: &mut fmt::Formatter<'_>, kernel: &Kernel) -> fmt::Result {
     for alias in &kernel.aliases {
         writeln!(f, "  alias {alias}")?;
     }
+    if !kernel.param_names.is_empty() {
+        writeln!(f, "  names {}", kernel.param_names.join(" "))?;
+    }
     write_shape(f, "  max-threads", kernel.max_threads)?;
     write_shape(f, "  required-threads", kernel.required_threads)?;
     write_shape(f, "  required-cluster", kernel.required_cluster)?;

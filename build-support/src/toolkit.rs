@@ -4,14 +4,13 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use crate::{
     compiler::Compiler,
-    error::{Result, bail},
+    error::{Error, Result, bail},
     search,
-    step::run,
+    step::{Program, run},
 };
 
 pub(super) struct Toolkit {
@@ -24,9 +23,9 @@ impl Toolkit {
     pub(super) fn find(nvcc: Option<&Compiler>, root: &Path) -> Self {
         let tops: Vec<_> = match nvcc {
             Some(Compiler { program, .. }) => {
-                let programs = fs::canonicalize(program)
+                let programs = fs::canonicalize(&program.path)
                     .into_iter()
-                    .chain([program.clone()]);
+                    .chain([program.path.clone()]);
                 let beside = programs.filter_map(|it| Some(it.parent()?.parent()?.to_owned()));
                 reported_top(program).into_iter().chain(beside).collect()
             }
@@ -58,13 +57,20 @@ impl Toolkit {
             .collect()
     }
 
+    /// nvcc does not find this library in the layout of the Python wheels, so it is told to look in its own folder.
+    pub(super) fn copy_device_runtime(&self, scratch: &Path) -> Result<()> {
+        let from = self.folder_of("cudadevrt")?.join(library_file("cudadevrt"));
+        let copied = fs::copy(&from, scratch.join(library_file("cudadevrt")));
+        copied.map(drop).map_err(Error::io("copy", &from))
+    }
+
     /// The folder that holds a static library.
     pub(super) fn folder_of(&self, library: &str) -> Result<PathBuf> {
         let (file, multiarch) = (
-            format!("lib{library}.a"),
+            library_file(library),
             format!("lib/{}-linux-gnu", architecture()),
         );
-        let names = ["lib64", "lib", &multiarch];
+        let names = ["lib64", "lib", "lib/x64", &multiarch];
         let mut folders = (self.homes.iter()).flat_map(|home| names.map(|name| home.join(name)));
         match (
             folders.find(|it| it.join(&file).is_file()),
@@ -81,13 +87,20 @@ impl Toolkit {
     }
 }
 
+fn library_file(library: &str) -> String {
+    match cfg!(windows) {
+        true => format!("{library}.lib"),
+        false => format!("lib{library}.a"),
+    }
+}
+
 fn architecture() -> String {
     env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_else(|_| env::consts::ARCH.to_owned())
 }
 
 /// Where nvcc says that it is installed, since the program may be a script that runs the real one.
-fn reported_top(nvcc: &Path) -> Option<PathBuf> {
-    let printed = run(Command::new(nvcc).args(["--dryrun", "-E", "none.cu"])).ok()?;
+fn reported_top(nvcc: &Program) -> Option<PathBuf> {
+    let printed = run(nvcc.command().args(["--dryrun", "-E", "none.cu"])).ok()?;
     let top = printed
         .stderr
         .lines()
