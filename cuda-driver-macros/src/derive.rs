@@ -97,6 +97,17 @@ pub(crate) fn param(input: &DeriveInput) -> syn::Result<TokenStream> {
     })
 }
 
+/// The path in `#[param(crate = ...)]`.
+pub(crate) fn crate_path(input: &DeriveInput) -> syn::Result<Option<syn::Path>> {
+    let option = |input: syn::parse::ParseStream<'_>| {
+        input.parse::<syn::Token![crate]>()?;
+        input.parse::<syn::Token![=]>()?;
+        input.parse()
+    };
+    let attr = input.attrs.iter().find(|it| it.path().is_ident("param"));
+    attr.map(|it| it.parse_args_with(option)).transpose()
+}
+
 /// The calls that make a `Named` of a field's layout, and whether it has `#[unchecked_fields]`.
 fn named(field: &Field, member: &Member) -> syn::Result<(TokenStream, bool)> {
     let name = match member {

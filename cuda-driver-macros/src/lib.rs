@@ -6,12 +6,14 @@
 //! one message.
 
 mod check;
+mod crate_path;
 mod derive;
 mod errors;
 mod expand;
 mod parse;
 mod source;
 mod syntax;
+mod triton;
 
 use proc_macro::TokenStream;
 
@@ -48,17 +50,22 @@ fn declare(kind: Kind, options: TokenStream, block: TokenStream) -> TokenStream 
     let assertions = check::block(&mut block, image.as_ref(), &mut errors);
     let mut output = expand::block(&block, image.as_ref());
     output.extend([assertions, errors.into_tokens()]);
-    output.into()
+    crate_path::apply(output, block.crate_path.as_ref()).into()
 }
 
 #[expect(
     missing_docs,
     reason = "the examples need `cuda-driver`, so the text is there"
 )]
-#[proc_macro_derive(Param, attributes(aligned, read_only, unchecked_fields))]
+#[proc_macro_derive(Param, attributes(aligned, param, read_only, unchecked_fields))]
 pub fn param(input: TokenStream) -> TokenStream {
     syn::parse(input)
-        .and_then(|input| derive::param(&input))
+        .and_then(|input| {
+            Ok(crate_path::apply(
+                derive::param(&input)?,
+                derive::crate_path(&input)?.as_ref(),
+            ))
+        })
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
 }

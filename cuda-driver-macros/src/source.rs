@@ -7,6 +7,7 @@ use cuda_driver_image::{Built, Interface, Ptx, Signatures};
 use syn::LitStr;
 
 use crate::syntax::Source;
+use crate::triton;
 
 pub(crate) struct Image {
     /// The file as the user named it.
@@ -42,8 +43,9 @@ impl Image {
             Source::Ptx(_) => {
                 let root = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default();
                 let path = PathBuf::from(root).join(name.value());
-                let signatures = Ptx::read(&path).map_err(failed)?.signatures;
-                (path, None, signatures, false)
+                let mut ptx = Ptx::read(&path).map_err(failed)?;
+                triton::name_scratch(&mut ptx);
+                (path, None, ptx.signatures, false)
             }
         };
         Ok(Self {

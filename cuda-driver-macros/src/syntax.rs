@@ -14,6 +14,10 @@ pub(crate) struct Block {
     pub(crate) source: Option<Source>,
     /// `None` for a block of kernels.
     pub(crate) library: Option<Library>,
+    /// The option `crate`.
+    pub(crate) crate_path: Option<syn::Path>,
+    /// Whether there is nothing in the braces, not even a mistake.
+    pub(crate) is_empty: bool,
     /// The user's `unsafe extern "C"`, with nothing in the braces.
     pub(crate) promise: TokenStream,
     pub(crate) callees: Vec<Callee>,

@@ -12,7 +12,7 @@ use cuda_driver_build::{Functions, Kernels};
 fn main() -> Result<(), Box<dyn Error>> {
     let file = "kernels/signatures.cu";
     Kernels::new()
-        .files([file, "kernels/members.cu"])
+        .files([file, "kernels/members.cu", "kernels/undeclared.cu"])
         .instantiate(file, ["ops::scale<float>", "apply<negate>"])
         .prebuilt("prebuilt")
         .build()?;
@@ -46,6 +46,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("with_ptx", "launches.ptx"),
         ("with_checked_ptx", "checked.ptx"),
         ("with_required_block", "required_block.ptx"),
+        ("with_triton", "../../ui/kernels/triton.ptx"),
     ];
     let wrapper = files.map(wrapper).concat();
 

@@ -9,8 +9,12 @@ use super::types::{Verdict, Wanted, number};
 use super::{geometry, members, suggest};
 use crate::source::Image;
 use crate::syntax::{
-    Callee, Form, Param, Passing, Role, Scalar, element_layout, is_void, last_name, spelling,
+    Block, Callee, Form, Param, Passing, Role, Scalar, element_layout, is_void, last_name, spelling,
 };
+use crate::triton;
+
+/// How many declarations one message offers.
+const MAX_OFFERED: usize = 50;
 
 /// A raw pointer makes a launcher unsafe, and one inside a named type cannot be seen from here.
 pub(super) fn check_hidden_pointers(kernel: &Callee, report: &mut Report<'_>) {
@@ -84,20 +88,37 @@ pub(super) fn check_params(
         .map(|(declared, actual)| judge(declared, actual, image))
         .collect();
     let way_out = |doubted: Option<usize>| {
-        let keep = |index: usize| match &verdicts[index] {
-            Verdict::Wrong => false,
-            _ => {
-                doubted != Some(index)
-                    && why_writable(&kernel.params[index], actual, index).is_none()
-            }
+        let fits = |declared: &Param, index: usize| {
+            let is_in_place = kernel
+                .params
+                .get(index)
+                .is_some_and(|it| std::ptr::eq(it, declared));
+            let is_certain = match judge(declared, &actual.params[index], image) {
+                Verdict::Wrong => return false,
+                verdict => matches!(verdict, Verdict::Right),
+            };
+            (is_certain
+                || doubted != Some(index)
+                    && (is_in_place
+                        || actual
+                            .param_names
+                            .get(index)
+                            .is_some_and(|it| declared.name.unraw() == it)))
+                && why_writable(declared, actual, index).is_none()
         };
         let language = if actual.params.iter().all(|it| it.ty.is_some()) {
             "C++"
         } else {
             "PTX"
         };
-        let matching = suggest::declaration(kernel, actual, image, keep);
-        format!("\n{language} signature: {actual}\nthis would match: {matching}")
+        let matching = suggest::declaration(kernel, actual, image, fits);
+        let is_short = triton::scratch_of(actual).any(|index| index >= kernel.params.len());
+        let note = if is_short {
+            ["\n", triton::EXPLANATION].concat()
+        } else {
+            String::new()
+        };
+        format!("{note}\n{language} signature: {actual}\nthis would match: {matching}")
     };
 
     let (given, count) = (kernel.params.len(), actual.params.len());
@@ -219,15 +240,49 @@ fn find<'a>(kernel: &Callee, image: &'a Image) -> Result<&'a cpp::Kernel, String
     let (name, all) = (&kernel.item.symbol, &image.signatures.kernels);
     match image.signatures.kernels_named(name)[..] {
         [only] => Ok(only),
-        [] => Err(format!(
-            "`{}` has no kernel `{name}`{}",
-            image.name,
-            suggest::names(name, all.iter().map(|kernel| kernel.name.as_str()))
+        [] => {
+            let names = || all.iter().map(|kernel| kernel.name.as_str());
+            let nearest = cpp::nearest(name, names());
+            let meant = Vec::from_iter(
+                all.iter()
+                    .filter(|it| nearest.contains(&&*it.name))
+                    .take(MAX_OFFERED),
+            );
+            let way_out = match all.is_empty() {
+                true => {
+                    "\nname the instances of a template with `Kernels::instantiate` in `build.rs`"
+                        .into()
+                }
+                false => format!(
+                    "\nthis would match:{}",
+                    suggest::first_declarations(&meant, None, image)
+                ),
+            };
+            Err(format!(
+                "`{}` has no kernel `{name}`; {}{way_out}",
+                image.name,
+                cpp::near_matches(name, names())
+            ))
+        }
+        ref several => Err(format!(
+            "`{name}` is overloaded; choose one of{}",
+            suggest::first_declarations(several, Some(&kernel.item.name.to_string()), image)
         )),
-        ref several => Err(several.iter().fold(
-            format!("`{name}` is overloaded; choose with one of"),
-            |message, overload| format!("{message}\n#[link_name = \"{overload}\"]"),
-        )),
+    }
+}
+
+/// A block that declares nothing is still good for looking kernels up by name, so this is only a warning.
+pub(super) fn offer_declarations(block: &Block, image: &Image, report: &mut Report<'_>) {
+    let kernels = Vec::from_iter(image.signatures.kernels.iter().take(MAX_OFFERED));
+    if !kernels.is_empty() {
+        let declarations = suggest::first_declarations(&kernels, None, image);
+        report.warn(
+            block,
+            &format!(
+                "no kernel of `{}` is declared yet; this would match:{declarations}",
+                image.name
+            ),
+        );
     }
 }
 

@@ -3,6 +3,7 @@
 use cuda_driver_image::{self as cpp, Kind};
 use quote::quote;
 
+use super::mirror::{Mirrors, Place};
 use super::report::{Inside, Report};
 use super::types::{Verdict, Wanted};
 use super::{callee, members, suggest};
@@ -43,7 +44,11 @@ fn check_result(function: &Callee, actual: &cpp::Function, image: &Image, report
             Kind::Void => "no result".to_owned(),
             Kind::Bool => "`-> bool`".to_owned(),
             Kind::Pointer(_) => "a raw pointer".to_owned(),
-            _ => format!("`-> {}`", suggest::element(result)),
+            _ => {
+                let mut mirrors = Mirrors::new(image);
+                let ty = mirrors.of(result, Place::Buffer);
+                format!("`-> {ty}`{mirrors}")
+            }
         };
         format!(
             "`{}` is declared to return {declared}\nC++ signature: {actual}\nthis would match: {matching}",

@@ -35,12 +35,14 @@ pub(super) fn is_compound(ty: &cpp::Type) -> bool {
 /// Whether C++ keeps back some of what is in it, so that any declaration has to vouch for that.
 pub(super) fn is_hidden(ty: &cpp::Type, image: &Image) -> bool {
     let parts = image.signatures.parts(ty, true);
-    let is_hidden = |part: &Part<'_>| {
-        let mut neighbours = part.inside(&parts).windows(2);
-        matches!(part.shape, Shape::Hidden(_) | Shape::Other)
-            || neighbours.any(|pair| pair[1].offset < pair[0].offset + pair[0].size)
-    };
-    image.expects_types && parts.iter().any(is_hidden)
+    image.expects_types && parts.iter().any(|it| hides_members(it, &parts))
+}
+
+/// Whether one of `parts` has members that are unknown, or overlap.
+pub(super) fn hides_members(part: &Part<'_>, parts: &[Part<'_>]) -> bool {
+    let mut neighbours = part.inside(parts).windows(2);
+    matches!(part.shape, Shape::Hidden(_) | Shape::Other)
+        || neighbours.any(|pair| pair[1].offset < pair[0].offset + pair[0].size)
 }
 
 fn part(part: &Part<'_>) -> TokenStream {

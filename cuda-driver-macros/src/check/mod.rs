@@ -7,6 +7,7 @@ mod callee;
 mod function;
 mod geometry;
 mod members;
+mod mirror;
 mod primitives;
 mod report;
 mod suggest;
@@ -39,6 +40,9 @@ pub(crate) fn block(block: &mut Block, image: Option<&Image>, errors: &mut Error
         }
     }
     if let Some(image) = image {
+        if block.library.is_none() && block.is_empty {
+            callee::offer_declarations(block, image, &mut report);
+        }
         for declared in &mut block.variables {
             variable::check(declared, image, &mut report);
         }

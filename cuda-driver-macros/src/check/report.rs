@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 
 use super::types::Verdict;
 use crate::errors::Errors;
-use crate::syntax::{Item, imports, local};
+use crate::syntax::{Block, Item, imports, local};
 
 /// The most that `Comparison::misfit` adds to a message.
 const MISFIT_BYTES: usize = 2048;
@@ -30,6 +30,20 @@ pub(super) struct Report<'a> {
 impl Report<'_> {
     pub(super) fn error(&mut self, item: &Item, error: syn::Error) {
         self.errors.push(&item.cfgs, error);
+    }
+
+    /// A macro can only warn by using something that is deprecated.
+    pub(super) fn warn(&mut self, block: &Block, message: &str) {
+        let lints = block.attrs.iter().filter(|it| it.path().is_ident("allow"));
+        let name = syn::Ident::new("EMPTY_BLOCK", block.name.span());
+        self.assertions.extend(quote! {
+            #(#lints)*
+            const _: () = {
+                #[deprecated = #message]
+                const #name: () = ();
+                #name
+            };
+        });
     }
 
     /// Shows the message on `place`, now or later, unless the verdict is good.

@@ -3,6 +3,7 @@
 use cuda_driver_image::{Class, Space};
 use quote::quote;
 
+use super::mirror::{Mirrors, Place};
 use super::report::{Inside, Report};
 use super::types::{Verdict, Wanted, number};
 use super::{members, suggest};
@@ -59,11 +60,12 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
         Verdict::Wrong => Verdict::Wrong,
     };
     report.check(&item.cfgs, ty, &verdict, inside, || {
+        let mut mirrors = Mirrors::new(image);
         let (described, matching) = match &actual.ty {
-            Some(ty) => (format!("`{}`", ty.spelling), suggest::element(ty)),
+            Some(ty) => (format!("`{}`", ty.spelling), mirrors.of(ty, Place::Buffer)),
             None => (
                 format!("{size} bytes"),
-                suggest::from_ptx(actual.size, actual.class),
+                suggest::from_ptx(actual.size, actual.align, actual.class),
             ),
         };
         [
@@ -71,7 +73,7 @@ pub(super) fn check(variable: &mut Variable, image: &Image, report: &mut Report<
                 "`{name}` is `{}`, but the variable is {described}",
                 spelling(ty)
             ),
-            format!("\nthis would match: static {name}: {matching};"),
+            format!("\nthis would match: static {name}: {matching};{mirrors}"),
         ]
     });
 }

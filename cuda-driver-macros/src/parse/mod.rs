@@ -52,6 +52,7 @@ pub(crate) fn block(
         name,
         source,
         library,
+        crate_path,
     } = options::parse(kind, options)?;
     let mut input = match syn::parse2(input)? {
         syn::Item::ForeignMod(input) => input,
@@ -65,6 +66,7 @@ pub(crate) fn block(
 
     let mut attrs = std::mem::take(&mut input.attrs);
     input.attrs = take(&mut attrs, "link");
+    let is_empty = input.items.is_empty();
     let (mut kernels, mut variables) = (Vec::new(), Vec::new());
     for item in std::mem::take(&mut input.items) {
         match item {
@@ -97,6 +99,8 @@ pub(crate) fn block(
         name,
         source,
         library,
+        crate_path,
+        is_empty,
         promise,
         callees: kernels,
         variables,

@@ -28,6 +28,7 @@ pub(super) struct Options {
     pub(super) name: Ident,
     pub(super) source: Option<Source>,
     pub(super) library: Option<Library>,
+    pub(super) crate_path: Option<syn::Path>,
 }
 
 pub(super) fn parse(kind: Kind, options: TokenStream) -> syn::Result<Options> {
@@ -46,9 +47,14 @@ fn all(kind: Kind, input: ParseStream<'_>) -> syn::Result<Options> {
         )));
     }
     let (name, mut source, mut library) = (input.parse()?, None, Library::default());
-    let mut seen = Vec::<Ident>::new();
+    let (mut seen, mut crate_path) = (Vec::<Ident>::new(), None);
     while !input.is_empty() {
         input.parse::<Token![,]>()?;
+        if input.parse::<Option<Token![crate]>>()?.is_some() {
+            input.parse::<Token![=]>()?;
+            crate_path = Some(input.parse()?);
+            continue;
+        }
         let Some(key) = input.parse::<Option<Ident>>()? else {
             continue;
         };
@@ -69,6 +75,7 @@ fn all(kind: Kind, input: ParseStream<'_>) -> syn::Result<Options> {
         name,
         source,
         library: (kind == Kind::Functions).then_some(library),
+        crate_path,
     })
 }
 
@@ -80,7 +87,10 @@ fn check_key(kind: Kind, key: &Ident, earlier: &[Ident]) -> syn::Result<()> {
             key,
             "a block has one image; give either `file` or `ptx`, once"
         ),
-        (Kind::Kernels, _) => bail!(key, "unknown option `{key}`; expected `file` or `ptx`"),
+        (Kind::Kernels, _) => bail!(
+            key,
+            "unknown option `{key}`; expected `file`, `ptx` or `crate`"
+        ),
         (_, name) if clashes(name) => bail!(key, "`{key}` is given twice"),
         (_, name @ ("file" | "header" | "library"))
             if clashes("file") || name == "file" && (clashes("header") || clashes("library")) =>
@@ -93,7 +103,7 @@ fn check_key(kind: Kind, key: &Ident, earlier: &[Ident]) -> syn::Result<()> {
         (_, "file" | "header" | "library" | "status" | "message") => Ok(()),
         _ => bail!(
             key,
-            "unknown option `{key}`; expected `file`, `header`, `library`, `status` or `message`"
+            "unknown option `{key}`; expected `file`, `header`, `library`, `status`, `message` or `crate`"
         ),
     }
 }

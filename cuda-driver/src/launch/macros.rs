@@ -30,6 +30,10 @@
 /// | `ptx = "kernels/blas.ptx"` | that file, from the folder of `Cargo.toml` | what the PTX declares and does |
 /// | none | given to `load_image`, or compiled with the feature `nvrtc` | at load |
 ///
+/// Leave the block empty, and a warning gives each kernel's declaration. If you reach this crate only through another,
+/// name the macro by its whole path, or add the option `crate = engine::cuda_driver`. So it is for `#[functions]`, and
+/// for `#[derive(Param)]` with `#[param(crate = ...)]`.
+///
 /// # Parameters
 ///
 /// | Declared | The launcher takes | C++ |

@@ -5,39 +5,48 @@ image 26ec4eb7ff5c5acb5c05fa39a30254ce
 options 99aa06d3014798d86001c324468d497f
 input 72726ecff81e5ad84a121b8f03ae429b ./kernels/members.cu
 kernel ax ax
+  names _
   param 8 4 bytes
     type struct 8 4 mut Ax<float>
   code 70
 kernel ax_half ax_half
+  names _
   param 8 4 bytes
     type struct 8 4 mut Ax<_Float16>
   code 70
 kernel ax_array ax_array
+  names _
   param 20 4 bytes
     type struct 20 4 mut Ax<float [4]>
   code 70
 kernel floats floats
+  names _
   param 16 8 bytes
     type struct 16 8 mut Span<float const>
   code 70
 kernel particles particles
+  names _
   param 16 8 bytes
     type struct 16 8 mut Span<Particle const>
   code 70
 kernel spans spans
+  names _
   param 24 8 bytes
     type struct 24 8 mut Ax<Span<Particle const> >
   code 70
 kernel dims dims
+  names _
   param 8 4 bytes
     type struct 8 4 mut Dims
   code 70
 kernel step step
+  names _
   param 8 8 integer
     type pointer 8 8 mut Particle*
     type struct 12 4 mut Particle
   code 70
 kernel scalars scalars
+  names _ _ _
   param 4 4 integer
     type signed 4 4 mut int
   param 8 8 integer
@@ -49,20 +58,24 @@ kernel scalars scalars
     type float 4 4 const const float
   code 70
 kernel list list
+  names _
   param 24 8 bytes
     type struct 24 8 mut Node
   code 70
 kernel two two
+  names _
   param 16 4 bytes
     type struct 16 4 mut Two
   code 70
 kernel lookalikes lookalikes
+  names _ _
   param 8 4 bytes
     type struct 8 4 mut Point
   param 4 4 bytes
     type struct 4 4 mut One
   code 70
 kernel vectors vectors
+  names _ _ _
   param 16 16 bytes
     type struct 16 16 mut float4
   param 8 8 integer
@@ -73,18 +86,22 @@ kernel vectors vectors
     type struct 8 8 mut float2
   code 70
 kernel act act
+  names _
   param 4 4 integer
     type enum 4 4 mut Act
   code 70
 kernel conv conv
+  names _
   param 32 8 bytes
     type struct 32 8 mut Conv
   code 70
 kernel prefixed prefixed
+  names _
   param 8 4 bytes
     type struct 8 4 mut Prefixed
   code 70
 kernel named named
+  names _ _
   param 8 8 integer
     type pointer 8 8 mut const Window*
     type struct 24 8 const const Window
@@ -92,10 +109,12 @@ kernel named named
     type struct 8 4 mut Cased
   code 70
 kernel deep deep
+  names _
   param 12 4 bytes
     type struct 12 4 mut Deep
   code 70
 kernel unusual unusual
+  names _ _
   param 8 8 integer
     type pointer 8 8 mut const Flexible*
     type struct 4 4 const const Flexible
@@ -103,14 +122,17 @@ kernel unusual unusual
     type struct 8 8 mut Rows
   code 70
 kernel wave wave
+  names _
   param 16 4 bytes
     type struct 16 4 mut Wave
   code 70
 kernel tagged tagged
+  names _
   param 16 8 bytes
     type struct 16 8 mut Tagged
   code 70
 kernel _Z4eachIZ5localvE5LocalEvPKT_S1_ each<local()::Local>
+  names _ _
   param 8 8 integer
     type pointer 8 8 mut const local()::Local*
     type struct 0 0 const const local()::Local
@@ -118,6 +140,7 @@ kernel _Z4eachIZ5localvE5LocalEvPKT_S1_ each<local()::Local>
     type struct 8 4 mut local()::Local
   code 70
 kernel large large
+  names _
   param 8 8 integer
     type pointer 8 8 mut const Large*
     type struct 4195508 4 const const Large

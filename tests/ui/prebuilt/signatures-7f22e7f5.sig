@@ -5,6 +5,7 @@ image 6443225a1d0a11609c24938ae5aee5de
 options 6950e865e8bd843923ef8bee643b0e7c
 input 78b8adb0e0cdf5cefb182cb9f7bda46b ./kernels/signatures.cu
 kernel saxpy saxpy
+  names n a x y
   param 4 4 integer
     type signed 4 4 mut int
   param 4 4 float
@@ -17,6 +18,7 @@ kernel saxpy saxpy
     type float 4 4 mut float
   code 70
 kernel pairs pairs
+  names first rest
   param 16 16 bytes
     type struct 16 16 mut Pair
   param 8 8 integer
@@ -24,6 +26,7 @@ kernel pairs pairs
     type struct 16 16 const const Pair
   code 70
 kernel halves halves
+  names x flag
   param 8 8 integer
     type pointer 8 8 mut _Float16*
     type half 2 2 mut _Float16
@@ -31,20 +34,24 @@ kernel halves halves
     type bool 1 1 mut bool
   code 70
 kernel run run
+  names job
   param 16 8 bytes
     type struct 16 8 mut Job
   code 70
 kernel _Z4fillPi fill
+  names x
   param 8 8 integer
     type pointer 8 8 mut int*
     type signed 4 4 mut int
   code 70
 kernel _Z4fillPf fill
+  names x
   param 8 8 integer
     type pointer 8 8 mut float*
     type float 4 4 mut float
   code 70
 kernel affine affine
+  names step steps
   param 8 4 bytes
     type struct 8 4 mut Affine
   param 8 8 integer
@@ -52,14 +59,17 @@ kernel affine affine
     type struct 8 4 const const Affine
   code 70
 kernel sized sized
+  names size
   param 8 4 bytes
     type struct 8 4 mut Size
   code 70
 kernel outer outer
+  names job
   param 40 8 bytes
     type struct 40 8 mut Outer
   code 70
 kernel hidden hidden
+  names either flags
   param 4 4 bytes
     type struct 4 4 mut Either
   param 8 8 integer
@@ -67,6 +77,7 @@ kernel hidden hidden
     type struct 4 4 const const Flags
   code 70
 kernel sneaky sneaky
+  names x job
   param 8 8 integer
     type pointer 8 8 mut const float*
     type float 4 4 const const float
@@ -76,6 +87,7 @@ kernel sneaky sneaky
     pointer 0 0 yes 4
     pointer 1 0 yes 4
 kernel tiled tiled
+  names v
   param 8 8 integer
     type pointer 8 8 mut int*
     type signed 4 4 mut int
@@ -84,13 +96,16 @@ kernel tiled tiled
     dynamic-shared yes
     thread-index x yes
 kernel twin twin
+  names n
   param 8 8 integer
   code 70
 kernel _Z4twini twin
+  names n
   param 4 4 integer
     type signed 4 4 mut int
   code 70
 kernel _ZN3ops5scaleIfEEvmPT_ ops::scale<float>
+  names n x
   param 8 8 integer
     type unsigned 8 8 mut unsigned long
   param 8 8 integer
@@ -100,6 +115,7 @@ kernel _ZN3ops5scaleIfEEvmPT_ ops::scale<float>
 kernel _Z5applyIXadL_Z6negatefEEEvPKfPf apply<&negate(float)>
   alias apply<&negate>
   alias apply<negate>
+  names x y
   param 8 8 integer
     type pointer 8 8 mut const float*
     type float 4 4 const const float
