@@ -2,8 +2,12 @@
 
 mod cost;
 mod first_program;
+#[cfg(any(clang, nvcc))]
+mod linked;
 mod members;
 mod portable;
+#[cfg(clang)]
+mod prelude;
 #[cfg(nvcc)]
 mod toolkit;
 
@@ -31,6 +35,13 @@ fn start<K>(load: fn(&Context) -> Result<K>) -> Result<(Stream, K)> {
 #[cuda_harness::cuda_test]
 fn kernels_are_built_by_nvcc() -> cuda_harness::TestResult {
     cuda_harness::missing("nvcc when it is built, which `cargo xtask toolkit` installs")
+}
+
+/// Stands in for the tests of what clang builds.
+#[cfg(not(any(clang, only_nvcc)))]
+#[cuda_harness::cuda_test]
+fn kernels_are_built_by_clang() -> cuda_harness::TestResult {
+    cuda_harness::missing("clang when it is built")
 }
 
 fn main() -> std::process::ExitCode {

@@ -264,3 +264,21 @@ fn a_block_size_is_followed_with_a_signature_file_and_without() -> TestResult {
     }
     Ok(())
 }
+
+#[cuda_test(when(ampere, "needs compute capability 8.0"))]
+fn a_fatbin_loads_from_its_ptx_if_the_driver_cannot_read_its_machine_code() -> TestResult {
+    // As from a toolkit of the future: each cubin has an unknown version of the ABI.
+    let mut fatbin = FATBIN.to_vec();
+    let cubins =
+        Vec::from_iter((0..fatbin.len()).filter(|&at| fatbin[at..].starts_with(b"\x7FELF")));
+    assert_eq!(cubins.len(), 2);
+    cubins.into_iter().for_each(|at| fatbin[at + 8] = 99);
+
+    let stream = Context::primary(0)?.create_stream()?;
+    // SAFETY: the PTX is the compiler's, and the driver refuses the rest by its heading.
+    let kernels = unsafe { PortableByNvcc::load_image(stream.context(), &fatbin) }?;
+    let mut x = stream.upload(&[1.0, 2.0])?;
+    kernels.scale(&stream, 3.0, &mut x)?;
+    assert_eq!(stream.download(&x)?, [3.0, 6.0]);
+    Ok(())
+}
