@@ -114,7 +114,7 @@ fn build_afresh(folder: &Path) -> Result<[Option<f64>; 2]> {
 }
 
 /// Linux gives the user and system time of finished children in hundredths, 14th and 15th after the name.
-fn cpu_seconds_of_children() -> Option<f64> {
+pub(super) fn cpu_seconds_of_children() -> Option<f64> {
     let status = fs::read_to_string("/proc/self/stat").ok()?;
     let times = status
         .rsplit_once(')')?

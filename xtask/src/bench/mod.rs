@@ -2,6 +2,7 @@
 
 mod build_time;
 mod chart;
+mod kernel_time;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,13 +19,15 @@ const PAGE: &str = "docs/performance.md";
 pub struct Options {
     #[command(flatten)]
     run: Run,
-    /// Rewrite the tables and the chart of docs/performance.md from this file; with --build-time,
-    /// which takes no file, rewrite that table
+    /// Rewrite the tables and the chart of docs/performance.md from this file; with --build-time
+    /// or --kernel-time it takes no file, and rewrites that table
     #[arg(long, value_name = "FILE", conflicts_with = "Run")]
     publish: Option<Option<PathBuf>>,
     /// Time a clean debug build beside cudarc's; this needs no GPU
     #[arg(long, conflicts_with = "Run")]
     build_time: bool,
+    #[command(flatten)]
+    sources: kernel_time::Sources,
 }
 
 /// What is passed on to the benchmark.
@@ -45,6 +48,15 @@ struct Run {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    let sources = &options.sources;
+    if sources.kernel_time.is_some() {
+        match (sources.script, &options.publish) {
+            (Some(row), _) => kernel_time::script(sources, row)?,
+            (None, None) => print!("{}", kernel_time::table(sources)?),
+            (None, Some(_)) => rewrite("kernel time", &kernel_time::table(sources)?)?,
+        }
+        return Ok(());
+    }
     match (options.build_time, &options.publish) {
         (false, None) => measure(&options.run)?,
         (false, Some(Some(file))) => publish(file)?,
