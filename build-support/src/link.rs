@@ -205,8 +205,11 @@ fn renumber(line: &str, by: u32) -> (u32, String) {
 fn rewrite(text: &str, renames: &HashMap<&str, String>, first_file: u32) -> String {
     let (mut renamed, mut done) = (String::new(), 0);
     for token in Ptx::tokens(text) {
-        if let Some(new) = renames.get(token) {
-            let at = offset(text, token);
+        let at = offset(text, token);
+        // A variable may be called `min`, and the instruction `min.s32` stays.
+        if let Some(new) = renames.get(token)
+            && !text[at + token.len()..].starts_with('.')
+        {
             renamed.extend([&text[done..at], new]);
             done = at + token.len();
         }

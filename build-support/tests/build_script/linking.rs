@@ -20,8 +20,8 @@ crate::tests! {
 /// What both sources have: names of their own that are alike, and a template that each instantiates.
 const COMMON: &str = r#"
     #include <stdio.h>
-    static __device__ int own;
-    static __noinline__ __device__ int bump() { printf("bump"); return ++own; }
+    static __device__ int own, mov;
+    static __noinline__ __device__ int bump() { printf("bump"); return ++own + ++mov; }
     template <class T> __noinline__ __device__ T square(T x) { return x * x; }
     struct Pair { float first; int second; };
 "#;
