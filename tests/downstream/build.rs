@@ -32,7 +32,7 @@ fn main() -> Result<()> {
         _ => return Ok(()),
     }
     let built = Kernels::new()
-        .file(TOOLKIT)
+        .files([TOOLKIT, "kernels/types.cu"])
         .define("TILE", 16)
         .instantiate(TOOLKIT, INSTANCES)
         .instantiate(TOOLKIT, ["affine<__nv_bfloat16>", "affine<__half>"])

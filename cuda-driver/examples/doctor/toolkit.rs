@@ -72,6 +72,9 @@ fn nvcc_programs() -> Vec<PathBuf> {
     let in_toolkits = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"]
         .into_iter()
         .filter_map(env::var_os);
+    let cargo_home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(Path::new(&env::var_os("HOME")?).join(".cargo")));
     let folders = (in_toolkits.map(|it| Path::new(&it).join("bin")))
         .chain(path_folders())
         .chain(
@@ -79,14 +82,11 @@ fn nvcc_programs() -> Vec<PathBuf> {
                 .into_iter()
                 .map(|it| it.with_file_name("bin")),
         )
+        .chain(cargo_home.map(|it| it.join("cuda-toolkit/nvidia/cu13/bin")))
         .chain(["/opt/cuda/bin".into()]);
     let programs = folders.map(|it| it.join("nvcc").with_extension(EXE_EXTENSION));
-    distinct(
-        env::var_os("NVCC")
-            .map(PathBuf::from)
-            .into_iter()
-            .chain(programs),
-    )
+    let named = ["NVCC", "CUDACXX"].into_iter().filter_map(env::var_os);
+    distinct(named.map(PathBuf::from).chain(programs))
 }
 
 fn clang_programs() -> Vec<PathBuf> {
@@ -152,8 +152,10 @@ fn nvcc(program: &Path, driver: Option<Version>) -> String {
         driver,
     ) {
         (None, _) => format!("{path} does not tell its version"),
-        (Some(cuda), Some(driver)) if cuda.major == driver.major && cuda > driver => {
-            format!("{cuda}, {path}: its machine code suits the driver, but its PTX is too new")
+        (Some(cuda), Some(driver)) if cuda.major > driver.major && driver.major >= 12 => {
+            format!(
+                "{cuda}, {path}: newer than the driver, which will compile its PTX at the first load"
+            )
         }
         (Some(cuda), _) => format!("{cuda}, {path}{}", verdict(Some(cuda), driver)),
     }

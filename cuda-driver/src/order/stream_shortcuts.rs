@@ -66,13 +66,19 @@ impl StreamShortcuts {
     pub(super) fn has_seen(&mut self, key: Key) -> bool {
         self.sightings.resize(SIGHTINGS, 0);
         let digest = key.digest().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
-        let (tag, place) = ((digest >> 16) as u16 | 1, &mut self.sightings[digest % SIGHTINGS]);
+        let (tag, place) = (
+            (digest >> 16) as u16 | 1,
+            &mut self.sightings[digest % SIGHTINGS],
+        );
         if *place == tag {
             *place = 0;
             return true;
         }
         // If each took the place, two views that share one would keep each other out for ever.
-        self.dice = self.dice.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        self.dice = self
+            .dice
+            .wrapping_mul(1_664_525)
+            .wrapping_add(1_013_904_223);
         if *place == 0 || self.dice >> 30 == 0 {
             *place = tag;
         }

@@ -111,13 +111,12 @@ fn compilers_and_libraries_are_judged_by_the_drivers_version() -> TestResult {
     }
     let (suits, too_new) = ("suits the driver", "too new for the driver");
     for (driver, for_nvcc, for_13) in [
-        ("12080", too_new, too_new),
         (
-            "13000",
-            "its machine code suits the driver, but its PTX is too new",
-            suits,
+            "12080",
+            "newer than the driver, which will compile",
+            too_new,
         ),
-        ("13020", suits, suits),
+        ("13000", suits, suits),
     ] {
         let mut command = on_the_simulators_library()?;
         command.env("NVCC", &nvcc).env("LD_LIBRARY_PATH", &folder.0);

@@ -44,3 +44,9 @@ extern "C" __global__ void twin(const float* x) {}
 __global__ void twin(int n) {}
 
 __device__ Affine current;
+
+struct __align__(64) CUtensorMap_st { unsigned long long opaque[16]; };
+struct __nv_fp8_e4m3 { unsigned char __x; };
+
+extern "C" __global__ void tables(const Affine* const* from, float* const* to) {}
+extern "C" __global__ void mapped(CUtensorMap_st map, const __nv_fp8_e4m3* x) {}

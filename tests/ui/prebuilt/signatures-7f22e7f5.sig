@@ -1,9 +1,9 @@
 cuda-driver-signatures 2
 source kernels/signatures.cu
 format ptx
-image 6443225a1d0a11609c24938ae5aee5de
+image 3eed38b0d2c882bead3492dcff9bdc2a
 options 6950e865e8bd843923ef8bee643b0e7c
-input 78b8adb0e0cdf5cefb182cb9f7bda46b ./kernels/signatures.cu
+input d90e785b863800a9aa889e96d27f00d0 ./kernels/signatures.cu
 kernel saxpy saxpy
   names n a x y
   param 4 4 integer
@@ -104,6 +104,25 @@ kernel _Z4twini twin
   param 4 4 integer
     type signed 4 4 mut int
   code 70
+kernel tables tables
+  names from to
+  param 8 8 integer
+    type pointer 8 8 mut const Affine* const*
+    type pointer 8 8 const const Affine* const
+    type struct 8 4 const const Affine
+  param 8 8 integer
+    type pointer 8 8 mut float* const*
+    type pointer 8 8 const float* const
+    type float 4 4 mut float
+  code 70
+kernel mapped mapped
+  names map x
+  param 128 64 bytes
+    type struct 128 64 mut CUtensorMap_st
+  param 8 8 integer
+    type pointer 8 8 mut const __nv_fp8_e4m3*
+    type struct 1 1 const const __nv_fp8_e4m3
+  code 70
 kernel _ZN3ops5scaleIfEEvmPT_ ops::scale<float>
   names n x
   param 8 8 integer
@@ -137,6 +156,10 @@ struct Affine
     type float 4 4 mut float
   member 4 offset
     type unsigned 4 4 mut unsigned int
+struct CUtensorMap_st
+  member 0 opaque
+    type array 128 8 mut unsigned long long[16]
+    type unsigned 8 8 mut unsigned long long
 struct Either
   hidden is a union
 struct Flags
@@ -170,6 +193,9 @@ struct Size
     type signed 4 4 mut int
   member 4 columnCount
     type signed 4 4 mut int
+struct __nv_fp8_e4m3
+  member 0 __x
+    type unsigned 1 1 mut unsigned char
 struct 
   hidden is local to a function
 end

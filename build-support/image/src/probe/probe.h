@@ -49,7 +49,7 @@ template <class T, int Const> struct bare<T&, Const> : around<REFERENCE, void*, 
 template <class T, int Const> struct bare<T&&, Const> : bare<T&, Const> {};
 template <class T, size N, int Const> struct bare<T[N], Const> : around<ARRAY, T[N], Const, T> {};
 
-// Reports the members of `T` if it is a struct or an array of them. With `Follow`, one pointer is followed too.
+// Reports the members of `T` if it is a struct or an array of them. With `Follow`, a pointer or a table is followed too.
 template <class T, bool Follow, bool = __is_class(T) || __is_union(T)> struct visit { static __device__ void run() {} };
 template <class T, bool Follow> struct strip : visit<T, Follow> {};
 template <class T, bool Follow> struct unqualified : strip<T, Follow> {};
@@ -57,6 +57,8 @@ template <class T, bool Follow> struct unqualified<const T, Follow> : strip<T, F
 template <class T, bool Follow> struct unqualified<volatile T, Follow> : strip<T, Follow> {};
 template <class T, bool Follow> struct unqualified<const volatile T, Follow> : strip<T, Follow> {};
 template <class T> struct strip<T*, true> : unqualified<T, false> {};
+template <class T> struct strip<T**, true> : strip<T*, true> {};
+template <class T> struct strip<T* const*, true> : strip<T*, true> {};
 template <class T> struct strip<T* __restrict__, true> : strip<T*, true> {};
 template <class T> struct strip<T&, true> : strip<T*, true> {};
 template <class T> struct strip<T&&, true> : strip<T*, true> {};

@@ -10,6 +10,8 @@ mod portable;
 mod prelude;
 #[cfg(nvcc)]
 mod toolkit;
+#[cfg(nvcc)]
+mod types;
 
 use cuda_driver::{Context, Result, Stream};
 

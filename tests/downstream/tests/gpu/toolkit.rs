@@ -15,11 +15,11 @@ unsafe extern "C" {
     fn sum(n: usize, x: &[i32], total: &mut [i32]);
 }
 
-fn ampere() -> bool {
+pub(crate) fn ampere() -> bool {
     has_gpu(8)
 }
 
-fn hopper() -> bool {
+pub(crate) fn hopper() -> bool {
     has_gpu(9)
 }
 
