@@ -412,8 +412,9 @@ impl Drop for Inner {
         let Some(parts) = self.0.take() else { return };
         // A full queue would block the destroying, so that is left to the background. But an event that may be in an
         // open capture is part of its graph, which the driver lets only one thread work on.
-        let may_be_captured =
-            parts.captured.lock().is_some() || parts.exposed.load(Ordering::Relaxed);
+        let is_open =
+            (parts.captured.lock().as_ref()).is_some_and(|it| !it.is_of_our_ended_capture());
+        let may_be_captured = is_open || parts.exposed.load(Ordering::Relaxed);
         let is_put_off = matches!(parts.ownership, Ownership::Owned) && !may_be_captured;
         if is_put_off || process::check().is_err() {
             RELEASES.soon_on(Lane::Destroy, parts.context.id(), move || drop(parts));

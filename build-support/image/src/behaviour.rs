@@ -39,6 +39,8 @@ pub struct Behaviour {
     pub variables: Vec<(String, Answer)>,
     /// What it does through addresses of unknown origin, and so may do to any variable that [escapes](crate::Variable::escapes).
     pub follows_pointers: Reach,
+    /// Whether it may change what no address leads to: it prints, allocates or writes a surface.
+    pub has_effects: bool,
     /// Whether it waits for its predecessor, with `cudaGridDependencySynchronize()`.
     pub waits: Answer,
     /// Whether it uses `extern __shared__` memory.
@@ -78,6 +80,7 @@ impl Behaviour {
     pub fn unknown() -> Self {
         Self {
             follows_pointers: Reach::Writes,
+            has_effects: true,
             waits: Answer::Unknown,
             dynamic_shared: Answer::Unknown,
             reads_thread_index: [Answer::Unknown; 3],
@@ -149,6 +152,7 @@ impl Behaviour {
             pointers: pointers.into_iter().map(pointer).collect(),
             variables,
             follows_pointers: self.follows_pointers.max(other.follows_pointers),
+            has_effects: self.has_effects || other.has_effects,
             waits: either(self.waits, other.waits),
             dynamic_shared: either(self.dynamic_shared, other.dynamic_shared),
             reads_thread_index: both(self.reads_thread_index, other.reads_thread_index),

@@ -62,7 +62,9 @@ impl<'a> Mirrors<'a> {
                 ty.size / inner.size.max(1)
             ),
             Kind::Struct | Kind::Other if ty.size == 0 => "u8".into(),
-            Kind::Struct | Kind::Other => self.compound(ty, place),
+            Kind::Struct | Kind::Other => {
+                ready_made(ty, place).unwrap_or_else(|| self.compound(ty, place))
+            }
         }
     }
 
@@ -166,6 +168,23 @@ impl fmt::Display for Mirrors<'_> {
         }
         Ok(())
     }
+}
+
+/// The type that there already is for one of CUDA's own.
+fn ready_made(ty: &cpp::Type, place: Place) -> Option<String> {
+    Some(match ty.spelling.trim_start_matches("const ") {
+        name @ ("float2" | "float3" | "float4" | "double2" | "int2" | "int3" | "int4" | "uint2"
+        | "uint3" | "uint4" | "uchar4" | "__half2") => {
+            format!("cuda_driver::vector::{}", type_name(name))
+        }
+        "__nv_bfloat162" => "cuda_driver::vector::BFloat162".into(),
+        "__nv_fp8_e4m3" => "float8::F8E4M3".into(),
+        "__nv_fp8_e5m2" => "float8::F8E5M2".into(),
+        "CUtensorMap_st" if place == Place::Argument => {
+            "cuda_driver::TensorMap<'a, /* its element */ u8>".into()
+        }
+        _ => return None,
+    })
 }
 
 /// `SpanFloat` for `ops::span<const float>`.

@@ -295,18 +295,21 @@ fn new_type(
     };
     let is_kept = pointee.is_const() && stores != Answer::Yes;
     let borrow = |is_shared| if is_shared { "&" } else { "&mut " };
-    let ty = match &pointee.kind {
-        Kind::Pointer(element) if is_kept => {
+    match &pointee.kind {
+        Kind::Pointer(element) if stores != Answer::Yes => {
             let borrow = borrow(element.is_const());
-            format!("{borrow}[{borrow}[{}]]", mirrors.of(element, Place::Buffer))
+            let ty = format!("{borrow}[{borrow}[{}]]", mirrors.of(element, Place::Buffer));
+            match (is_kept, vouches) {
+                (true, _) => (vouches, ty),
+                (false, "") => ("#[read_only] ", ty),
+                (false, _) => ("#[read_only] #[unchecked_fields] ", ty),
+            }
         }
-        _ => format!(
-            "{}[{}]",
-            borrow(is_kept),
-            mirrors.of(pointee, Place::Buffer)
-        ),
-    };
-    (vouches, ty)
+        _ => {
+            let element = mirrors.of(pointee, Place::Buffer);
+            (vouches, format!("{}[{element}]", borrow(is_kept)))
+        }
+    }
 }
 
 pub(super) fn from_ptx(size: u64, align: u64, class: Class) -> String {

@@ -96,9 +96,11 @@ impl Wanted {
             Some("bf16") => Some(Scalar::BFloat16),
             _ => None,
         };
-        let formats = self
-            .fp8
-            .zip(last_name(ty).and_then(|name| fp8_format(&name)));
+        let lane = match ty {
+            Type::Array(array) => &*array.elem,
+            _ => ty,
+        };
+        let formats = (self.fp8).zip(last_name(lane).and_then(|name| fp8_format(&name)));
         if half.is_some_and(|half| !self.scalars.contains(&half))
             || formats.is_some_and(|(theirs, ours)| theirs != ours)
         {

@@ -31,6 +31,8 @@ const SHORT_PATIENCE: Duration = Duration::from_millis(2);
 /// Launches ask about overdue trials no more often than this.
 const PAUSE: Duration = Duration::from_millis(50);
 
+static ALL: PerContext<Checker> = PerContext::new();
+
 pub(crate) struct Checker {
     context: u64,
     state: LeafMutex<State>,
@@ -73,7 +75,6 @@ impl Context {
 
 impl Checker {
     pub(crate) fn of(context: &Context) -> &Arc<Self> {
-        static ALL: PerContext<Checker> = PerContext::new();
         let create = || Self {
             context: context.id(),
             state: LeafMutex::new(State {
@@ -131,7 +132,9 @@ impl Checker {
     fn slot(&self, context: &Context, bytes: u64) -> Result<Slot> {
         let mut state = self.state.lock();
         let fitting = (0..state.slots.len()).filter(|&at| state.slots[at].bytes >= bytes);
-        if let Some(at) = fitting.min_by_key(|&at| state.slots[at].bytes) {
+        // The same ones each time, so that the trials of a rehearsal differ only in their canaries.
+        let order = |&at: &usize| (state.slots[at].bytes, state.slots[at].writable());
+        if let Some(at) = fitting.min_by_key(order) {
             return Ok(state.slots.remove(at));
         }
         drop(state);
@@ -179,6 +182,7 @@ impl Checker {
 
     pub(super) fn put_off(&self, trial: Overdue) {
         self.state.lock().overdue.push(trial);
+        spoilt::ask_first(|context| ALL.get(context).iter().for_each(|it| it.settle()));
     }
 
     /// Has the next wait report what the overdue trials that have finished have found.
@@ -217,10 +221,6 @@ impl Checker {
 }
 
 impl Service for Arc<Checker> {
-    fn after_wait(&self) {
-        self.settle();
-    }
-
     fn trim(&self) {
         self.settle();
         self.keep_idle(0);

@@ -42,7 +42,11 @@ pub(crate) fn note(gap: std::fmt::Arguments<'_>) {
     static SAID: LeafMutex<BTreeSet<String>> = LeafMutex::new(BTreeSet::new());
     let gap = gap.to_string();
     if SAID.lock().insert(gap.clone()) {
-        log::warn!("check mode: {gap}");
+        // Silence would be taken for a pass.
+        match log::log_enabled!(log::Level::Warn) {
+            true => log::warn!("check mode: {gap}"),
+            false => eprintln!("cuda-driver: check mode: {gap}"),
+        }
     }
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Group {
     pub(super) is_writable: bool,
     /// Why the work has to be given the original.
     pub(super) stays: Option<&'static str>,
+    /// Whether its words may be addresses, which then move with their slices.
+    pub(super) holds_addresses: bool,
     /// Whether others may change it while the work runs.
     is_volatile: bool,
 }
@@ -45,17 +47,34 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// `all_stay` is why no slice can be moved, if the caller knows a reason.
+    /// `has_addresses` is whether the work may load or store an address, and `all_stay` why no slice can be moved, if
+    /// the caller knows a reason.
     pub(crate) fn new(
         name: &str,
         geometry: String,
         operands: &[Operand<'_>],
         arguments: Vec<Argument>,
+        has_addresses: bool,
         all_stay: Option<&'static str>,
     ) -> Self {
         let is_raw = operands.iter().any(|it| matches!(it, Operand::Untracked));
         let all_stay = all_stay.or(is_raw.then_some("a raw pointer may lead to the same memory"));
-        let mut groups = merge(single_groups(operands, arguments, all_stay));
+        let mut groups = merge(single_groups(operands, arguments));
+        for group in &mut groups {
+            group.holds_addresses &= has_addresses;
+        }
+        // One without a name is a library's own workspace.
+        let would_keep_a_copys_address = |it: &Group| {
+            it.stays.is_some()
+                && it.is_writable
+                && it.holds_addresses
+                && !it.slices[0].name.is_empty()
+        };
+        let all_stay = all_stay.or((groups.iter().any(would_keep_a_copys_address))
+            .then_some("its address may be stored in memory that has no copy"));
+        for group in &mut groups {
+            group.stays = group.stays.or(all_stay);
+        }
         let mut is_complete = !is_raw;
         if groups.len() > MOST_SPANS {
             note(format_args!(
@@ -174,11 +193,7 @@ impl Plan {
 }
 
 /// A group for each operand that has memory. One that no parameter stands for has an empty name.
-fn single_groups(
-    operands: &[Operand<'_>],
-    mut arguments: Vec<Argument>,
-    all_stay: Option<&'static str>,
-) -> Vec<Group> {
+fn single_groups(operands: &[Operand<'_>], mut arguments: Vec<Argument>) -> Vec<Group> {
     let (mut groups, mut table, mut row) = (Vec::new(), String::new(), 0);
     for access in operands.iter().filter_map(Operand::describe) {
         let (resource, range) = (access.resource, access.addresses);
@@ -190,10 +205,8 @@ fn single_groups(
             Some("other streams or processes may be using it too")
         } else if resource.properties.is_on_host {
             Some("it is host memory")
-        } else if access.is_fixed {
-            Some("its address is held where it cannot be changed")
         } else {
-            all_stay
+            (access.is_fixed).then_some("its address is held where it cannot be changed")
         };
         let given = arguments.iter().position(|it| it.address == range.start);
         let (name, element) = match given
@@ -222,6 +235,7 @@ fn single_groups(
             range,
             is_writable: access.mode != Mode::Read,
             stays,
+            holds_addresses: element.is_none_or(|size| size == 1 || size % 8 == 0),
             is_volatile: is_volatile || resource.properties.is_on_host,
         });
     }
@@ -240,6 +254,7 @@ fn merge(mut singles: Vec<Group>) -> Vec<Group> {
             Some(last) => {
                 last.range.end = last.range.end.max(next.range.end);
                 last.is_writable |= next.is_writable && !next.range.is_empty();
+                last.holds_addresses |= next.holds_addresses;
                 last.is_volatile |= next.is_volatile;
                 last.stays = last.stays.or(next.stays);
                 last.slices.extend(next.slices);

@@ -24,6 +24,8 @@ pub(super) const MOVED: u64 = 1;
 pub(super) const WRITABLE: u64 = 2;
 pub(super) const COPY_BACK: u64 = 4;
 pub(super) const DIGEST: u64 = 8;
+/// Its words move with the slices that they point into.
+pub(super) const ADDRESSES: u64 = 16;
 
 /// The `stray` of a span that has none.
 pub(super) const NO_STRAY: u64 = u64::MAX;

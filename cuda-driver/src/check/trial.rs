@@ -7,7 +7,7 @@ use super::checker::{Checker, Lease, Overdue};
 use super::note;
 use super::plan::{Group, Plan};
 use super::slot::Slot;
-use super::tools::{COPY_BACK, DIGEST, MOVED, NO_STRAY, Span, WRITABLE};
+use super::tools::{ADDRESSES, COPY_BACK, DIGEST, MOVED, NO_STRAY, Span, WRITABLE};
 use crate::alloc::place::ALIGNMENT;
 use crate::error::{Error, Result};
 use crate::order::{Operation, Use};
@@ -262,6 +262,7 @@ fn span(index: usize, group: &Group, slot: &Slot, setup: &Setup) -> Span {
         after: end - offset - bytes,
         canaries: [canary(is_large(false)), canary(is_large(true))],
         flags: flag(MOVED, is_moved)
+            | flag(ADDRESSES, is_moved && group.holds_addresses)
             | flag(WRITABLE, is_writable)
             | flag(COPY_BACK, setup.copies_back)
             | flag(DIGEST, setup.digests),

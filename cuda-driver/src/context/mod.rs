@@ -218,10 +218,8 @@ impl Context {
     /// Fails if that work's results [may be wrong](spoilt).
     #[inline]
     pub(crate) fn after_wait(&self) -> Result<()> {
-        for layer in [Layer::Memory, Layer::Checks] {
-            if let Some(service) = self.existing_service(layer) {
-                service.after_wait();
-            }
+        if let Some(memory) = self.existing_service(Layer::Memory) {
+            memory.after_wait();
         }
         spoilt::check(self.id())
     }

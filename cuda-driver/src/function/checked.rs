@@ -33,7 +33,14 @@ impl Checked {
             element: Some(element),
         };
         let arguments = slices.iter().zip(&*addresses).map(argument).collect();
-        let plan = Arc::new(Plan::new(name, String::new(), operands, arguments, None));
+        let plan = Arc::new(Plan::new(
+            name,
+            String::new(),
+            operands,
+            arguments,
+            true,
+            None,
+        ));
         let kind = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
         let setup = Setup::single(Checker::of(stream.context()).passes(kind));
         let Some(trial) = Trial::new(stream, &plan, setup) else {

@@ -68,6 +68,7 @@ impl Opened {
 #[doc(hidden)]
 impl Functions {
     pub fn linked(context: &Context) -> Self {
+        context.prepare_checks();
         Self {
             context: context.clone(),
             loaded: None,
@@ -101,6 +102,7 @@ impl Functions {
         let Some((library, path)) = found else {
             return Err(not_found(&tried, &folders.unwrap_or_default()));
         };
+        context.prepare_checks();
         let loaded = Loaded {
             opened: Opened::of(library, path),
             addresses: (0..count).map(|_| AtomicPtr::default()).collect(),

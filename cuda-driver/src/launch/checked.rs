@@ -41,6 +41,7 @@ struct Launch<'a> {
     operands: &'a [Operand<'a>],
     /// The words of each argument.
     values: Vec<Vec<u64>>,
+    params: &'a [Named],
     enqueue: Enqueue<'a>,
 }
 
@@ -69,9 +70,10 @@ pub(super) fn check(
         },
         operands,
         values,
+        params,
         enqueue,
     };
-    let plan = Arc::new(launch.plan(params));
+    let plan = Arc::new(launch.plan());
     if plan.copies() == 0 && launch.touches_no_memory() {
         return Ok(false);
     }
@@ -108,11 +110,11 @@ impl<'a> Source<'a, '_> {
 }
 
 impl Launch<'_> {
-    fn plan(&self, params: &[Named]) -> Plan {
+    fn plan(&self) -> Plan {
         let mut arguments = Vec::new();
         for (index, words) in self.values.iter().enumerate() {
             for (at, &address) in words.iter().enumerate().filter(|(_, word)| **word != 0) {
-                let (name, element) = match params.get(index) {
+                let (name, element) = match self.params.get(index) {
                     Some(param) => match param.innermost(8 * at, 8).0.layout.sort {
                         Sort::Pointer { element, .. } => (
                             format!("`{}`", param.path(8 * at, 8).text()),
@@ -144,8 +146,25 @@ impl Launch<'_> {
             geometry,
             self.operands,
             arguments,
+            self.keeps_addresses_in_memory(),
             all_stay,
         )
+    }
+
+    fn keeps_addresses_in_memory(&self) -> bool {
+        self.kernel.behaviour().is_none_or(|it| {
+            it.follows_pointers != Reach::Nothing
+                || it.pointers.iter().any(|it| it.stores == Answer::Unknown)
+        })
+    }
+
+    /// Whether this word of an argument can be an address, as two `u32` side by side cannot.
+    fn may_be_address(&self, index: usize, at: usize) -> bool {
+        let param = self.params.get(index);
+        param.is_none_or(|it| {
+            let layout = it.innermost(8 * at, 4).0.layout;
+            layout.size >= 8 || matches!(layout.sort, Sort::Bytes)
+        })
     }
 
     fn writes_variables(&self) -> bool {
@@ -184,20 +203,17 @@ impl Launch<'_> {
     /// Whether it is certain to change nothing but its copies.
     fn can_be_repeated(&self, plan: &Plan) -> bool {
         let is_copy = |it: &PointerUse| {
-            let words = self.values.get(it.param).zip(it.offset);
-            let word = words.and_then(|(words, offset)| words.get(offset as usize / 8));
+            let at = it.offset.map(|offset| offset as usize / 8);
+            let at = at.filter(|&at| self.may_be_address(it.param, at));
+            let word = at.and_then(|at| self.values.get(it.param)?.get(at));
             // No address is this low, so it is null or a number that goes into the address.
             word.is_some_and(|&word| plan.moves(word) || word <= u64::from(u32::MAX))
         };
         let stays_within = self.kernel.behaviour().is_some_and(|it| {
             let mut stores = it.pointers.iter().filter(|it| it.stores == Answer::Yes);
-            it.follows_pointers != Reach::Writes && stores.all(is_copy)
+            it.follows_pointers != Reach::Writes && !it.has_effects && stores.all(is_copy)
         });
-        plan.copies() > 0
-            && plan.is_complete
-            && stays_within
-            && !self.writes_variables()
-            && !self.kernel.may_print_or_allocate()
+        plan.copies() > 0 && plan.is_complete && stays_within && !self.writes_variables()
     }
 
     fn alignment(&self) -> u64 {
@@ -227,10 +243,11 @@ impl Launch<'_> {
             return Ok(None);
         };
         let mut values = self.values.clone();
-        values
-            .iter_mut()
-            .flatten()
-            .for_each(|word| *word = trial.moved(*word));
+        for (index, words) in values.iter_mut().enumerate() {
+            let all = words.iter_mut().enumerate();
+            let addresses = all.filter(|(at, _)| self.may_be_address(index, *at));
+            addresses.for_each(|(_, word)| *word = trial.moved(*word));
+        }
         let mut pointers = Vec::from_iter(values.iter_mut().map(|words| words.as_mut_ptr().cast()));
         let operation = Operation::launch(self.operands).named(self.kernel.label());
         let mut work = |raw| (self.enqueue)(raw, &self.geometry, pointers.as_mut_ptr());

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use cuda_driver_image::{Behaviour, Image, Kernel, Ptx, Record, RequiredShape, Signatures};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::check_mode;
 
 pub(super) struct Catalog {
     /// `None` for machine code with no record, and for PTX that only the driver understands.
@@ -13,7 +12,6 @@ pub(super) struct Catalog {
     is_ptx: bool,
     /// What machine code tells by itself.
     shapes: HashMap<String, RequiredShape>,
-    pub(super) prints_or_allocates: bool,
 }
 
 impl Catalog {
@@ -47,7 +45,6 @@ impl Catalog {
             signatures,
             is_ptx: image.ptx().is_some(),
             shapes,
-            prints_or_allocates: check_mode::is_on() && names_any(image, &["vprintf", "malloc"]),
         })
     }
 
@@ -113,17 +110,4 @@ impl Catalog {
             });
         Some(names.collect())
     }
-}
-
-/// It may miss a symbol in compressed code.
-fn names_any(image: &Image, symbols: &[&str]) -> bool {
-    let bytes = match image {
-        Image::Ptx(text) => text.as_bytes(),
-        Image::Binary { words, .. } => bytemuck::cast_slice(words),
-    };
-    (symbols.iter()).any(|symbol| {
-        bytes
-            .windows(symbol.len())
-            .any(|it| it == symbol.as_bytes())
-    })
 }

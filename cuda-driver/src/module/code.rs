@@ -54,7 +54,16 @@ impl Code {
         let raw = load(image).or_else(|error| {
             let ptx =
                 (error.kind() == ErrorKind::InvalidImage).then(|| image.without_machine_code());
-            ptx.flatten().and_then(|ptx| load(&ptx).ok()).ok_or(error)
+            let Some(ptx) = ptx.flatten() else {
+                return Err(error);
+            };
+            log::warn!(
+                "{label} is loaded from its PTX, since its machine code is refused: {error}"
+            );
+            load(&ptx).map_err(|later| match later.kind() {
+                ErrorKind::InvalidImage => error,
+                _ => later,
+            })
         })?;
 
         let handle = Arc::new(Handle {

@@ -165,11 +165,6 @@ impl Kernel {
         self.0.behaviour.as_ref()
     }
 
-    /// Whether its module uses `printf` or `malloc`. That is only found out in check mode.
-    pub(crate) fn may_print_or_allocate(&self) -> bool {
-        self.0.code.catalog.prints_or_allocates
-    }
-
     #[inline]
     pub(crate) fn limits(&self) -> &Limits {
         &self.0.limits

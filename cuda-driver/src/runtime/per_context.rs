@@ -13,6 +13,12 @@ impl<T> PerContext<T> {
         Self(LeafMutex::new(Vec::new()))
     }
 
+    pub(crate) fn get(&self, context: u64) -> Option<Arc<T>> {
+        let all = self.0.lock();
+        let mut ours = all.iter().filter(|(id, _)| *id == context);
+        ours.find_map(|(_, value)| value.upgrade())
+    }
+
     pub(crate) fn get_or_create(&self, context: RawContext, create: impl FnOnce() -> T) -> Arc<T> {
         let mut all = self.0.lock();
         all.retain(|(_, value)| value.strong_count() > 0);

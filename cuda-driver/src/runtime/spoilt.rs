@@ -4,8 +4,8 @@
 //! it, reports the error, until the user has both heard of it and let go of the library's handle.
 
 use std::collections::BTreeSet;
-use std::sync::Weak;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{OnceLock, Weak};
 
 use super::locks::LeafMutex;
 use crate::error::{Error, Result};
@@ -19,6 +19,8 @@ struct Entry {
 
 static ALL: LeafMutex<Vec<Entry>> = LeafMutex::new(Vec::new());
 static ANY: AtomicBool = AtomicBool::new(false);
+
+static FINDER: OnceLock<fn(u64)> = OnceLock::new();
 
 /// Each context that has had access to another's memory, with that other.
 static FLOWS: LeafMutex<BTreeSet<(u64, u64)>> = LeafMutex::new(BTreeSet::new());
@@ -57,9 +59,17 @@ pub(crate) fn add(context: u64, error: Error, handle: &Weak<()>) {
     ANY.store(true, SeqCst);
 }
 
-/// For the end of a wait, before its caller uses the results.
+/// Has every later wait call `finder` with its context, so that it can [`add`] what it finds in the finished work.
+pub(crate) fn ask_first(finder: fn(u64)) {
+    FINDER.get_or_init(|| finder);
+}
+
+/// For the end of a wait, before its caller uses the results. No lock may be held.
 #[inline]
 pub(crate) fn check(context: u64) -> Result<()> {
+    if let Some(finder) = FINDER.get() {
+        finder(context);
+    }
     match ANY.load(SeqCst) {
         true => report(context),
         false => Ok(()),

@@ -47,3 +47,8 @@ KERNEL await_flag(const volatile unsigned* flag, unsigned* out) {
   }
   *out = *flag;
 }
+
+KERNEL point_at(const unsigned* x, u64* out) { *out = (u64)x; }
+
+// It follows a pointer, so it cannot be rehearsed.
+KERNEL sum_into_row(const unsigned* x, unsigned* const* rows) { *rows[0] = x[0] + x[1]; }

@@ -42,6 +42,10 @@ unsafe extern "C" {
     safe fn add_into(#[len(from, to)] n: i32, from: &[u32], to: &mut [u32]);
     #[launch(grid = 1, block = 1)]
     safe fn count_and_poke(at: i32, x: &mut [u32]);
+    #[launch(grid = 1, block = 1)]
+    safe fn point_at(x: &[u32], out: &mut [u64]);
+    #[launch(grid = 1, block = 1)]
+    safe fn sum_into_row(x: &[u32], rows: &mut [&mut [u32]]);
 }
 
 /// Turns check mode on, and starts the driver. The tests that call it have no driver yet.
@@ -180,6 +184,30 @@ fn a_kernel_may_store_and_compare_addresses() -> TestResult {
 }
 
 #[cuda_test(no_driver)]
+fn numbers_that_look_like_an_address_stay_as_they_are() -> TestResult {
+    let (stream, k) = checked()?;
+    let mut x = stream.zeros::<u32>(2)?;
+    let halves = [x.as_raw() as u32, (x.as_raw() >> 32) as u32];
+    stream.copy(&halves, &mut x)?;
+    let mut rows = stream.upload_table([stream.zeros::<u32>(1)?])?;
+    k.sum_into_row(&stream, &x, &mut rows)?;
+    let sum = halves[0].wrapping_add(halves[1]);
+    assert_eq!(stream.download(&rows.rows()[0])?, [sum]);
+    assert_eq!(take_check_notes(), [""; 0]);
+    Ok(())
+}
+
+#[cuda_test(no_driver)]
+fn memory_that_has_no_copy_never_gets_the_address_of_one() -> TestResult {
+    let (stream, k) = checked()?;
+    let (x, out) = (stream.zeros::<u32>(1)?, stream.zeros::<u64>(1)?);
+    // SAFETY: nothing else uses it.
+    k.point_at(&stream, &x, &mut unsafe { out.as_view().assume_disjoint() })?;
+    assert_eq!(stream.download(&out)?, [x.as_raw()]);
+    Ok(())
+}
+
+#[cuda_test(no_driver)]
 fn results_that_vary_by_themselves_raise_no_alarm() -> TestResult {
     let (stream, k) = checked()?;
     let mut out = stream.zeros::<u64>(1)?;
@@ -236,16 +264,17 @@ fn what_is_not_checked_works_and_is_said_once() -> TestResult {
 #[cuda_test(no_driver)]
 fn a_launch_that_waits_for_the_host_is_judged_later() -> TestResult {
     let (stream, k) = checked()?;
-    let (mut x, (open, gate)) = (stream.zeros::<u32>(8)?, mpsc::channel::<()>());
-    stream.run_on_host_once(move || _ = gate.recv())?;
-    k.poke(&stream, 0, &mut x.slice_mut(..2))?;
-    k.poke(&stream, 2, &mut x.slice_mut(..2))?;
-    drop(open);
-    assert_error(
-        stream.synchronize(),
-        ErrorKind::BadAccess,
-        &["`poke`", "element 2 of `x`"],
-    );
+    let (mut x, event) = (stream.zeros::<u32>(8)?, stream.context().create_event()?);
+    let by_event = || stream.record(&event).and_then(|()| event.synchronize());
+    for wait in [&|| stream.synchronize(), &by_event] as [&dyn Fn() -> _; 2] {
+        let (open, gate) = mpsc::channel::<()>();
+        stream.run_on_host_once(move || _ = gate.recv())?;
+        k.poke(&stream, 0, &mut x.slice_mut(..2))?;
+        k.poke(&stream, 2, &mut x.slice_mut(..2))?;
+        drop(open);
+        let parts = ["`poke`", "element 2 of `x`"];
+        assert_error(wait(), ErrorKind::BadAccess, &parts);
+    }
     assert_eq!(stream.download(&x)?[0], 7);
     Ok(())
 }

@@ -6,7 +6,7 @@ union Bits { float real; int whole; };
 
 extern "C" __global__ void blend(int n, float weight, const float* in, float* out) {}
 extern "C" __global__ void draw(Scene scene, float2 origin, const float4* colours, Bits bits, int) {}
-extern "C" __global__ void gather(const float* const* rows, float* const* results) {}
+extern "C" __global__ void gather(const float* const* rows, float* const* results, float** more) {}
 namespace ops {
 template <class T> __global__ void fill(T value, T* to) {}
 template __global__ void fill(int, int*);

@@ -1,9 +1,9 @@
 cuda-driver-signatures 2
 source kernels/undeclared.cu
 format ptx
-image 7b4d87b1ba6f087f609b71721854c517
+image 47e13110dbc244f81effa044857d9704
 options 99aa06d3014798d86001c324468d497f
-input a89f4feb476f3ad72af7c6a1bcf1675f ./kernels/undeclared.cu
+input 1a584d40e4b6ac18d327b00adc90a1ba ./kernels/undeclared.cu
 kernel blend blend
   names n weight in out
   param 4 4 integer
@@ -32,7 +32,7 @@ kernel draw draw
     type signed 4 4 mut int
   code 70
 kernel gather gather
-  names rows results
+  names rows results more
   param 8 8 integer
     type pointer 8 8 mut const float* const*
     type pointer 8 8 const const float* const
@@ -40,6 +40,10 @@ kernel gather gather
   param 8 8 integer
     type pointer 8 8 mut float* const*
     type pointer 8 8 const float* const
+    type float 4 4 mut float
+  param 8 8 integer
+    type pointer 8 8 mut float**
+    type pointer 8 8 mut float*
     type float 4 4 mut float
   code 70
 kernel _ZN3ops4fillIiEEvT_PS1_ ops::fill<int>

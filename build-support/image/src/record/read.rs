@@ -185,6 +185,7 @@ fn read_fact(it: &mut Behaviour, word: &str, mut line: Line<'_>) -> Result<()> {
         }
         "follows-pointers" => it.follows_pointers = line.one_of(REACHES)?,
         "waits" => it.waits = line.one_of(ANSWERS)?,
+        "has-effects" => it.has_effects = true,
         "dynamic-shared" => it.dynamic_shared = line.one_of(ANSWERS)?,
         "thread-index" => {
             let axis = line.one_of(AXES)?;

@@ -108,6 +108,9 @@ fn write_behaviour(f: &mut fmt::Formatter<'_>, it: &Behaviour) -> fmt::Result {
     if it.shape.grid_counts_clusters {
         writeln!(f, "    grid-counts-clusters")?;
     }
+    if it.has_effects {
+        writeln!(f, "    has-effects")?;
+    }
     if it.follows_pointers != Reach::Nothing {
         let reach = word_for(REACHES, &it.follows_pointers);
         writeln!(f, "    follows-pointers {reach}")?;

@@ -281,3 +281,25 @@ fn a_range_of_variables_is_reached_like_one_that_escapes() {
         Reach::Writes
     );
 }
+
+#[test]
+fn printing_and_writing_a_surface_are_effects_and_an_assertion_is_none() {
+    let call = |name: &str| {
+        behaviour(
+            &format!(".extern .func {name}();"),
+            &format!("call {name}, ();"),
+        )
+    };
+    assert_eq!(
+        ["vprintf", "malloc", "__assertfail"].map(|name| call(name).has_effects),
+        [true, true, false]
+    );
+    let bodies = [
+        "sust.b.1d.b32.trap [%rd, {%r}], {%r};",
+        "suld.b.1d.b32.trap {%r}, [%rd, {%r}];",
+    ];
+    assert_eq!(
+        bodies.map(|it| behaviour("", it).has_effects),
+        [true, false]
+    );
+}

@@ -6,7 +6,7 @@ typedef unsigned long long u64;
 typedef long long i64;
 typedef unsigned char u8;
 
-enum : u64 { MOVED = 1, WRITABLE = 2, COPY_BACK = 4, DIGEST = 8 };
+enum : u64 { MOVED = 1, WRITABLE = 2, COPY_BACK = 4, DIGEST = 8, ADDRESSES = 16 };
 
 struct Span {
   // The same modulo 8. `seen` is where the checked kernel finds the copy.
@@ -53,7 +53,7 @@ __device__ static u64 canary(const Span& span, i64 at) {
 __device__ static u64 staged(const Span* spans, const Span& span, Addresses addresses, i64 at) {
   if (at >= 0 && at + 8 <= span.bytes) {
     u64 word = *(const u64*)(span.original + at);
-    return addresses.have(word) && (span.flags & MOVED) ? inward(spans, word) : word;
+    return addresses.have(word) && (span.flags & ADDRESSES) ? inward(spans, word) : word;
   }
   u64 word = canary(span, at);
   if (at > -8 && at < span.bytes) {
@@ -91,7 +91,7 @@ extern "C" __global__ void check_mode_compare(Span* spans, u64 low, u64 extent) 
     if (!(span.flags & WRITABLE)) {
       changed = word ^ staged(spans, span, addresses, at);
     } else if (at >= 0 && at + 8 <= span.bytes) {
-      if (addresses.have(word)) word = outward(spans, word);
+      if (addresses.have(word) && (span.flags & ADDRESSES)) word = outward(spans, word);
       if (span.flags & COPY_BACK) *(u64*)(span.original + at) = word;
       digest += mix(word, at);
     } else {

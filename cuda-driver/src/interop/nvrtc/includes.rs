@@ -47,7 +47,6 @@ struct Walk<'a> {
     toolkit: &'a Toolkit<'a>,
     reached: Reached,
     due: Vec<File>,
-    seen_in_memory: HashSet<&'a str>,
     seen_on_disk: HashSet<PathBuf>,
 }
 
@@ -57,12 +56,17 @@ pub(super) fn follow(source: &Source, toolkit: &Toolkit<'_>) -> Reached {
         text: source.defines_as_text() + &source.text,
         is_toolkits: false,
     };
+    // All of them, since NVRTC also finds one by a path from another.
+    let in_memory = source.headers.iter().map(|(name, text)| File {
+        path: name.into(),
+        text: text.clone(),
+        is_toolkits: false,
+    });
     let mut walk = Walk {
         source,
         toolkit,
         reached: Reached::default(),
-        due: vec![main],
-        seen_in_memory: HashSet::new(),
+        due: Vec::from_iter(in_memory.chain([main])),
         seen_on_disk: HashSet::new(),
     };
     walk.reached.has_unknown_inputs = source
@@ -99,14 +103,7 @@ impl Walk<'_> {
     /// Looks where NVRTC does, in its order.
     fn find(&mut self, name: &str, from: &File, is_quoted: bool) {
         let (source, toolkit) = (self.source, self.toolkit);
-        if let Some((name, text)) = source.headers.get_key_value(name) {
-            if self.seen_in_memory.insert(name) {
-                self.due.push(File {
-                    path: name.into(),
-                    text: text.clone(),
-                    is_toolkits: false,
-                });
-            }
+        if source.headers.contains_key(name) {
             return;
         }
         let beside = from

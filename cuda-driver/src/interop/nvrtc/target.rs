@@ -10,7 +10,7 @@ const FIRST_SPECIFIC: u32 = 90;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Wanted<'a> {
     Device(Version),
-    /// `90a`, with or without `sm_`.
+    /// `90a`, `9.0a` or `sm_90a`.
     Named(&'a str),
 }
 
@@ -34,10 +34,10 @@ impl Wanted<'_> {
         };
         let missing = match self {
             Self::Named(name) => {
-                let name = name.strip_prefix("sm_").unwrap_or(name);
-                match name.strip_suffix(['a', 'f']).unwrap_or(name).parse() {
-                    Ok(number) if known.contains(&number) => return machine_code(name.into()),
-                    _ => name.to_owned(),
+                let name = name.strip_prefix("sm_").unwrap_or(name).replace('.', "");
+                match name.strip_suffix(['a', 'f']).unwrap_or(&name).parse() {
+                    Ok(number) if known.contains(&number) => return machine_code(name),
+                    _ => name,
                 }
             }
             Self::Device(Version { major, minor }) => {
@@ -82,5 +82,11 @@ mod tests {
         assert_eq!(choose(9, 0), Some(("90a".into(), false)));
         assert_eq!(choose(12, 0), Some(("90".into(), true)));
         assert_eq!(choose(7, 0), None);
+        for name in ["90a", "9.0a", "sm_90a"] {
+            assert_eq!(
+                Wanted::Named(name).choose(&[90], version).unwrap().name,
+                "90a"
+            );
+        }
     }
 }

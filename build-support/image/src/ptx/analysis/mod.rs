@@ -165,6 +165,7 @@ impl<'a> Analysis<'a> {
         for instruction in &body.instructions {
             match instruction.opcode {
                 "call" => _ = callees.insert(uses::called(body, instruction)),
+                "sust" | "sured" => summary.rest.has_effects = true,
                 "griddepcontrol" if instruction.has(".wait") => summary.rest.waits = Answer::Yes,
                 _ => {
                     for &name in instruction.operands.iter().flat_map(|it| &it.names) {
@@ -225,6 +226,7 @@ impl<'a> Analysis<'a> {
             } else if symbol == Some("free") {
                 caller.rest.follows_pointers = Reach::Writes;
             }
+            caller.rest.has_effects |= symbol != Some("__assertfail");
             return;
         };
         add_behaviour(&mut caller.rest, &callee.rest);
@@ -249,6 +251,7 @@ fn raise(answer: &mut Answer, to: Answer) {
 
 fn add_behaviour(caller: &mut Behaviour, callee: &Behaviour) {
     caller.follows_pointers = caller.follows_pointers.max(callee.follows_pointers);
+    caller.has_effects |= callee.has_effects;
     caller.index_limits.add(&callee.index_limits);
     raise(&mut caller.waits, callee.waits);
     raise(&mut caller.dynamic_shared, callee.dynamic_shared);
