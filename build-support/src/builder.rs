@@ -110,6 +110,10 @@ impl Kernels {
     /// Passes one argument, such as `-std=c++20`, to whichever compiler is used.
     ///
     /// The compiler runs in a scratch folder, so a path in a flag must be absolute.
+    ///
+    /// The default standard is C++17. nvcc pastes its flags into shell commands, so a flag with shell syntax in it is
+    /// refused. [`include`](Self::include) and [`define`](Self::define) reach the compiler as text, whatever they
+    /// hold.
     pub fn flag(&mut self, flag: impl Into<String>) -> &mut Self {
         self.settings.add_flag(flag.into());
         self
@@ -133,6 +137,19 @@ impl Kernels {
     /// `"80-virtual"` for only the second. `"native"`, `"all-major"` and `"all"` mean what they do to nvcc.
     /// clang makes PTX for the oldest.
     /// With none, the output is PTX for `sm_70`, or for the oldest after it that nvcc supports.
+    ///
+    /// | Spelling | Means |
+    /// |---|---|
+    /// | `80`, `"8.0"`, `"sm_80"`, `"8.0+PTX"`, `"90a"` | Machine code and PTX |
+    /// | `"80-real"`, `"80-virtual"` | Only machine code, or only PTX |
+    /// | `"native"` | This machine's GPUs; with none, a warning and the default |
+    /// | `"all"`, `"all-major"` | Machine code for all that nvcc knows, or for the first of each generation; PTX for the oldest and the newest |
+    ///
+    /// The flags `-arch` and `-gencode` add to the list.
+    ///
+    /// nvcc may be newer than the driver. Its PTX is marked with the oldest version that has what the kernels use,
+    /// down to that of CUDA 12.0, and a driver that cannot read a fatbin's machine code is given that PTX. Machine
+    /// code alone, and launchers, need a driver of nvcc's major version.
     pub fn architectures(&mut self, list: impl IntoIterator<Item: Display>) -> &mut Self {
         self.settings
             .architectures
@@ -149,6 +166,10 @@ impl Kernels {
     /// cuda_driver_build::Kernels::new().files(["kernels/solver.cu", "kernels/maths.cu"]).link(true).build()?;
     /// # Ok::<(), cuda_driver_build::Error>(())
     /// ```
+    ///
+    /// Declare its kernels in one block, since each `load` has its own copy of the variables. A change to one source
+    /// compiles them all, and of the debug information only line numbers are kept. An image whose kernels launch
+    /// kernels is only machine code: for your architectures, or else for every generation that nvcc knows.
     pub fn link(&mut self, link: bool) -> &mut Self {
         self.settings.link = link;
         self
@@ -176,6 +197,21 @@ impl Kernels {
     ///
     /// Write the folder with `CUDA_DRIVER_PREBUILT=update cargo build`. Every other build checks it
     /// against the sources, the headers and these settings by hash, and fails if it is stale.
+    ///
+    /// The folder holds an image and a signature file for each source. Line endings and byte-order marks do not count
+    /// as changes. Headers in an outside include folder are checked on machines that have that folder; the toolkit's
+    /// and the system's are not.
+    ///
+    /// | Environment | Effect |
+    /// |---|---|
+    /// | Nothing set | Checks the folder and uses it. |
+    /// | `CUDA_DRIVER_COMPILER` or `CUDA_DRIVER_ARCHITECTURES` | Checks the folder, but compiles (unless the compiler is `none`). |
+    /// | `CUDA_DRIVER_PREBUILT=update` | Compiles and rewrites the folder, except in dependencies from a registry or git. Keep it set while you edit kernels. |
+    /// | `CUDA_DRIVER_PREBUILT=ignore` | Compiles, and does not look at the folder. |
+    ///
+    /// Signature files carry a format version, now 2, and later releases will go on reading it. Format 1 has no
+    /// members of structs, so those are checked only for size and alignment. Nor does it say what a fatbin's kernels
+    /// do, so each counts as writing all variables.
     pub fn prebuilt(&mut self, folder: impl AsRef<Path>) -> &mut Self {
         self.prebuilt = Some(folder.as_ref().to_owned());
         self

@@ -17,6 +17,7 @@ use crate::sys::{self, CUdevice, CUdevice_attribute};
 /// }
 /// # Ok::<(), cuda_driver::Error>(())
 /// ```
+#[doc(alias = "CUdevice")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
     ordinal: usize,
@@ -28,6 +29,7 @@ impl Device {
     ///
     /// # Errors
     /// As [`Driver::get`].
+    #[doc(alias = "cuDeviceGetCount")]
     pub fn count() -> Result<usize> {
         Driver::get()?;
         let mut count = 0;
@@ -40,6 +42,7 @@ impl Device {
     ///
     /// # Errors
     /// If there is no driver, or no such device.
+    #[doc(alias = "cuDeviceGet")]
     pub fn get(ordinal: usize) -> Result<Self> {
         let count = Self::count()?;
         let mut raw = 0;
@@ -92,6 +95,7 @@ impl Device {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuDeviceGetName")]
     pub fn name(self) -> Result<String> {
         let mut name = [0u8; 256];
         // SAFETY: the driver writes at most the given number of bytes.
@@ -110,6 +114,7 @@ impl Device {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuDeviceGetUuid")]
     pub fn uuid(self) -> Result<[u8; 16]> {
         let mut uuid = sys::CUuuid::default();
         // SAFETY: `uuid` is writable.
@@ -123,6 +128,7 @@ impl Device {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuDeviceTotalMem")]
     pub fn total_memory(self) -> Result<usize> {
         let mut bytes = 0;
         // SAFETY: `bytes` is writable.
@@ -161,6 +167,7 @@ impl Device {
     ///
     /// # Errors
     /// If the driver is too old to know this one.
+    #[doc(alias = "cuDeviceGetAttribute")]
     pub fn attribute(self, attribute: CUdevice_attribute) -> Result<i32> {
         let mut value = 0;
         // SAFETY: `value` is writable, and the driver refuses an attribute that it does not know.
@@ -173,6 +180,7 @@ impl Device {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuDeviceCanAccessPeer")]
     pub fn can_access_peer(self, peer: Self) -> Result<bool> {
         let mut can = 0;
         if self != peer {

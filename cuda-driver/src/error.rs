@@ -10,6 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, with the values involved and the way out.
 ///
 /// Printing an error never calls the driver.
+#[doc(alias("CUresult", "cuGetErrorName", "cuGetErrorString"))]
 #[derive(Clone, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Box<Details>);

@@ -34,6 +34,7 @@ use crate::sys::{CUdevice_attribute, CUevent, CUevent_flags, CUipcEventHandle, C
 /// println!("{:?}", end.elapsed_since(&start)?);
 /// # Ok::<(), cuda_driver::Error>(())
 /// ```
+#[doc(alias("CUevent", "cudaEvent_t"))]
 #[derive(Clone)]
 pub struct Event(Arc<Inner>);
 
@@ -62,6 +63,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuEventCreate")]
     pub fn create_event(&self) -> Result<Event> {
         Event::create(self, CUevent_flags::CU_EVENT_DISABLE_TIMING)
     }
@@ -263,6 +265,7 @@ impl Event {
     ///
     /// # Errors
     /// If a clone or a pending future is left, or the driver fails.
+    #[doc(alias = "cuEventDestroy")]
     pub fn close(mut self) -> Result<()> {
         process::check()
             .and_then(|()| self.sole_parts()?.raw.destroy())
@@ -286,6 +289,7 @@ impl Event {
     ///
     /// # Errors
     /// After a fault, or if it was last recorded in a capture.
+    #[doc(alias = "cuEventQuery")]
     pub fn query(&self) -> Result<bool> {
         self.uncaptured()
             .and_then(RawEvent::query)
@@ -297,6 +301,7 @@ impl Event {
     ///
     /// # Errors
     /// After a fault, or if it was last recorded in a capture.
+    #[doc(alias = "cuEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.uncaptured()
             .and_then(RawEvent::synchronize)
@@ -326,6 +331,7 @@ impl Event {
     ///
     /// # Errors
     /// If either is not timed, was never recorded or was last recorded in a capture that is open or someone else's, or after a fault.
+    #[doc(alias = "cuEventElapsedTime")]
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         let measure = || {
             let (start, end) = (start.uncaptured()?, self.uncaptured()?);

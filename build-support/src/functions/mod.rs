@@ -39,6 +39,10 @@ use crate::{
 ///     .build()?;
 /// # Ok::<(), cuda_driver_build::Error>(())
 /// ```
+///
+/// Variadic functions are left out. So is one whose prototype C++ cannot express, such as C's `float matrix[n][n]`;
+/// for a source, the build warns of it. The host's compiler must be GCC or clang, and the target cannot be MSVC. There
+/// is no prebuilt output.
 #[derive(Clone, Debug, Default)]
 pub struct Functions {
     settings: Settings,
@@ -55,6 +59,19 @@ impl Functions {
     /// Adds a source to compile and link. The macro names it by the same path: `file = "kernels/launchers.cu"`.
     ///
     /// A `.cu` file takes nvcc. A `.c`, `.cc`, `.cpp` or `.cxx` file takes only the host's compilers.
+    ///
+    /// Each function with C linkage that it defines is recorded, other than kernels. The same file may also be given
+    /// to [`Kernels`](crate::Kernels).
+    ///
+    /// | Source | Compiled by | Also linked |
+    /// |---|---|---|
+    /// | `.cu` | nvcc; clang cannot stand in | The C++ library, and statically the CUDA runtime of that nvcc |
+    /// | `.cpp`, `.cc`, `.cxx` | The host's C++ compiler, or `CXX` | The C++ library |
+    /// | `.c` | The host's C compiler, or `CC`; its signatures are read by the C++ one | |
+    ///
+    /// If there is a toolkit, C and C++ sources can include its headers, and get its runtime when they call it. The
+    /// code is position independent, so it can go in a `cdylib`. Each `.cu` file's device code stands alone, unless
+    /// you add `nvcc_flag("-rdc=true")`, which links it across the builder's files.
     pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.files([path])
     }
@@ -70,6 +87,11 @@ impl Functions {
     /// `header = "cublas_v2.h"`.
     ///
     /// The name is a path from the crate, or else is looked up as `#include <...>` would.
+    ///
+    /// It records the C functions of that header, and of those it includes from its own folder or an `include` folder,
+    /// leaving out the C library's and CUDA's. Where a function has C++ overloads, the C one is recorded. The header
+    /// is read as C++; if that fails or gives no function, as C (for a `.h`), and then by nvcc. With no nvcc, the
+    /// toolkit's headers are looked for under `CUDA_HOME` and the other [variables](crate#which-compiler-is-used).
     pub fn header(&mut self, name: impl AsRef<Path>) -> &mut Self {
         self.settings.headers.push(name.as_ref().to_owned());
         self
@@ -90,6 +112,8 @@ impl Functions {
     /// Passes one argument, such as `-std=c++20`, to whichever compiler a source takes.
     ///
     /// The compiler runs in a scratch folder, so a path in a flag must be absolute.
+    ///
+    /// A `-std=` flag skips the C or C++ sources that it is not for.
     pub fn flag(&mut self, flag: impl Into<String>) -> &mut Self {
         self.settings.add_flag(flag.into());
         self

@@ -16,6 +16,39 @@ use crate::runtime::table::call;
 use crate::sys::CUresult;
 
 /// How much memory is in use, in bytes.
+///
+/// What is idle in the pool counts as cached.
+///
+/// # What a context keeps
+///
+/// A dropped buffer's memory can be used again at once by the stream that used it last, whoever made that stream. Once
+/// its work has finished, any allocator in the process can have it, with no call from you. If a `synchronize` or a
+/// download has waited for that work, this holds as soon as that call and the drop have returned. Otherwise a
+/// background thread notices within milliseconds. A stream that records no events cannot tell one kernel's end from
+/// the next, so there the work includes what was queued before the drop.
+///
+/// A context holds at most 1.25 times the peak that it has had in use, plus the caches below. Within that, a new
+/// buffer never waits for another stream. Beyond it, the allocating stream waits on the GPU for a dropped buffer's
+/// work and takes its memory, and a new `PinnedBuffer` waits on the host. So to overlap work on very large buffers,
+/// keep two of them alive. The driver does not join the pieces that it has got back. So if a larger buffer takes the
+/// pool past the bound, its allocation waits on the host, for at most a second, until the earlier ones can be given
+/// back.
+///
+/// | Cache | At most | Given back |
+/// |---|---|---|
+/// | Dropped device memory, which other allocators cannot take | 256 MiB, or a 64th of the device | after one to two seconds without use |
+/// | Dropped pinned memory | 64 MiB | by `trim`; what is above that, after one to two seconds without use |
+/// | [Staging](crate::StagingOptions) | 64 MiB | by `trim` |
+///
+/// Device memory comes from a private stream-ordered pool. What is idle there stays out of other processes' reach
+/// until `trim` or `set_pool_threshold`, except that an integrated GPU's pool keeps only a 16th of the memory. Where
+/// there can be no pool, allocations are plain ones, which are kept like pinned memory.
+///
+/// Unpinning memory, or freeing a plain allocation, makes the driver stall every thread behind running kernels. So the
+/// library waits in the background for a moment when no long kernel is running, its own or anyone's. It makes the call
+/// regardless after eight waits that find none, or after a second if the memory is registered, taken over or above the
+/// bound. Large results of `download_async` pass through a pool of pinned memory instead, where the driver has one,
+/// which stalls nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUsage {
@@ -51,6 +84,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuMemGetInfo")]
     pub fn memory_usage(&self) -> Result<MemoryUsage> {
         let read = || {
             let _current = self.make_current_relaxed()?;
@@ -81,6 +115,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuMemPoolSetAttribute")]
     pub fn set_pool_threshold(&self, bytes: usize) -> Result<()> {
         let set = || {
             let _current = self.make_current_relaxed()?;
@@ -124,6 +159,7 @@ impl Context {
     ///
     /// # Errors
     /// After a fault, or if the driver fails.
+    #[doc(alias = "cuMemPoolTrimTo")]
     pub fn trim(&self) -> Result<()> {
         self.trim_within(Duration::MAX)
     }
@@ -151,8 +187,12 @@ impl Context {
     /// Wrapped or borrowed memory from someone else's pool or mapping also needs access from its owner, by
     /// `cuMemPoolSetAccess` or `cuMemSetAccess`. The driver is asked at each use, and a use that lacks it is an error.
     ///
+    /// It covers the peer's own buffers, its modules' variables, and wrapped memory from `cuMemAlloc`. RMM's
+    /// asynchronous resource and PyTorch's expandable segments are a pool and a mapping.
+    ///
     /// # Errors
     /// If the devices cannot reach each other (see [`Device::can_access_peer`](crate::Device::can_access_peer)), or the driver fails.
+    #[doc(alias = "cuCtxEnablePeerAccess")]
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
         let (device, other) = (self.device(), peer.device());
         let enable = || {

@@ -29,6 +29,7 @@ use crate::sys::CUdeviceptr;
 /// assert_eq!(stream.download(&y)?, [0.0, 1.0, 2.0, 3.0]);
 /// # Ok::<(), cuda_driver::Error>(())
 /// ```
+#[doc(alias("CUdeviceptr", "CudaSlice"))]
 pub struct DeviceBuffer<T> {
     pub(crate) memory: Memory,
     pub(super) len: usize,
@@ -94,6 +95,12 @@ impl Stream {
     ///
     /// # Errors
     /// If the size overflows, or memory runs out even after the caches were given back.
+    #[doc(alias(
+        "cuMemAlloc",
+        "cuMemAllocAsync",
+        "cuMemAllocFromPoolAsync",
+        "cudaMalloc"
+    ))]
     pub fn uninit<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let mut buffer = self.allocate(len)?;
         if check_mode::is_on() {

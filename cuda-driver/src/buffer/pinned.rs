@@ -56,6 +56,7 @@ impl<T: Pod> PinnedBuffer<T> {
     ///
     /// # Errors
     /// If the size overflows, or that much cannot be pinned.
+    #[doc(alias("cuMemHostAlloc", "cuMemAllocHost", "cudaMallocHost"))]
     pub fn zeros(context: &Context, len: usize) -> Result<Self> {
         // SAFETY: the closure writes every element.
         unsafe { Self::filled(context, len, false, |pointer| pointer.write_bytes(0, len)) }
@@ -112,6 +113,7 @@ impl<T: Pod> PinnedBuffer<T> {
     ///
     /// # Errors
     /// If the memory cannot be pinned.
+    #[doc(alias = "cuMemHostRegister")]
     pub fn register(context: &Context, elements: Vec<T>) -> Result<Self>
     where
         T: Send,
@@ -257,6 +259,7 @@ impl<T: Pod> PinnedBuffer<T> {
     ///
     /// # Errors
     /// If a graph still holds the memory (the buffer is dropped all the same), or after a fault.
+    #[doc(alias("cuMemFreeHost", "cuMemHostUnregister"))]
     pub fn close(self) -> Result<()> {
         self.memory.close().doing("close a pinned buffer")
     }

@@ -322,6 +322,7 @@ impl<T: Pod> DeviceBuffer<T> {
     ///
     /// # Errors
     /// If a graph or a module still holds the memory (the buffer is dropped all the same), or after a fault.
+    #[doc(alias("cuMemFree", "cuMemFreeAsync", "cudaFree"))]
     pub fn close(self) -> Result<()> {
         self.memory.close().doing("close a buffer")
     }

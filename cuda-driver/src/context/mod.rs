@@ -38,6 +38,7 @@ static PRIMARY: LeafMutex<BTreeMap<usize, Weak<Shared>>> = LeafMutex::new(BTreeM
 /// let stream = context.create_stream()?;
 /// # Ok::<(), cuda_driver::Error>(())
 /// ```
+#[doc(alias = "CUcontext")]
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
 
@@ -46,6 +47,7 @@ impl Context {
     ///
     /// # Errors
     /// If there is no driver, or no such device.
+    #[doc(alias("cuDevicePrimaryCtxRetain", "cudaSetDevice"))]
     pub fn primary(ordinal: usize) -> Result<Self> {
         let device = Device::get(ordinal)?;
         let mut known = PRIMARY.lock();
@@ -153,6 +155,7 @@ impl Context {
     ///
     /// # Errors
     /// If a clone or anything made from it is left (this handle is dropped all the same), or the driver fails.
+    #[doc(alias("cuCtxDestroy", "cuDevicePrimaryCtxRelease"))]
     pub fn close(self) -> Result<()> {
         self.flush()
             .and_then(|()| finish(self.into_sole().map_err(|(_, error)| error)?))
@@ -167,6 +170,7 @@ impl Context {
     }
 
     /// The device that this context is on.
+    #[doc(alias = "cuCtxGetDevice")]
     #[must_use]
     pub fn device(&self) -> Device {
         self.0.device
@@ -176,6 +180,7 @@ impl Context {
     ///
     /// # Errors
     /// If the context cannot be made current.
+    #[doc(alias("cuCtxPushCurrent", "cuCtxPopCurrent", "cuCtxSetCurrent"))]
     pub fn with_current<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
         let _current = self.0.raw.make_current().doing("make a context current")?;
         Ok(body())

@@ -33,6 +33,7 @@ impl Stream {
     ///
     /// # Errors
     /// In a capture, if the host has too little memory, or after a fault.
+    #[doc(alias("cuMemcpyDtoH", "cuMemcpyDtoHAsync"))]
     pub fn download<T: Pod>(&self, source: &(impl AsView<T> + ?Sized)) -> Result<Vec<T>> {
         let (region, len) = (source.region(Sealed), source.len());
         let download = || {

@@ -30,6 +30,12 @@ impl Stream {
     ///
     /// # Errors
     /// If the target is read-only or of another context, or the driver fails.
+    #[doc(alias(
+        "cuMemsetD8Async",
+        "cuMemsetD16Async",
+        "cuMemsetD32Async",
+        "cudaMemset"
+    ))]
     pub fn fill<T: Pod>(&self, value: T, target: &mut (impl AsViewMut<T> + ?Sized)) -> Result<()> {
         self.fill_bytes(bytemuck::bytes_of(&value), target.region(Sealed))
             .doing("fill a buffer")

@@ -22,6 +22,7 @@ impl Stream {
     ///
     /// # Errors
     /// As [`uninit`](Self::uninit) and [`copy`](Self::copy).
+    #[doc(alias("cuMemcpyHtoD", "cuMemcpyHtoDAsync"))]
     pub fn upload<T: Pod>(
         &self,
         source: &(impl CopySource<T> + ?Sized),
@@ -43,8 +44,19 @@ impl Stream {
     /// A slice is never touched after the call has returned, not even after an error. Another device's memory needs no
     /// peer access, and is copied in this stream's order too.
     ///
+    /// If none of the device memory is in this stream's context, the copy runs on a helper stream in the memory's
+    /// context, and follows that context's [`StagingOptions`](crate::StagingOptions).
+    ///
     /// # Errors
     /// If the lengths differ, the target is read-only, a capture cannot hold the copy, or after a fault.
+    #[doc(alias(
+        "cuMemcpyAsync",
+        "cuMemcpyDtoDAsync",
+        "cuMemcpyHtoDAsync",
+        "cuMemcpyDtoHAsync",
+        "cuMemcpyPeerAsync",
+        "cudaMemcpy"
+    ))]
     pub fn copy<T: Pod>(
         &self,
         source: &(impl CopySource<T> + ?Sized),

@@ -20,6 +20,7 @@ use crate::sys::{self, CUmemorytype, CUresult};
 const BAND: usize = 8 << 20;
 
 /// The shape of a [two-dimensional copy](Stream::copy_2d), in elements.
+#[doc(alias = "CUDA_MEMCPY2D")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Copy2d {
@@ -138,6 +139,7 @@ impl Stream {
     ///
     /// # Errors
     /// If a pitch is less than the width, or an end is too short, and as [`copy`](Self::copy).
+    #[doc(alias = "cuMemcpy2DAsync")]
     pub fn copy_2d<T: Pod>(
         &self,
         source: &(impl CopySource<T> + ?Sized),

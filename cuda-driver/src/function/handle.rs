@@ -127,6 +127,8 @@ impl<T: Copy + 'static> Handle<T> {
     /// A handle that is dropped is kept for the next such call, so no drop can break a capture. `destroy` is called once
     /// the context and all that was made from it have been dropped, with a last wrap of the context and the key.
     ///
+    /// Beside a host that may be capturing, drop the last [`Context`] outside its captures.
+    ///
     /// # Errors
     /// That of `create`.
     ///

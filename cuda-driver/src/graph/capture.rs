@@ -29,6 +29,7 @@ impl Stream {
     /// # Errors
     /// The error of `body`; or if this is the legacy stream or is being captured already, or the driver fails.
     /// The capture ends in any case, also if `body` panics.
+    #[doc(alias("cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiate"))]
     pub fn capture<R, E: From<Error>>(
         &self,
         body: impl FnOnce(&Self) -> Result<R, E>,

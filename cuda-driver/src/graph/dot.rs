@@ -14,6 +14,7 @@ impl Graph {
     ///
     /// # Errors
     /// If the driver fails, or the temporary folder cannot be written, since the driver only prints to a file.
+    #[doc(alias = "cuGraphDebugDotPrint")]
     pub fn to_dot(&self) -> Result<String> {
         let print = || {
             let folder = Folder::create().map_err(io_error)?;

@@ -25,6 +25,7 @@ use crate::sys::{self, CUgraphExec, CUresult};
 ///
 /// It keeps alive the buffers, modules and host data that it uses. Between launches, refresh its inputs and
 /// read its outputs with the ordinary calls.
+#[doc(alias("CUgraph", "CUgraphExec"))]
 pub struct Graph {
     exec: CUgraphExec,
     /// Taken out in `drop`, so that the background thread has the last reference.
@@ -80,6 +81,7 @@ impl Graph {
     /// If the stream is of another context; a host guard, a `with_raw` call, an export or an open capture has bytes that the
     /// replay conflicts with; it reads the output of a graph that has not been launched; a failed
     /// [`update`](Self::update) could not be undone; or after a fault.
+    #[doc(alias = "cuGraphLaunch")]
     pub fn launch(&self, stream: &Stream) -> Result<()> {
         self.try_launch(stream).doing("launch a graph")
     }
@@ -144,6 +146,7 @@ impl Graph {
     /// # Errors
     /// As [`Stream::capture`], and if the shape differs. The graph is then as it was. If the driver fails
     /// in the update and again in undoing it, launches are refused until an update succeeds.
+    #[doc(alias = "cuGraphExecUpdate")]
     pub fn update<R, E: From<Error>>(
         &mut self,
         stream: &Stream,
@@ -214,6 +217,7 @@ impl Graph {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuGraphGetNodes")]
     pub fn node_count(&self) -> Result<usize> {
         let mut count = 0;
         // SAFETY: the graph is ours alone during the call, and with no array it only writes `count`.
@@ -228,6 +232,7 @@ impl Graph {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuGraphGetEdges")]
     pub fn edge_count(&self) -> Result<usize> {
         let (mut count, none) = (0, std::ptr::null_mut());
         // SAFETY: the graph is ours alone during the call, and with no arrays it only writes `count`.

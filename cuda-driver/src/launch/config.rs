@@ -14,6 +14,9 @@ use crate::Dim;
 /// let per_pixel = LaunchConfig::threads((1920, 1080)).block((16, 16));
 /// let tiled = LaunchConfig::grid(264).block(128).cluster(2).shared_bytes(200 << 10);
 /// ```
+///
+/// Cooperative, cluster and programmatic launches combine as far as the driver allows.
+#[doc(alias = "CUlaunchConfig")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct LaunchConfig {
@@ -93,6 +96,7 @@ impl LaunchConfig {
     /// Runs all blocks at the same time, so that the kernel can synchronise its whole grid.
     ///
     /// [`Kernel::max_resident_blocks`](crate::Kernel::max_resident_blocks) gives the largest grid.
+    #[doc(alias = "cuLaunchCooperativeKernel")]
     #[inline]
     pub fn cooperative(self) -> Self {
         Self {
@@ -108,6 +112,7 @@ impl LaunchConfig {
     /// Ordering is then the kernel's duty: every thread must call
     /// `cudaGridDependencySynchronize()` before it touches global memory or returns. A safe
     /// launcher refuses this option unless its declaration says `#[launch(programmatic)]`.
+    #[doc(alias = "PDL")]
     #[inline]
     pub fn programmatic(self) -> Self {
         Self {

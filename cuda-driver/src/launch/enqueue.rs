@@ -42,6 +42,7 @@ impl Kernel {
     /// in bounds, has no data race, and writes to no buffer that was added for reading. Memory
     /// behind a raw pointer is ordered and kept alive by the caller. A list that has buffers
     /// allocated in a capture is not launched after that capture has ended, which may move them.
+    #[doc(alias("cuLaunchKernel", "cuLaunchKernelEx"))]
     pub unsafe fn launch(
         &self,
         stream: &Stream,

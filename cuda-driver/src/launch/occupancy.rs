@@ -23,6 +23,7 @@ impl Kernel {
     ///
     /// # Errors
     /// If a block cannot have that much shared memory, or the driver fails.
+    #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
     pub fn best_occupancy(&self, shared_bytes: usize) -> Result<Occupancy> {
         self.with_geometry(LaunchConfig::grid(1).shared_bytes(shared_bytes), |_| {
             let (function, mut blocks, mut threads) = (self.as_raw(), 0, 0);
@@ -48,6 +49,7 @@ impl Kernel {
     ///
     /// # Errors
     /// If the config is beyond the limits of the kernel or the device, or the driver fails.
+    #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
     pub fn blocks_per_multiprocessor(&self, config: LaunchConfig) -> Result<usize> {
         self.with_geometry(config, |geometry| self.blocks_on_one(geometry))
     }
@@ -57,6 +59,7 @@ impl Kernel {
     ///
     /// # Errors
     /// If the config is beyond the limits of the kernel or the device, or the driver fails.
+    #[doc(alias = "cuOccupancyMaxActiveClusters")]
     pub fn max_resident_blocks(&self, config: LaunchConfig) -> Result<usize> {
         self.with_geometry(config, |geometry| self.resident_blocks(geometry, None))
     }

@@ -46,6 +46,7 @@ impl Kernel {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuFuncGetAttribute")]
     pub fn attributes(&self) -> Result<KernelAttributes> {
         let limits = self.limits();
         // SAFETY: `self` keeps the function loaded.
@@ -72,6 +73,7 @@ impl Kernel {
     ///
     /// # Errors
     /// If the percentage is over 100, or the driver fails.
+    #[doc(alias = "cuFuncSetAttribute")]
     pub fn set_shared_carveout(&self, percent: Option<u8>) -> Result<()> {
         self.ask("set the shared-memory carve-out of", || match percent {
             Some(percent @ 101..) => Err(Error::new(

@@ -9,6 +9,7 @@ use std::fmt;
 ///
 /// assert_eq!(Dim::from((640, 480)), Dim { x: 640, y: 480, z: 1 });
 /// ```
+#[doc(alias = "dim3")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dim {
     /// The extent along the axis that varies fastest.

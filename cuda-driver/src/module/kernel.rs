@@ -23,6 +23,7 @@ use crate::{Context, sys};
 /// A `__global__` function, from [`Module::kernel`](crate::Module::kernel).
 ///
 /// It keeps its module loaded, is cheap to clone, and can be launched from many threads at once.
+#[doc(alias = "CUfunction")]
 #[derive(Clone)]
 pub struct Kernel(pub(super) Arc<Inner>, pub(super) Alignments, Used);
 

@@ -57,6 +57,7 @@ use crate::{Context, sys};
 /// unsafe { scale.launch(&stream, LaunchConfig::threads(2), (2, 0.5, &mut x))? };
 /// # Ok::<(), cuda_driver::Error>(())
 /// ```
+#[doc(alias = "CUmodule")]
 #[derive(Clone)]
 pub struct Module(Arc<Inner>);
 
@@ -73,6 +74,9 @@ impl Module {
     /// PTX needs no NUL at its end, and may have any line ends, a byte-order mark and accents in
     /// its comments. The driver waits for running kernels while it loads a module.
     ///
+    /// If the driver accepts PTX that this library cannot read, all its launches take turns, none starts early, and
+    /// addresses, stores and axes are not checked.
+    ///
     /// # Errors
     /// If the image is empty, truncated, of no known format or not for this GPU, or if its PTX
     /// does not compile, in which case the message holds the compiler's log.
@@ -86,6 +90,7 @@ impl Module {
     /// - each argument is as aligned as its kernel's accesses need;
     /// - a kernel for compute capability 9.0 or later that is launched as `programmatic` waits for its predecessor;
     /// - if the fatbin is compressed, no kernel in it has a `__block_size__` with clusters.
+    #[doc(alias("cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary"))]
     pub unsafe fn load(context: &Context, image: &[u8]) -> Result<Self> {
         // SAFETY: the caller vouches for the image.
         unsafe { Self::new(context, "a module".into(), image, None, &Declarations::NONE) }
@@ -98,6 +103,7 @@ impl Module {
     ///
     /// # Safety
     /// As for [`load`](Self::load).
+    #[doc(alias = "cuModuleLoad")]
     pub unsafe fn load_file(context: &Context, path: impl AsRef<Path>) -> Result<Self> {
         let label = format!("`{}`", path.as_ref().display());
         let image = fs::read(path).map_err(|error| {
@@ -146,6 +152,7 @@ impl Module {
     /// # Errors
     /// [`ErrorKind::NotFound`], with the names that come close, if the code for this GPU has no
     /// such kernel.
+    #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         if let Some(kernel) = self.by_symbol(name)? {
             return Ok(kernel);

@@ -23,6 +23,9 @@ const SPIN: Duration = Duration::from_micros(30);
 /// A future that ends when some work on the GPU has finished, or with the error that stopped it.
 ///
 /// It works under any executor, and may be dropped or forgotten at any time. The work goes on regardless.
+///
+/// The first poll asks the driver for up to 30 µs. After that a background thread asks, once for each stream however
+/// many futures wait for it, and it sleeps while none does.
 #[must_use = "futures do nothing unless awaited"]
 pub struct Completion {
     context: u64,

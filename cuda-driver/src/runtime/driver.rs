@@ -18,6 +18,25 @@ const OLDEST: Version = Version {
 /// stays mapped too, so its host may unload it at any time.
 ///
 /// Most programs never name it, and start at [`Context::primary`](crate::Context::primary).
+///
+/// # Unloading a plug-in
+///
+/// Our threads, callbacks and deleters outlive any unload. So the first use of the driver has the loader keep the
+/// library mapped until the process ends, and the next load finds it there. This also holds if its file has been
+/// replaced or deleted.
+///
+/// | Case | What happens |
+/// |---|---|
+/// | The plug-in has statics | They keep their values, and its constructors do not run again. A `Context` in one stays open with its cached memory, and the next load reuses it. Without one, all memory and the context are given back. |
+/// | It cleans up in a destructor | That runs at exit, not at the unload. Export a function for the host to call. |
+/// | The host reloads a changed file | Under the same name it gets the old code. Load each version under a new name, such as a copy with a number. Each old version keeps its mapping and its sleeping threads, and whatever its statics hold. |
+/// | Two plug-ins each contain this crate | Each has its own threads and memory pool, and is unloaded by itself. They share the primary context. |
+/// | The host resets the device or destroys a context that it lent | Call `Driver::flush` first, as with no unload. |
+/// | The crate is in a program, or the system is musl | Nothing is ever unloaded, so nothing is done. |
+///
+/// A plug-in must not use the driver for the first time in its destructor. One that links this crate as a separate
+/// Rust `dylib` is not kept mapped, and has to flush before it goes. The Windows code is type-checked, but has not
+/// been run.
 #[derive(Clone, Copy)]
 pub struct Driver(&'static (sys::Driver, u32));
 
@@ -45,8 +64,17 @@ impl Driver {
     /// The environment variable `CUDA_DRIVER_LIBRARY` names the file to load in place of the system's, and
     /// `CUDA_DRIVER_CHECK=1` turns on check mode, in which a launch that strays from its slices fails.
     ///
+    /// # Check mode
+    ///
+    /// | Work | How it is checked |
+    /// |---|---|
+    /// | A kernel whose PTX shows that it only writes its slices | It is rehearsed on copies, and then launched as usual. The first launch with given sizes and numbers is rehearsed four times, to find reads at both ends. |
+    /// | A declared function, a kernel with no PTX or signature file, or one that writes through a table or to a variable, or whose module uses `printf` | It runs once on copies, which are copied back. Addresses that it stores are put right, but not numbers that it computes from them, nor an address that a library keeps after the call. A stray read is only found in a shared slice, at each end in turn, and may be missed within 256 bytes of it. |
+    /// | Work that takes over a second, as when it waits for a flag | Its call returns, and a later `synchronize` or download reports what is found. So it is for the next 63 launches behind it, and any more are not checked until it has finished. |
+    ///
     /// # Errors
     /// If there is no driver (the error lists what was tried), it is older than 12.0, or it sees no device.
+    #[doc(alias = "cuInit")]
     pub fn get() -> Result<Self> {
         process::check()?;
         let load = || {
@@ -89,6 +117,7 @@ impl Driver {
     }
 
     /// The newest CUDA version that the driver supports.
+    #[doc(alias = "cuDriverGetVersion")]
     #[must_use]
     pub fn version(self) -> Version {
         Version::of_driver(self.0.1)

@@ -58,6 +58,7 @@ impl Stream {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias("cuLaunchHostFunc", "cuStreamAddCallback"))]
     pub fn run_on_host(&self, closure: impl FnMut() + Send + 'static) -> Result<()> {
         self.queue_closure(Arc::new(Mutex::new(closure)), None)
     }

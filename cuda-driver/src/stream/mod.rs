@@ -32,6 +32,16 @@ use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream};
 /// assert_eq!(first.download(&x)?, [7; 4]);
 /// # Ok::<(), cuda_driver::Error>(())
 /// ```
+///
+/// # What ordering costs
+///
+/// A stream records no event until another stream needs its work, so launches on one stream make no event call and no
+/// heap allocation. From the first hand-off it records one after every operation. The first hand-off of a kernel's
+/// result therefore also waits for whatever was queued behind that kernel, and later ones wait for exactly what they
+/// need. Copies and fills always record one, as do streams whose handle someone else has, outside a
+/// [batch](Self::batch). A consumer more than 256 operations behind its producer may wait a little longer than it
+/// needs to. On the streams of a pool of over 64 that number is 2, and once a consumer has been further behind, 16.
+#[doc(alias("CUstream", "cudaStream_t"))]
 #[derive(Clone)]
 pub struct Stream(Arc<Queue>);
 
@@ -40,6 +50,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuStreamCreate")]
     pub fn create_stream(&self) -> Result<Stream> {
         self.create_stream_with_priority(0)
     }
@@ -49,6 +60,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuStreamCreateWithPriority")]
     pub fn create_stream_with_priority(&self, priority: i32) -> Result<Stream> {
         Queue::create(self, None, priority)
             .map(Stream::new)
@@ -59,6 +71,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuCtxGetStreamPriorityRange")]
     pub fn stream_priorities(&self) -> Result<RangeInclusive<i32>> {
         let (mut least, mut greatest) = (0, 0);
         // SAFETY: both outputs are writable.
@@ -75,6 +88,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "CU_STREAM_LEGACY")]
     pub fn legacy_stream(&self) -> Result<Stream> {
         // SAFETY: a default stream lives as long as its context.
         unsafe { Stream::borrow_raw(self, CU_STREAM_LEGACY) }
@@ -84,6 +98,7 @@ impl Context {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "CU_STREAM_PER_THREAD")]
     pub fn per_thread_stream(&self) -> Result<Stream> {
         // SAFETY: a default stream lives as long as its context.
         unsafe { Stream::borrow_raw(self, CU_STREAM_PER_THREAD) }
@@ -130,6 +145,13 @@ impl Stream {
     /// let stream = unsafe { Stream::wrap(context, raw, move |raw| drop(pool.send(raw)))? };
     /// # Ok(()) }
     /// ```
+    ///
+    /// A pool of streams may have any size, and wrapping one anew for each call is cheap. A stream of a green context
+    /// is wrapped with its device's primary context, whose memory and kernels work on it. That takes a driver for CUDA
+    /// 12.5 or later.
+    ///
+    /// `release` runs on the dropping thread, or in the background if the drop is in a host closure. A stream that is
+    /// forked into a capture is held until the capture ends.
     ///
     /// # Errors
     /// If it belongs to another context.
@@ -205,6 +227,7 @@ impl Stream {
     ///
     /// # Errors
     /// If a clone is left, or the driver fails.
+    #[doc(alias = "cuStreamDestroy")]
     pub fn close(mut self) -> Result<()> {
         self.sole_queue()
             .and_then(Queue::release)
@@ -228,6 +251,7 @@ impl Stream {
     ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "cuStreamGetPriority")]
     pub fn priority(&self) -> Result<i32> {
         let mut priority = 0;
         // SAFETY: the stream is alive, and `priority` is writable.
@@ -278,6 +302,7 @@ impl Stream {
     ///
     /// # Errors
     /// If another thread is capturing it, or the driver fails.
+    #[doc(alias = "cuStreamIsCapturing")]
     pub fn is_capturing(&self) -> Result<bool> {
         Ok(self.0.capture().doing("use a stream")?.is_some())
     }

@@ -19,6 +19,7 @@ impl Context {
     ///
     /// # Errors
     /// After a fault.
+    #[doc(alias("cuCtxSynchronize", "cudaDeviceSynchronize"))]
     pub fn synchronize(&self) -> Result<()> {
         order::wait_for_all_work(self)
             .and_then(|()| self.after_wait())
@@ -31,6 +32,7 @@ impl Stream {
     ///
     /// # Errors
     /// After a fault, or in a capture.
+    #[doc(alias = "cuStreamSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.0
             .checkpoint(SYNCHRONIZE_LATER)
@@ -52,6 +54,7 @@ impl Stream {
     ///
     /// # Errors
     /// After a fault, or in a capture.
+    #[doc(alias = "cuStreamQuery")]
     pub fn query(&self) -> Result<bool> {
         let finished = self
             .0
@@ -66,6 +69,7 @@ impl Stream {
     ///
     /// # Errors
     /// If the event is of another context, is shared with other processes and this is a capture, or the driver fails.
+    #[doc(alias = "cuEventRecord")]
     pub fn record(&self, event: &Event) -> Result<()> {
         self.try_record(event).doing("record an event")
     }
@@ -115,6 +119,7 @@ impl Stream {
     /// # Errors
     /// If this stream is in our capture and the event is not, if the event's capture has ended, if joining a capture
     /// would hide the work of a [raw call](Self::with_raw) or a long copy that is under way, or the driver fails.
+    #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait_event(&self, event: &Event) -> Result<()> {
         self.try_wait_event(event).doing("wait for an event")
     }

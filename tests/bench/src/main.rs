@@ -1,4 +1,4 @@
-//! Times the safe API beside the bare driver and cudarc, in one process. See `docs/performance.md`.
+//! Times the safe API beside the bare driver and cudarc, in one process. See `contributing/benchmarks.md`.
 
 mod libraries;
 mod measure;

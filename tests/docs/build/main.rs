@@ -1,4 +1,4 @@
-//! Turns the code blocks of every Markdown page into tests, as `docs/testing.md` describes.
+//! Turns the code blocks of every Markdown page into tests, as `contributing/testing.md` describes.
 //!
 //! After editing a kernel: `CUDA_DRIVER_PREBUILT=update cargo build -p cuda-docs`.
 
@@ -67,14 +67,16 @@ fn generate() -> Result {
     Ok(kernels.compiler("clang-19").prebuilt("prebuilt").build()?)
 }
 
-/// Every README of the root and of the packages in it, and all of `docs/`.
+/// Every README of the root and of the packages in it, `CONTRIBUTING.md`, and all of `docs/` and `contributing/`.
 fn pages() -> Result<Vec<PathBuf>> {
-    let mut pages = vec![Path::new(ROOT).join("README.md")];
+    let mut pages = Vec::from(["README.md", "CONTRIBUTING.md"].map(|it| Path::new(ROOT).join(it)));
     for entry in fs::read_dir(ROOT)? {
         pages.push(entry?.path().join("README.md"));
     }
     pages.retain(|page| page.is_file());
-    pages.extend(files_under(&Path::new(ROOT).join("docs"), "md")?);
+    for folder in ["docs", "contributing"] {
+        pages.extend(files_under(&Path::new(ROOT).join(folder), "md")?);
+    }
     pages.sort();
     Ok(pages)
 }

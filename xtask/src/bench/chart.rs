@@ -8,7 +8,7 @@ use serde_json::Value;
 const BARE: &str = "bare driver";
 
 /// The contenders that are drawn, in colours that can be told apart without seeing red or green.
-const SERIES: [(&str, &str); 3] = [
+pub const SERIES: [(&str, &str); 3] = [
     ("cuda-driver", "#0072b2"),
     (BARE, "#8c8c8c"),
     ("cudarc", "#e69f00"),
@@ -134,11 +134,11 @@ fn plot(svg: &mut Svg, (left, top): (f64, f64), ceiling: f64, rows: &[&Value]) -
     Ok(())
 }
 
-fn median(row: &Value, contender: &str) -> Option<f64> {
+pub fn median(row: &Value, contender: &str) -> Option<f64> {
     row["times"][contender]["median_ns"].as_f64()
 }
 
-fn rate(row: &Value, contender: &str) -> Option<f64> {
+pub fn rate(row: &Value, contender: &str) -> Option<f64> {
     Some(row["bytes"].as_f64()? / median(row, contender)?)
 }
 
@@ -174,25 +174,5 @@ impl Svg {
             self.0,
             r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="{width}"/>"#
         )
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_committed_chart_is_drawn_from_the_committed_figures() {
-        let read = |file| {
-            std::fs::read_to_string(crate::root().join(file))
-                .unwrap()
-                .replace('\r', "")
-        };
-        let figures = serde_json::from_str(&read("docs/performance.json")).unwrap();
-        let is_current = draw(&figures).unwrap() == read("docs/performance.svg");
-        assert!(
-            is_current,
-            "run `cargo xtask bench --publish docs/performance.json`"
-        );
     }
 }

@@ -3,24 +3,25 @@
 mod build_time;
 mod chart;
 mod kernel_time;
+mod summary;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use cuda_driver_image::text;
 
-use crate::{cargo, output, root};
+use crate::{cargo, root};
 
-const PAGE: &str = "docs/performance.md";
+const README: &str = "README.md";
+const FIGURES: &str = "docs/performance.json";
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     run: Run,
-    /// Rewrite the tables and the chart of docs/performance.md from this file; with --build-time
-    /// or --kernel-time it takes no file, and rewrites that table
+    /// Rewrite the figures of the README and of docs/performance.md from this file; with
+    /// --build-time or --kernel-time it takes no file, and rewrites that table
     #[arg(long, value_name = "FILE", conflicts_with = "Run")]
     publish: Option<Option<PathBuf>>,
     /// Time a clean debug build beside cudarc's; this needs no GPU
@@ -53,7 +54,10 @@ pub fn run(options: &Options) -> Result<()> {
         match (sources.script, &options.publish) {
             (Some(row), _) => kernel_time::script(sources, row)?,
             (None, None) => print!("{}", kernel_time::table(sources)?),
-            (None, Some(_)) => rewrite("kernel time", &kernel_time::table(sources)?)?,
+            (None, Some(_)) => {
+                let table = kernel_time::table(sources)?;
+                rewrite("docs/building-kernels.md", "kernel time", &table)?;
+            }
         }
         return Ok(());
     }
@@ -61,14 +65,17 @@ pub fn run(options: &Options) -> Result<()> {
         (false, None) => measure(&options.run)?,
         (false, Some(Some(file))) => publish(file)?,
         (true, None) => print!("{}", build_time::table()?),
-        (true, Some(None)) => rewrite("build time", &build_time::table()?)?,
+        (true, Some(None)) => rewrite(README, "build time", &build_time::table()?)?,
         (_, Some(_)) => bail!("`--publish` goes with either a file of figures or `--build-time`"),
     }
     Ok(())
 }
 
 fn measure(run: &Run) -> Result<()> {
-    let mut command = benchmark("release")?;
+    let mut command = cargo();
+    // The paths among the options start at the user's folder.
+    command.current_dir(std::env::current_dir()?);
+    command.args(["run", "--package=cuda-bench", "--release", "--"]);
     if let Some(file) = &run.table {
         command.arg("--table").arg(file);
     } else if run.check {
@@ -83,28 +90,45 @@ fn measure(run: &Run) -> Result<()> {
     crate::run(command.args(&run.filters))
 }
 
-/// The benchmark's binary, run in the user's folder.
-fn benchmark(profile: &str) -> Result<Command> {
-    let mut command = cargo();
-    command.current_dir(std::env::current_dir()?);
-    command.args(["run", "--package=cuda-bench", "--profile", profile, "--"]);
-    Ok(command)
-}
-
 fn publish(file: &Path) -> Result<()> {
-    let tables = output(benchmark("dev")?.arg("--table").arg(file))?;
-    let json = text::normalize(&fs::read(file)?);
-    let chart = chart::draw(&serde_json::from_slice(&json)?)?;
-    rewrite("figures", &tables)?;
-    fs::write(root().join("docs/performance.svg"), chart)?;
-    fs::write(root().join("docs/performance.json"), json)?;
-    Ok(())
+    let files = published(file).with_context(|| format!("cannot publish {}", file.display()))?;
+    files.iter().try_for_each(|(name, text)| write(name, text))
 }
 
-fn rewrite(section: &str, text: &str) -> Result<()> {
-    let page = root().join(PAGE);
-    fs::write(&page, replace(&fs::read_to_string(&page)?, section, text)?)?;
-    println!("rewrote the {section} in {PAGE}");
+/// Each file that shows the figures, with the text that it gets from those in `file`.
+fn published(file: &Path) -> Result<[(&'static str, String); 4]> {
+    let json = read(file)?;
+    let report = serde_json::from_str(&json)?;
+    let page = |name, rows| {
+        let table = summary::table(&report, rows)?;
+        anyhow::Ok((name, with_section(name, "figures", &table)?))
+    };
+    Ok([
+        page(README, summary::HEADLINE)?,
+        page("docs/performance.md", summary::MANUAL)?,
+        ("docs/performance.svg", chart::draw(&report)?),
+        (FIGURES, json),
+    ])
+}
+
+fn rewrite(page: &str, section: &str, text: &str) -> Result<()> {
+    write(page, &with_section(page, section, text)?)
+}
+
+fn with_section(page: &str, section: &str, text: &str) -> Result<String> {
+    replace(&read(&root().join(page))?, section, text)
+        .with_context(|| format!("cannot rewrite {page}"))
+}
+
+fn read(file: &Path) -> Result<String> {
+    Ok(String::from_utf8(
+        text::normalize(&fs::read(file)?).to_vec(),
+    )?)
+}
+
+fn write(name: &str, text: &str) -> Result<()> {
+    fs::write(root().join(name), text)?;
+    println!("rewrote {name}");
     Ok(())
 }
 
@@ -117,14 +141,23 @@ fn replace(page: &str, section: &str, text: &str) -> Result<String> {
     let parts = page
         .split_once(&start)
         .and_then(|(before, rest)| Some((before, rest.split_once(&end)?.1)));
-    let (before, after) =
-        parts.with_context(|| format!("{PAGE} needs `{start}`, and then `{end}`"))?;
+    let (before, after) = parts.with_context(|| format!("it needs `{start}`, and then `{end}`"))?;
     Ok(format!("{before}{start}\n{text}\n{end}{after}"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_pages_and_the_chart_show_the_committed_figures() {
+        for (name, text) in published(&root().join(FIGURES)).unwrap() {
+            assert!(
+                text == read(&root().join(name)).unwrap(),
+                "{name} is stale: run `cargo xtask bench --publish {FIGURES}`"
+            );
+        }
+    }
 
     #[test]
     fn only_the_named_section_is_replaced() {

@@ -26,6 +26,25 @@ const VIEW: &str = "view an Arrow array";
 /// An immutable Arrow array in device memory. Clones and slices share its buffers.
 ///
 /// Its views are ordered like any others, so it can be made from buffers that a kernel is still writing.
+///
+/// # The parts that a kernel can be given
+///
+/// | Part | Call | In a slice |
+/// |---|---|---|
+/// | The null bitmap | `validity` | Whole; the first row is bit `offset` |
+/// | Primitive, boolean and fixed-size binary values | `values`, `value_bytes` | Cut to the rows, unless it is a bitmap |
+/// | The offsets of strings, binary, lists and maps | `offsets` | Cut, with one more than rows |
+/// | Views, dictionary keys, union type ids, a list view's offsets | `buffer(0)` | Cut |
+/// | A list view's sizes, a dense union's offsets | `buffer(1)` | Cut |
+/// | The bytes that offsets or views point into | `text`, `data_buffers` | Whole |
+/// | The children of structs, sparse unions and fixed-size lists | `children` | Cut |
+/// | The children of other lists, maps and dense unions | `children` | Whole |
+/// | Run ends and their values | `children` | Whole; the first row is number `offset` |
+/// | A dictionary's values | `dictionary` | Whole |
+///
+/// `download` validates offsets, views, keys and text, and gives an error for bad ones. Nothing checks them on the
+/// device, so a `safe` kernel compares them with the length of what they point into. The text, view or key of a null
+/// row may be anything, and `download` ignores it.
 #[derive(Clone)]
 pub struct DeviceArray {
     pub(super) data_type: DataType,

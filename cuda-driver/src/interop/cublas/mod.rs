@@ -28,6 +28,9 @@ pub use self::product::Product;
 /// A cuBLAS handle with a workspace of its own.
 ///
 /// It works on any stream and in captures. Its products take turns, so make one for each stream that should overlap.
+///
+/// The workspace has 32 MiB, or 4 MiB before Hopper, so its graphs allocate nothing and can be nested.
+#[doc(alias = "cublasHandle_t")]
 #[derive(Debug)]
 pub struct Blas {
     api: Api,
@@ -72,6 +75,7 @@ impl Blas {
     ///
     /// # Errors
     /// If there is none, with all that was tried, or it cannot start.
+    #[doc(alias = "cublasCreate")]
     pub fn new(context: &Context) -> Result<Self> {
         let names = match cfg!(windows) {
             true => ["cublas64_13.dll", "cublas64_12.dll"],
@@ -129,6 +133,7 @@ impl Blas {
     ///
     /// # Errors
     /// If a buffer is too short for the product, results would overlap, anything is of another context, or cuBLAS fails.
+    #[doc(alias("cublasGemmEx", "cublasGemmStridedBatchedEx", "cublasSgemm"))]
     pub fn gemm<T: Element<C>, C: Element<C>>(
         &mut self,
         stream: &Stream,

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 /// A `DLManagedTensorVersioned*` or a legacy `DLManagedTensor*`. Dropping it calls the deleter.
 ///
 /// The pointers are untyped, as in a Python capsule, so they go with any binding of `dlpack.h`.
+#[doc(alias("DLManagedTensor", "DLManagedTensorVersioned"))]
 #[derive(Debug)]
 #[must_use = "dropping it calls the deleter"]
 pub struct ManagedTensor(pub(super) Pointer);

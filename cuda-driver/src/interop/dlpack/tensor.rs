@@ -14,6 +14,7 @@ use crate::sys::CUdeviceptr;
 const VIEW: &str = "view a tensor";
 
 /// Device memory with a shape, strides and an element type. Its views are ordered like any others.
+#[doc(alias = "DLTensor")]
 #[derive(Debug)]
 pub struct Tensor {
     pub(super) memory: DeviceBuffer<u8>,

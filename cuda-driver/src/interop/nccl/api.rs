@@ -16,6 +16,7 @@ unsafe impl Send for RawCommunicator {}
 unsafe impl Sync for RawCommunicator {}
 
 /// What the ranks of a communicator find each other by. One makes it with [`Nccl::new_id`](super::Nccl::new_id), and sends it to the others.
+#[doc(alias = "ncclUniqueId")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Param)]
 #[repr(C)]
 pub struct Id {

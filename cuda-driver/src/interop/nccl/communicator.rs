@@ -22,6 +22,15 @@ pub struct Nccl {
 ///
 /// All ranks make the same collective calls in the same order, with equal lengths and types. That includes replaying a
 /// graph that has any. If a rank dies, the others' calls and their waits for results fail, and they drop this.
+#[doc(alias(
+    "ncclComm_t",
+    "ncclAllReduce",
+    "ncclAllGather",
+    "ncclReduceScatter",
+    "ncclBroadcast",
+    "ncclSend",
+    "ncclRecv"
+))]
 #[derive(Debug)]
 pub struct Communicator {
     pub(super) handle: Handle<RawCommunicator>,
@@ -90,6 +99,7 @@ impl Nccl {
     ///
     /// # Errors
     /// If NCCL fails.
+    #[doc(alias = "ncclGetUniqueId")]
     pub fn new_id(&self) -> Result<Id> {
         let mut id = Id::from_bytes([0; 128]);
         self.api
@@ -102,6 +112,7 @@ impl Nccl {
     ///
     /// # Errors
     /// If there is no such rank, NCCL fails, or the others do not come.
+    #[doc(alias = "ncclCommInitRank")]
     pub fn join(&self, id: Id, rank: usize, size: usize) -> Result<Communicator> {
         let joined = join(&[(self, rank)], id, size).map(|mut one| one.remove(0));
         joined.map_err(|error| error.doing(format_args!("join as rank {rank} of {size}")))
@@ -111,6 +122,7 @@ impl Nccl {
     ///
     /// # Errors
     /// If a device is given twice, or NCCL fails.
+    #[doc(alias = "ncclCommInitAll")]
     pub fn join_all(devices: &[Self]) -> Result<Vec<Communicator>> {
         let join_all = || {
             let device = |one: &Self| one.api.context().device().ordinal();
@@ -215,6 +227,7 @@ impl Communicator {
     ///
     /// # Errors
     /// If it has failed, if a capture that stays open keeps it from ending, or as for [`Context::flush`].
+    #[doc(alias = "ncclCommDestroy")]
     pub fn close(self) -> Result<()> {
         let (context, link) = (self.context().clone(), Arc::clone(&self.link));
         drop(self);

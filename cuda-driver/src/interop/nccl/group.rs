@@ -15,6 +15,7 @@ use super::link::{Link, settle};
 ///
 /// A rank that both sends and receives needs one, and so does a thread that drives several devices. Each operation is
 /// checked as it is added, and its buffers stay borrowed until [`run`](Self::run). The methods are those of [`Communicator`].
+#[doc(alias("ncclGroupStart", "ncclGroupEnd"))]
 #[derive(Debug, Default)]
 #[must_use = "a group does nothing until it is run"]
 pub struct Group<'a> {

@@ -130,6 +130,7 @@ impl Compiler {
     /// # Errors
     /// [`ErrorKind::Compilation`], with the compiler's log, if the source is wrong. Also if NVRTC does not load, or
     /// no longer supports the device.
+    #[doc(alias = "nvrtcCompileProgram")]
     pub fn compile(&self, source: &Source, device: Device) -> Result<Compiled> {
         let capability = device.compute_capability();
         capability

@@ -23,6 +23,15 @@
 //! kernels.scale(&stream, &mut stream.upload(&[1.0f32, 2.0])?)?;
 //! # Ok(()) }
 //! ```
+//!
+//! - **NVRTC** 12 or 13 comes from the toolkit, conda or `pip install nvidia-cuda-nvrtc`, and is loaded when something
+//!   first has to be compiled.
+//! - **Headers** of your own are given as text with `Source::header`, or as a folder with `Source::include`. CUDA's,
+//!   such as `cuda_fp16.h`, are found beside NVRTC, or from 13.3 inside it; for an older wheel, install
+//!   `nvidia-cuda-runtime` too. There is no C or C++ library, so include `<cuda/std/cstdint>` and its kin.
+//!
+//! A miss of [the cache](Compiler#the-cache) compiles at least twice, since the C++ types take a run of their own.
+//! Headers that NVRTC has inside it are unpacked for each miss that needs them.
 
 // `compiler` looks in the `cache`, and otherwise has `build` run NVRTC twice: on the source, and on the source with
 // the probe that build scripts use. NVRTC tells neither which files it read nor their text, so `includes` and

@@ -36,6 +36,7 @@ const REFUSED: [(&str, &str); 4] = [
 ///
 /// NVRTC takes only device code, and has none of the C and C++ libraries' headers. CUDA's own, such as `cuda_fp16.h`,
 /// are found by themselves.
+#[doc(alias = "nvrtcCreateProgram")]
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Source {
@@ -83,6 +84,7 @@ impl Source {
     }
 
     /// Compiles an instance of a kernel template, such as `scale<float, 4>`, which is then found by that name.
+    #[doc(alias = "nvrtcAddNameExpression")]
     pub fn instantiate(mut self, name: impl AsRef<str>) -> Self {
         let name = Vec::from_iter(name.as_ref().split_whitespace()).join(" ");
         if !self.instances.contains(&name) {
