@@ -26,7 +26,7 @@
 //!
 //! # Crossing the interface
 //!
-//! Import and export copy no data and do not block, except as described for view types below. The import waits on the
+//! Import and export copy no data and do not block, except for the view types below. The import waits on the
 //! GPU for `sync_event`, and the producer's `release` runs once, when our work on every column has finished. The
 //! length of imported text is only on the device, so the first call of `text` or `data_buffers` blocks to fetch it.
 //!
