@@ -22,6 +22,7 @@ use crate::{View, ViewMut};
 /// This is for what another library has put addresses into: CUTLASS's parameter structs, texture objects, or tensor maps
 /// that [`TensorMap`](crate::TensorMap) cannot make. A launch with it is ordered by the buffers, and a graph keeps them.
 /// Declare the parameter or field as `WithBuffers<'_, T>` or `&mut WithBuffers<'_, T>`. In a launch by name, it is a [`Param`].
+/// If `T` does not have the members of the C++ type, add `#[unchecked_fields]`.
 ///
 /// ```
 /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
