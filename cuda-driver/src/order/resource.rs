@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::capture::Trace;
+use super::capture::{Trace, Traces};
 use super::hold_record::{HoldRecord, Holder};
 use super::ledger::Ledger;
 use super::lifeline::Lifeline;
@@ -86,7 +86,7 @@ pub(super) struct State {
     pub(super) ledger: Ledger,
     pub(super) holds: Vec<(Span, HoldRecord)>,
     /// What captures have done to it: ours while they are open, and other people's while their graphs live.
-    pub(super) traces: Vec<Trace>,
+    pub(super) traces: Traces,
     /// If it can shrink: how far into it each of our finished graphs reaches, and whether that may be launched again.
     pub(super) graphs: Vec<(usize, Lifeline)>,
     pub(super) uninitialized: Uninitialized,
@@ -201,6 +201,7 @@ impl Resource {
         let is_blocked = (borrowed || !is_scratch)
             && state
                 .traces
+                .binding()
                 .iter()
                 .any(|trace| trace.forbids(span, capture));
         let reads_now = capture.is_none() && span.mode != Mode::Overwrite;
@@ -244,7 +245,7 @@ impl Resource {
             && state.holds.is_empty()
             && state.failure.is_none()
             && state.uninitialized.is_empty()
-            && !state.traces.iter().any(|trace| trace.is_binding)
+            && state.traces.binding().is_empty()
         {
             let state = &mut *state;
             self.shortcuts.open(

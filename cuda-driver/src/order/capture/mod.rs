@@ -11,6 +11,7 @@ mod own;
 mod record;
 mod state;
 mod trace;
+mod traces;
 
 pub(crate) use self::arrival::Arrival;
 pub(super) use self::foreign_replays::Replays;
@@ -18,3 +19,4 @@ pub(crate) use self::own::{CapturePoint, RawGraph, Recorded};
 pub(crate) use self::state::Capture;
 pub(super) use self::state::uncapturable;
 pub(super) use self::trace::Trace;
+pub(super) use self::traces::Traces;

@@ -124,13 +124,13 @@ impl Capture {
             if let Some(reason) = refusal {
                 return Err(Error::capture(reason));
             }
-            let state = resource.lock_and_flush(span);
+            let mut state = resource.lock_and_flush(span);
             resource.admit(&state, span, access.borrowed, Some(self.id))?;
             // We do not launch someone else's graph, so we cannot make its replays wait.
             if !self.is_ours() {
                 state.ledger.conflicts(span, |other| unfinished.add(other));
             }
-            for trace in state.traces.iter().filter(|trace| trace.capture == self.id) {
+            if let Some(trace) = state.traces.of(self.id) {
                 let steps = trace
                     .conflicts(span, self.parallel)
                     .filter(|step| !is_implied(step));
@@ -145,25 +145,21 @@ impl Capture {
         for access in operation.accesses() {
             let (resource, span) = (access.resource, access.span());
             let mut state = resource.lock_and_flush(span);
-            let known = state
-                .traces
-                .iter()
-                .position(|trace| trace.capture == self.id);
-            let index = known.unwrap_or_else(|| {
+            if state.traces.of(self.id).is_none() {
                 log.resources.push(Arc::clone(resource));
                 log.sharings
                     .extend(self.is_ours().then(|| resource.share()));
                 // Between replays, the arena of a graph that is launched into this one holds nothing.
                 let is_nested_arena = resource.properties.is_scratch && !access.borrowed;
-                state.traces.push(Trace::new(
+                state.traces.insert(Trace::new(
                     self.id,
                     self.is_ours() && !is_nested_arena,
                     &self.replays,
                 ));
-                state.traces.len() - 1
-            });
-            state.traces[index].note(span, step, self.parallel);
-            if state.traces[index].has_allocated && operation.queues_work && span.mode.writes() {
+            }
+            let trace = state.traces.of(self.id).expect("it has just been added");
+            trace.note(span, step, self.parallel);
+            if trace.has_allocated && operation.queues_work && span.mode.writes() {
                 state.set_uninitialized(span.range(), Awaited::ForeignGraph);
             }
         }

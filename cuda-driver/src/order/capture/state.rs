@@ -131,17 +131,17 @@ impl Capture {
 
     /// Notes that someone else's capture has just allocated in `resource`, where what it writes is then uninitialized.
     pub(crate) fn note_allocation(&self, resource: &Resource) {
-        for trace in &mut resource.state.lock().traces {
-            trace.has_allocated |= trace.capture == self.id;
+        if let Some(trace) = resource.state.lock().traces.of(self.id) {
+            trace.has_allocated = true;
         }
     }
 
     /// Whether this is someone else's capture, and has allocated the memory of `operand`.
     pub(crate) fn has_allocated(&self, operand: Operand<'_>) -> bool {
-        let is_new = |trace: &Trace| trace.capture == self.id && trace.has_allocated;
-        operand
-            .access()
-            .is_some_and(|access| access.resource.state.lock().traces.iter().any(is_new))
+        operand.access().is_some_and(|access| {
+            let traces = &mut access.resource.state.lock().traces;
+            traces.of(self.id).is_some_and(|trace| trace.has_allocated)
+        })
     }
 
     /// Takes this capture's traces off its resources.
@@ -151,11 +151,7 @@ impl Capture {
             if !state.uninitialized.is_empty() {
                 state.see_replays();
             }
-            let index = state
-                .traces
-                .iter()
-                .position(|trace| trace.capture == self.id)?;
-            let trace = state.traces.swap_remove(index);
+            let trace = state.traces.remove(self.id)?;
             if self.is_ours() && resource.properties.can_shrink {
                 state.graphs.retain(|(_, graph)| graph.is_alive());
                 state.graphs.push((trace.end(), self.life.line()));

@@ -24,7 +24,7 @@ pub(in crate::order) struct Trace {
     pub(super) capture: u64,
     /// Whether conflicting work outside the capture is refused, since it would have to come after work that has not run.
     /// We cannot tell when someone else's capture ends, so theirs refuse nothing.
-    pub(in crate::order) is_binding: bool,
+    pub(super) is_binding: bool,
     history: History<Step>,
     /// What a replay amounts to for each byte.
     overall: Ranges<Option<Mode>>,
@@ -48,12 +48,10 @@ impl Trace {
         }
     }
 
-    /// Whether an access, made in `capture` or in none, has to be refused.
+    /// Whether an access, made in `capture` or in none, has to be refused if this is binding.
     pub(in crate::order) fn forbids(&self, span: Span, capture: Option<u64>) -> bool {
         let modes = || self.overall.overlapping(span.range()).flatten();
-        self.is_binding
-            && capture != Some(self.capture)
-            && modes().any(|mode| mode.conflicts_with(span.mode))
+        capture != Some(self.capture) && modes().any(|mode| mode.conflicts_with(span.mode))
     }
 
     /// The steps that an access needs edges from. A parallel capture keeps disjoint writes in order, since it drops

@@ -1,15 +1,16 @@
 //! What a replay costs the host, and what a parallel capture gains.
 
 use anyhow::Result;
-use cuda_driver::CaptureOptions;
+use cuda_driver::{CaptureOptions, Stream};
 
 use super::{Axpy, On, SHORT};
 use crate::libraries::{Library, after_step};
-use crate::measure::Target::{Rate, WithinPlus};
+use crate::measure::Target::{Rate, Within, WithinPlus};
 use crate::measure::{BARE, Contenders, OURS, Row, Sampler, UNTRACKED, time, verify};
 use crate::rig::Rig;
 
 const SERIAL: &str = "`capture`";
+const NO_GRAPHS: &str = "with no graphs";
 
 const CHAINS: usize = 8;
 const STEPS: usize = 16;
@@ -29,7 +30,19 @@ pub fn rows() -> Vec<Row> {
             (SERIAL, chains(rig, false)?),
         ])
     });
-    vec![replay_row(4), replay_row(1000).set_up_once(), parallel]
+    let title = "Launch on a buffer that 10,000 of a host's graphs use, from two streams in turn";
+    let in_graphs = Row::new("in-graphs", title, &[Within(1.1, NO_GRAPHS)], |rig| {
+        Ok(vec![
+            (OURS, in_graphs(rig, rig.scale(10_000, 3))?),
+            (NO_GRAPHS, in_graphs(rig, 0)?),
+        ])
+    });
+    vec![
+        replay_row(4),
+        replay_row(1000).set_up_once(),
+        parallel,
+        in_graphs.set_up_once(),
+    ]
 }
 
 /// cudarc cannot capture with its tracking on.
@@ -99,5 +112,29 @@ fn chains(rig: &Rig, parallel: bool) -> Result<Sampler<'_>> {
             verify(&stream.download(output)?, expected)?;
         }
         Ok(whole)
+    }))
+}
+
+/// Each launch conflicts with the last, so none has a shortcut. The host's graphs are never replayed.
+fn in_graphs(rig: &Rig, count: usize) -> Result<Sampler<'_>> {
+    let (ours, host) = (&rig.ours, rig.bare.stream()?);
+    let streams = [ours.stream()?, ours.stream()?];
+    let mut pair = Axpy::new(rig, ours, &streams[0])?;
+    // SAFETY: it is dropped before `host`.
+    let lent = unsafe { Stream::borrow_raw(streams[0].context(), host.0) }?;
+    let mut capture = |_| (rig.bare).capture(&host, || ours.axpy(&lent, 1, &pair.x, &mut pair.y));
+    let graphs = (0..count).map(&mut capture).collect::<Result<Vec<_>>>()?;
+    drop(lent);
+    let mut state = On {
+        held: (graphs, pair),
+        stream: streams,
+    };
+    Ok(Box::new(move |check| {
+        let (streams, (_, pair)) = state.parts();
+        let each = time(rig.scale(100, 2), || {
+            pair.launch(ours, &streams[pair.launches % 2])
+        })?;
+        ours.synchronize(&streams[1])?;
+        pair.finish(rig, ours, &streams[0], check).map(|()| each)
     }))
 }

@@ -265,3 +265,25 @@ fn a_graph_that_shares_an_arena_is_kept_out_of_the_hosts_graph() -> TestResult {
     assert_error(embedded, ErrorKind::Capture, &["arena"]);
     Ok(())
 }
+
+#[cuda_test]
+fn a_buffer_in_many_of_the_hosts_graphs_is_still_guarded_by_our_capture() -> TestResult {
+    let g = gpu()?;
+    let (host, mut x) = (HostStream::new(&g.context)?, g.a.zeros::<u32>(4)?);
+    let mut graphs = Vec::new();
+    for value in 0..100 {
+        let add = || Ok(g.k.add(&host.lend()?, value, &mut x)?);
+        graphs.push(HostGraph::capture(&g.context, &host, add)?.0);
+    }
+    let (ours, ()) = g.a.capture(|stream| {
+        g.k.add(stream, 1000, &mut x)?;
+        assert_error(g.b.download(&x), ErrorKind::Capture, &["open capture"]);
+        Ok::<_, cuda_driver::Error>(())
+    })?;
+    graphs.drain(..50);
+    g.k.slow_fill(&g.b, SLOW, 1, &mut x)?;
+    graphs[7].launch(&host.lend()?, &mut x)?;
+    ours.launch(&g.c)?;
+    assert_eq!(g.a.download(&x)?, [1058; 4]);
+    Ok(())
+}
