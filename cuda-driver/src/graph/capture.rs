@@ -38,7 +38,7 @@ impl Stream {
     }
 
     /// Like [`capture`](Self::capture), but each operation only waits for those whose bytes it needs,
-    /// so that independent work written for one stream runs side by side.
+    /// so that independent work written for one stream runs side by side. An edge that others imply is left out.
     ///
     /// Raw calls, host closures and launches with raw pointers keep their place: they come after all that
     /// is before them, and before all that follows. A dropped temporary is only reused after one of those,

@@ -3,6 +3,7 @@
 //! `own` begins, forks and ends ours, and `find` tells which capture a stream is in. `record` turns an operation's
 //! conflicts into edges, by the [`Trace`] that the capture keeps in each resource.
 
+mod ancestry;
 mod arrival;
 mod find;
 mod foreign_replays;

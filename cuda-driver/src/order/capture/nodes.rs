@@ -1,7 +1,5 @@
 //! Reading and setting the nodes that a capturing stream's next node will depend on.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::table::call;
 use crate::sys::{
@@ -14,28 +12,6 @@ pub(super) struct Info {
     pub(super) graph: CUgraph,
     /// What the next node will depend on.
     pub(super) tail: Vec<CUgraphNode>,
-}
-
-/// The order in which a capture's nodes were first seen.
-///
-/// An update pairs two graphs' dependencies by their order, so the same calls must list them in the same order.
-/// That of the handles will not do, since they are addresses.
-#[derive(Default)]
-pub(super) struct Seniority(BTreeMap<CUgraphNode, usize>);
-
-impl Seniority {
-    pub(super) fn see(&mut self, nodes: &[CUgraphNode]) {
-        for node in nodes {
-            let next = self.0.len();
-            self.0.entry(*node).or_insert(next);
-        }
-    }
-
-    pub(super) fn sorted(&self, nodes: &BTreeSet<CUgraphNode>) -> Vec<CUgraphNode> {
-        let mut nodes = Vec::from_iter(nodes.iter().copied());
-        nodes.sort_by_key(|node| self.0.get(node));
-        nodes
-    }
 }
 
 /// # Safety

@@ -229,7 +229,7 @@ impl OpenCapture<'_> {
         unsafe {
             if self.capture.parallel {
                 let log = self.capture.log.lock();
-                set_tail(origin, log.seniority.sorted(&log.leaves))?;
+                set_tail(origin, log.ancestry.last_of(&log.leaves))?;
             }
             for fork in forks {
                 let event = RawEvent::new(self.origin.context.raw())?;

@@ -28,9 +28,9 @@ impl Capture {
         if let Some(instead) = operation.instead_of_capture {
             return Err(uncapturable(instead));
         }
-        let (queue, mut log) = (stream.queue, self.log.lock());
+        let (queue, log) = (stream.queue, &mut *self.log.lock());
         self.check_on_track()?;
-        let (mut after, unfinished) = self.conflicts(queue, &log, operation)?;
+        let (mut after, unfinished) = self.conflicts(queue, log, operation)?;
         if !unfinished.is_empty() {
             return Ok(Some(unfinished));
         }
@@ -64,12 +64,16 @@ impl Capture {
         // A plain capture keeps the stream's order and adds to it. A parallel one puts the conflicts in its place.
         if is_barrier || (!self.parallel && !after.is_empty()) {
             let tail = stream.capture_info()?.tail;
-            log.seniority.see(&tail);
+            // What a raw call has added to the stream of a barrier comes after that. Of several nodes, only some need to.
+            let follows = tail.len() == 1 && log.barrier_timeline == queue.timeline.id;
+            let parents = if follows { &log.barrier[..] } else { &[] };
+            log.ancestry.see(&tail, parents);
             after.extend(tail);
         }
-        if self.parallel || !after.is_empty() {
+        let edges = log.ancestry.last_of(&after);
+        if self.parallel || !edges.is_empty() {
             // SAFETY: the stream is alive, locked and capturing into this graph, whose nodes these are.
-            unsafe { set_tail(queue.raw, log.seniority.sorted(&after)) }?;
+            unsafe { set_tail(queue.raw, edges.clone()) }?;
         }
         let queued = enqueue();
         let tail = stream
@@ -78,6 +82,7 @@ impl Capture {
             .inspect_err(|error| self.lose_track(error));
         // Whatever failed, a node may have been added, so all that it could refer to is kept.
         let nodes = tail.as_deref().unwrap_or_default();
+        log.ancestry.see(nodes, &edges);
         if self.parallel {
             for node in &after {
                 log.leaves.remove(node);
@@ -86,6 +91,7 @@ impl Capture {
         }
         if is_barrier {
             log.barrier = nodes.to_vec();
+            log.barrier_timeline = queue.timeline.id;
             log.epoch += 1;
         }
         let step = Step {
@@ -93,7 +99,7 @@ impl Capture {
             epoch: log.epoch,
             nodes: nodes.into(),
         };
-        self.note(&mut log, operation, &step);
+        self.note(log, operation, &step);
         queued.and(tail).map(|_| None)
     }
 
@@ -141,7 +147,7 @@ impl Capture {
     }
 
     pub(super) fn note(&self, log: &mut Log, operation: &Operation<'_>, step: &Step) {
-        log.seniority.see(&step.nodes);
+        log.ancestry.see(&step.nodes, &[]);
         for access in operation.accesses() {
             let (resource, span) = (access.resource, access.span());
             let mut state = resource.lock_and_flush(span);

@@ -4,8 +4,9 @@ use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::ancestry::Ancestry;
 use super::foreign_replays::Replays;
-use super::nodes::{Info, Seniority};
+use super::nodes::Info;
 use super::trace::Trace;
 use crate::error::{Error, Result};
 use crate::order::hold_record::next_number;
@@ -51,7 +52,7 @@ pub(super) struct Log {
     /// In our own capture, whose graph will use them with no borrow.
     pub(super) sharings: Vec<Sharing>,
     pub(super) forks: Vec<Arc<Queue>>,
-    pub(super) seniority: Seniority,
+    pub(super) ancestry: Ancestry,
     /// In our own capture: where each stream was when it joined.
     pub(super) began: Uses,
     /// Whether any operation had an untracked operand.
@@ -62,6 +63,8 @@ pub(super) struct Log {
     /// In a parallel capture, such an operation is a *barrier*: it comes after all before it, and before all after it.
     /// These are the nodes of the latest.
     pub(super) barrier: Vec<CUgraphNode>,
+    /// The id of the timeline that it was on.
+    pub(super) barrier_timeline: u64,
     /// How many barriers there have been.
     pub(super) epoch: u64,
 }

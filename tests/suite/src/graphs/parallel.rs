@@ -163,3 +163,47 @@ fn disjoint_launches_keep_their_order_through_every_handle_for_their_stream() ->
     }
     Ok(())
 }
+
+#[cuda_test(branching)]
+fn an_edge_that_others_imply_is_left_out() -> TestResult {
+    const LAYERS: usize = 12;
+    let g = gpu()?;
+    let (graph, out) = g.a.capture_parallel(|stream| {
+        let sum = |a: &DeviceBuffer<u32>, b: &DeviceBuffer<u32>| {
+            let mut out = stream.uninit(4)?;
+            g.k.sum(stream, a, b, &mut out).map(|()| out)
+        };
+        // Every layer reads the mask, forks in two, joins, and adds its own input again.
+        let mut mask = stream.uninit(4)?;
+        g.k.slow_fill(stream, SLOW, 1, &mut mask)?;
+        (0..LAYERS).try_fold(sum(&mask, &mask)?, |x, _| {
+            let (q, k) = (sum(&x, &mask)?, sum(&x, &x)?);
+            sum(&sum(&q, &k)?, &x)
+        })
+    })?;
+    assert_eq!(
+        (graph.node_count()?, graph.edge_count()?),
+        (2 + 4 * LAYERS, 1 + 5 * LAYERS)
+    );
+    graph.launch(&g.a)?;
+    let expected = (0..LAYERS).fold(2u32, |x, _| x.wrapping_mul(4) + 1);
+    assert_eq!(g.a.download(&out)?, [expected; 4]);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_chain_of_raw_calls_is_a_chain() -> TestResult {
+    let g = gpu()?;
+    let mut x = g.a.zeros::<u32>(4)?;
+    let (graph, ()) = g.a.capture_parallel(|stream| {
+        (1..=20).try_for_each(|value| {
+            // SAFETY: it writes `x` on the stream that it is given.
+            stream.with_raw(&mut x, |raw, x| unsafe {
+                raw!(cuMemsetD32Async(x as u64, value, 4, raw));
+            })
+        })
+    })?;
+    graph.launch(&g.a)?;
+    assert_eq!((graph.edge_count()?, g.a.download(&x)?), (19, vec![20; 4]));
+    Ok(())
+}

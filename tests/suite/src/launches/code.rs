@@ -103,6 +103,24 @@ fn a_programmatic_kernel_sees_its_predecessors_result_whether_or_not_its_wait_wa
     Ok(())
 }
 
+#[cuda_test(when(hopper_on_cuda_13, "needs compute capability 9.0 and CUDA 13"))]
+fn a_parallel_capture_of_programmatic_launches_has_no_implied_edge() -> TestResult {
+    let context = Context::primary(0)?;
+    let (stream, kernels) = (context.create_stream()?, for_hopper(&context)?);
+    let (mut x, mut y, mut z) = (stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?);
+    let (graph, ()) = stream.capture_parallel(|stream| {
+        kernels.trigger_then_fill(stream, 100_000, 7, &mut x)?;
+        (0..10).try_for_each(|_| {
+            kernels.wait_then_copy(stream, &x, &mut y)?;
+            kernels.wait_then_copy(stream, &y, &mut z)?;
+            kernels.wait_then_copy(stream, &z, &mut x)
+        })
+    })?;
+    graph.launch(&stream)?;
+    assert_eq!((graph.edge_count()?, stream.download(&z)?), (30, vec![7]));
+    Ok(())
+}
+
 #[cuda_test(
     gpu,
     when(hopper_on_cuda_13, "needs compute capability 9.0 and CUDA 13")
