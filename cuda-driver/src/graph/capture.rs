@@ -39,6 +39,8 @@ impl Stream {
 
     /// Like [`capture`](Self::capture), but each operation only waits for those whose bytes it needs,
     /// so that independent work written for one stream runs side by side. An edge that others imply is left out.
+    /// Where many operations each read dozens of views that were written apart, one now and then waits for the readers
+    /// before it and stands for all the writers, which keeps the number of edges in proportion to that of the nodes.
     ///
     /// Raw calls, host closures and launches with raw pointers keep their place: they come after all that
     /// is before them, and before all that follows. A dropped temporary is only reused after one of those,

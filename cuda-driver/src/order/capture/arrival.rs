@@ -36,12 +36,9 @@ impl Arrival {
             Some(capture) => capture,
         };
         if !capture.is_ours() {
-            let nodes = Locked::new(queue)?.capture_info()?.tail.into();
-            let step = Step {
-                timeline: queue.timeline.id,
-                epoch: 0,
-                nodes,
-            };
+            let stream = Locked::new(queue)?;
+            let tail = stream.capture_info()?.tail;
+            let step = capture.log.lock().step(queue.timeline.id, &tail);
             return Ok(Self {
                 ready: None,
                 captured: Some((capture, step)),

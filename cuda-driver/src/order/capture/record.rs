@@ -1,6 +1,6 @@
 //! Adding an operation to a capture, with an edge from each node that it conflicts with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::nodes::{info, set_tail};
@@ -9,13 +9,27 @@ use super::trace::{Step, Trace};
 use crate::error::{Error, Result};
 use crate::order::conflicts::check_reach;
 use crate::order::locked::Locked;
-use crate::order::operand::{Operand, Operation};
+use crate::order::operand::{Access, Operand, Operation};
 use crate::order::queue::Queue;
 use crate::order::registry::Registry;
+use crate::order::span::{Mode, Span};
 use crate::order::uninitialized::Awaited;
 use crate::order::uses::Uses;
 use crate::runtime::table::call;
 use crate::sys::{CUgraph, CUgraphNode, CUstream};
+
+/// What a captured operation has to come after.
+#[derive(Default)]
+struct Conflicts<'a> {
+    /// The nodes that it needs edges from, unless others imply those.
+    after: BTreeSet<CUgraphNode>,
+    /// In a plain capture: the step that those are of, for each other timeline by its id.
+    latest: BTreeMap<u64, Step>,
+    /// The reads that are [ordered like writes](Trace::is_scattered).
+    gathering: Vec<&'a Access<'a>>,
+    /// The uses that the host must wait for first.
+    unfinished: Uses,
+}
 
 impl Capture {
     /// Captures an operation on `stream`, which is in this capture, or returns the uses that must finish first.
@@ -30,7 +44,12 @@ impl Capture {
         }
         let (queue, log) = (stream.queue, &mut *self.log.lock());
         self.check_on_track()?;
-        let (mut after, unfinished) = self.conflicts(queue, log, operation)?;
+        let Conflicts {
+            mut after,
+            latest,
+            gathering,
+            unfinished,
+        } = self.conflicts(queue, log, operation)?;
         if !unfinished.is_empty() {
             return Ok(Some(unfinished));
         }
@@ -75,6 +94,9 @@ impl Capture {
             // SAFETY: the stream is alive, locked and capturing into this graph, whose nodes these are.
             unsafe { set_tail(queue.raw, edges.clone()) }?;
         }
+        for (other, step) in latest {
+            log.awaited.insert((queue.timeline.id, other), step.number);
+        }
         let queued = enqueue();
         let tail = stream
             .capture_info()
@@ -94,12 +116,13 @@ impl Capture {
             log.barrier_timeline = queue.timeline.id;
             log.epoch += 1;
         }
-        let step = Step {
-            timeline: queue.timeline.id,
-            epoch: log.epoch,
-            nodes: nodes.into(),
-        };
+        let step = log.step(queue.timeline.id, nodes);
         self.note(log, operation, &step);
+        for access in gathering {
+            if let Some(trace) = access.resource.state.lock().traces.of(self.id) {
+                trace.gather(access.span().range(), &step);
+            }
+        }
         queued.and(tail).map(|_| None)
     }
 
@@ -108,17 +131,19 @@ impl Capture {
         holds.iter().any(|hold| hold.capture == Some(self.id))
     }
 
-    /// The nodes that an operation needs edges from, and the uses that the host must wait for first.
-    fn conflicts(
+    fn conflicts<'a>(
         &self,
         queue: &Queue,
         log: &Log,
-        operation: &Operation<'_>,
-    ) -> Result<(BTreeSet<CUgraphNode>, Uses)> {
-        let (mut after, mut unfinished) = (BTreeSet::new(), Uses::default());
+        operation: &Operation<'a>,
+    ) -> Result<Conflicts<'a>> {
+        let (mut found, ours) = (Conflicts::default(), queue.timeline.id);
         let is_implied = |step: &Step| match self.parallel {
             true => step.epoch < log.epoch,
-            false => step.timeline == queue.timeline.id,
+            false => {
+                step.timeline == ours
+                    || log.awaited.get(&(ours, step.timeline)) >= Some(&step.number)
+            }
         };
         for access in operation.accesses() {
             let (resource, span) = (access.resource, access.span());
@@ -134,16 +159,37 @@ impl Capture {
             resource.admit(&state, span, access.borrowed, Some(self.id))?;
             // We do not launch someone else's graph, so we cannot make its replays wait.
             if !self.is_ours() {
-                state.ledger.conflicts(span, |other| unfinished.add(other));
+                state
+                    .ledger
+                    .conflicts(span, |other| found.unfinished.add(other));
             }
-            if let Some(trace) = state.traces.of(self.id) {
-                let steps = trace
-                    .conflicts(span, self.parallel)
-                    .filter(|step| !is_implied(step));
-                steps.for_each(|step| after.extend(step.nodes.iter()));
+            let Some(trace) = state.traces.of(self.id) else {
+                continue;
+            };
+            let mut span = span;
+            if trace.is_scattered(span) {
+                span = Span::new(span.range(), Mode::Write);
+                found.gathering.push(access);
+            }
+            for step in trace
+                .conflicts(span, self.parallel)
+                .filter(|it| !is_implied(it))
+            {
+                if self.parallel {
+                    found.after.extend(step.nodes.iter());
+                } else if found
+                    .latest
+                    .get(&step.timeline)
+                    .is_none_or(|it| it.number < step.number)
+                {
+                    found.latest.insert(step.timeline, step.clone());
+                }
             }
         }
-        Ok((after, unfinished))
+        found
+            .after
+            .extend(found.latest.values().flat_map(|step| step.nodes.iter()));
+        Ok(found)
     }
 
     pub(super) fn note(&self, log: &mut Log, operation: &Operation<'_>, step: &Step) {

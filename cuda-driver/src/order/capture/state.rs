@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use super::ancestry::Ancestry;
 use super::foreign_replays::Replays;
 use super::nodes::Info;
-use super::trace::Trace;
+use super::trace::{Step, Trace};
 use crate::error::{Error, Result};
 use crate::order::hold_record::next_number;
 use crate::order::lifeline::Life;
@@ -58,6 +58,10 @@ pub(super) struct Log {
     /// Whether any operation had an untracked operand.
     pub(super) has_untracked: bool,
     pub(super) has_collective: bool,
+    /// How many steps there have been.
+    pub(super) steps: u64,
+    /// In a plain capture, by the ids of two timelines: the latest step of the second that the first has an edge from.
+    pub(super) awaited: BTreeMap<(u64, u64), u64>,
     /// In a parallel capture: the nodes that nothing depends on yet.
     pub(super) leaves: BTreeSet<CUgraphNode>,
     /// In a parallel capture, such an operation is a *barrier*: it comes after all before it, and before all after it.
@@ -67,6 +71,19 @@ pub(super) struct Log {
     pub(super) barrier_timeline: u64,
     /// How many barriers there have been.
     pub(super) epoch: u64,
+}
+
+impl Log {
+    /// The next step, which is on the timeline with this id and is over after `nodes`.
+    pub(super) fn step(&mut self, timeline: u64, nodes: &[CUgraphNode]) -> Step {
+        self.steps += 1;
+        Step {
+            timeline,
+            number: self.steps,
+            epoch: self.epoch,
+            nodes: nodes.into(),
+        }
+    }
 }
 
 impl Capture {

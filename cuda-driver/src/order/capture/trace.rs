@@ -9,11 +9,17 @@ use crate::order::ranges::Ranges;
 use crate::order::span::{Mode, Span};
 use crate::sys::CUgraphNode;
 
+/// A read [gathers](Trace::is_scattered) more ranges than this, if they have more than [`MANY_READS`] between them.
+const MANY_RANGES: usize = 16;
+const MANY_READS: usize = 512;
+
 /// A captured operation.
 #[derive(Clone)]
 pub(super) struct Step {
     /// The id of its stream's timeline.
     pub(super) timeline: u64,
+    /// Its place among the capture's steps, from one.
+    pub(super) number: u64,
     /// How many barriers came before it, itself included.
     pub(super) epoch: u64,
     /// The nodes after which it is over.
@@ -70,6 +76,23 @@ impl Trace {
                 let write = entry.write.as_ref().filter(|_| since.peek().is_none());
                 write.into_iter().chain(since)
             })
+    }
+
+    /// Whether `span` reads many ranges that have been read many times, as when each step writes one more view of a cache
+    /// and reads all before it. Such a read is ordered like a write, which *gathers* the ranges into one. That costs a few
+    /// edges that are not needed, and saves each later read an edge from each of the ranges.
+    pub(super) fn is_scattered(&self, span: Span) -> bool {
+        let entries = || self.history.0.overlapping(span.range());
+        span.mode == Mode::Read
+            && entries().count() > MANY_RANGES
+            && entries().map(|it| it.reads.len()).sum::<usize>() > MANY_READS
+    }
+
+    /// Notes that a read, which has been noted, came after all that a write would have.
+    pub(super) fn gather(&mut self, range: Range<usize>, step: &Step) {
+        let write = Span::new(range, Mode::Write);
+        self.history.note(write, |_| false, || step.clone());
+        self.overall.simplify(|_| ());
     }
 
     /// The end of the last byte that it touches.

@@ -1,5 +1,6 @@
 //! Capturing and replaying.
 
+mod caches;
 mod default_streams;
 pub mod foreign;
 mod operations;
