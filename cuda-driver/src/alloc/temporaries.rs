@@ -3,7 +3,7 @@
 //! A buffer is a range of one of the arena's chunks, and the range is used again once the buffer is dropped.
 //! Accesses are declared on the chunk, so the next owner of some bytes comes after the last like any other write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
@@ -15,6 +15,12 @@ use crate::error::{Error, Result};
 use crate::order::{Capture, Operation};
 use crate::runtime::locks::{LeafMutex, Mutex, rank};
 use crate::stream::Stream;
+
+/// How many bytes of dropped buffers a parallel capture sets aside, since using them again could add a dependency.
+///
+/// An allocation cannot tell whether it goes on with a chain or begins another. Kernels on small buffers gain most
+/// from running side by side, and those on larger ones fill the GPU anyway.
+const SET_ASIDE: usize = 8 << 20;
 
 /// A chunk's number, and a range of it.
 type Slot = (usize, Range<usize>);
@@ -36,8 +42,9 @@ struct FreeList {
     free: BTreeMap<(usize, usize), usize>,
     /// The free ranges again, by size.
     by_size: BTreeSet<(usize, usize, usize)>,
-    /// In a parallel capture: dropped ranges, and the epoch after which using them again adds no dependency.
-    cooling: Vec<(u64, Slot)>,
+    /// In a parallel capture: dropped ranges, oldest first, and the epoch after which using them again adds no dependency.
+    cooling: VecDeque<(u64, Slot)>,
+    cooling_bytes: usize,
     /// By chunk and start, each with its number among the capture's allocations.
     live: BTreeMap<(usize, usize), (usize, Weak<Temporary>)>,
     allocations: usize,
@@ -142,17 +149,15 @@ impl Temporaries {
         let mut free_list = self.free_list.lock();
         for slot in dropped {
             free_list.live.remove(&(slot.0, slot.1.start));
-            match epoch {
-                Some(epoch) => free_list.cooling.push((epoch, slot)),
+            match epoch.filter(|_| slot.1.len() < SET_ASIDE) {
+                Some(epoch) => {
+                    free_list.cooling_bytes += slot.1.len();
+                    free_list.cooling.push_back((epoch, slot));
+                }
                 None => free_list.release(slot),
             }
         }
-        let cooled = free_list
-            .cooling
-            .partition_point(|(dropped_in, _)| Some(*dropped_in) < epoch);
-        for (_, slot) in free_list.cooling.drain(..cooled).collect::<Vec<_>>() {
-            free_list.release(slot);
-        }
+        free_list.release_cooled(epoch);
         free_list.take(size)
     }
 
@@ -200,6 +205,17 @@ impl FreeList {
         let end = self.remove(chunk, start)?;
         self.insert(chunk, start + size..end);
         Some((self.chunks[chunk].clone(), (chunk, start..start + size)))
+    }
+
+    /// Frees the ranges that were dropped before `epoch`, and the oldest others beyond [`SET_ASIDE`].
+    fn release_cooled(&mut self, epoch: Option<u64>) {
+        while let Some((dropped_in, slot)) = self.cooling.front().cloned()
+            && (Some(dropped_in) < epoch || self.cooling_bytes > SET_ASIDE)
+        {
+            self.cooling.pop_front();
+            self.cooling_bytes -= slot.1.len();
+            self.release(slot);
+        }
     }
 
     fn release(&mut self, (chunk, Range { mut start, end }): Slot) {

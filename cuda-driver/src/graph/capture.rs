@@ -43,8 +43,11 @@ impl Stream {
     /// before it and stands for all the writers, which keeps the number of edges in proportion to that of the nodes.
     ///
     /// Raw calls, host closures and launches with raw pointers keep their place: they come after all that
-    /// is before them, and before all that follows. A dropped temporary is only reused after one of those,
-    /// since otherwise reuse would add a dependency, so the graph can need more memory than from `capture`.
+    /// is before them, and before all that follows.
+    ///
+    /// Reusing a dropped temporary can add a dependency, so up to 8 MiB of the latest are set aside until one of those
+    /// calls, and the graph can need that much more memory than from `capture`. A temporary of 8 MiB or more is reused at
+    /// once: to overlap work on such buffers, keep them until the capture ends.
     ///
     /// # Errors
     /// As [`capture`](Self::capture).

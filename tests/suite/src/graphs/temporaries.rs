@@ -191,3 +191,33 @@ fn a_raw_call_in_a_capture_does_not_fail_replays_that_share_its_arena() -> TestR
     })?;
     Ok(())
 }
+
+/// The memory and the edges of a graph whose every layer adds one to the start of a new temporary of `bytes`.
+fn layers(g: &Gpu, count: u32, bytes: usize, parallel: bool) -> TestResult<(usize, usize)> {
+    let one = g.a.upload(&[1u32; 4])?;
+    g.context.trim()?;
+    let before = g.context.memory_usage()?.in_use;
+    let (graph, out) =
+        g.a.capture_with(&CaptureOptions::new().parallel(parallel), |stream| {
+            let layer = |x: &DeviceBuffer<u32>| {
+                let mut next = stream.uninit::<u32>(bytes / 4)?;
+                g.k.sum(stream, &x.slice(..4), &one, &mut next.slice_mut(..4))
+                    .map(|()| next)
+            };
+            (1..count).try_fold(layer(&one)?, |x, _| layer(&x))
+        })?;
+    let used = g.context.memory_usage()?.in_use - before;
+    graph.launch(&g.b)?;
+    assert_eq!(g.a.download(&out.slice(..4))?, [count + 1; 4]);
+    Ok((used, graph.edge_count()?))
+}
+
+#[cuda_test]
+fn a_parallel_capture_of_a_chain_has_the_edges_and_the_memory_of_a_plain_one() -> TestResult {
+    let g = gpu()?;
+    assert_eq!(layers(&g, 500, 64 * MIB, false)?, (128 * MIB, 499));
+    assert_eq!(layers(&g, 500, 64 * MIB, true)?, (128 * MIB, 499));
+    // Smaller temporaries are set aside, up to 8 MiB.
+    assert_eq!(layers(&g, 500, MIB, true)?, (10 * MIB, 499));
+    Ok(())
+}
