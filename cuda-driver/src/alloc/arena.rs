@@ -1,6 +1,7 @@
 //! The memory that a capture's allocations come from.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
@@ -10,10 +11,15 @@ use super::place::Place;
 use super::{allocate, kinds};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
+use crate::order::{self, Uses};
 use crate::runtime::locks::{Mutex, rank};
+use crate::runtime::process;
 
 /// In a graph's own arena, smaller allocations are not worth a mapping, whose granularity is about 2 MiB.
 const MAPPED_FROM: usize = 1 << 20;
+
+/// A graph's own arena is mapped in pieces no larger than this, since a buffer that outlives the graph keeps whole pieces.
+const LARGEST_PIECE: usize = 32 << 20;
 
 /// Memory that several graphs share for their temporaries, so that together they need as much as the largest.
 ///
@@ -53,6 +59,29 @@ pub(crate) struct Chunk {
     pub(crate) bytes: usize,
     /// The place keeps it alive, and sees that it is dropped in the background.
     growable: Option<Weak<Growable>>,
+}
+
+/// Gives back a chunk of a graph's own arena when it is dropped, but for the buffers that outlived the capture.
+/// That has to be after the graph's last replay.
+pub(crate) struct Spent {
+    context: Context,
+    growable: Weak<Growable>,
+    kept: Vec<Range<usize>>,
+}
+
+impl Drop for Spent {
+    fn drop(&mut self) {
+        if !process::is_running() {
+            return;
+        }
+        let (growable, kept) = (self.growable.clone(), std::mem::take(&mut self.kept));
+        order::after(&self.context, Uses::default(), move || {
+            if let Some(growable) = growable.upgrade() {
+                // SAFETY: only the graph could reach the other bytes, and its arena has had its one capture.
+                unsafe { growable.keep_only(&kept) };
+            }
+        });
+    }
 }
 
 impl Context {
@@ -116,7 +145,8 @@ impl Arena {
                 bytes.saturating_mul(64).max(4 << 30)
             };
             let hope = hope.min(context.device().total_memory()?).max(bytes);
-            growable = match Growable::reserve(context, hope) {
+            let largest_piece = if *shared { usize::MAX } else { LARGEST_PIECE };
+            growable = match Growable::reserve_in_pieces(context, hope, largest_piece) {
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -155,6 +185,17 @@ impl Arena {
 impl Chunk {
     fn growable(&self) -> Option<Arc<Growable>> {
         self.growable.as_ref()?.upgrade()
+    }
+
+    /// For a chunk whose capture is over, and has left buffers in the `kept` ranges, which are in order.
+    /// `None` if it is given back whole or not at all.
+    pub(super) fn spent(&self, kept: Vec<Range<usize>>) -> Option<Spent> {
+        let growable = self.growable.clone().filter(|_| !kept.is_empty())?;
+        Some(Spent {
+            context: self.place.resource.context.clone(),
+            growable,
+            kept,
+        })
     }
 
     /// Makes sure that the first `bytes` have memory.

@@ -1,5 +1,6 @@
 //! A range of addresses that is given memory as it is needed, so that it grows and stays in one piece.
 
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use super::allocate::retry_after_trim;
@@ -19,6 +20,7 @@ pub(crate) struct Growable {
     context: Context,
     pub(crate) address: CUdeviceptr,
     pub(crate) reserved: usize,
+    largest_piece: usize,
     state: Mutex<State, { rank::DRIVER_OBJECT }>,
 }
 
@@ -58,12 +60,22 @@ pub(super) fn open_to(context: &Context, peer: Device) -> Result<()> {
 impl Growable {
     /// Reserves at least `bytes` of addresses.
     pub(crate) fn reserve(context: &Context, bytes: usize) -> Result<Arc<Self>> {
+        Self::reserve_in_pieces(context, bytes, usize::MAX)
+    }
+
+    /// The same, for memory that is mapped at most `largest_piece` bytes at a time.
+    pub(super) fn reserve_in_pieces(
+        context: &Context,
+        bytes: usize,
+        largest_piece: usize,
+    ) -> Result<Arc<Self>> {
         let _current = context.make_current_relaxed()?;
         let reservation = Reservation::new(context, bytes, PRIVATE)?;
         let growable = Arc::new(Self {
             context: context.clone(),
             address: reservation.address,
             reserved: reservation.bytes,
+            largest_piece,
             state: Mutex::new(State {
                 reservation,
                 shrinks: Vec::new(),
@@ -105,8 +117,10 @@ impl Growable {
         self.change(&mut state.reservation, |reservation| {
             while let lacking @ 1.. = bytes.saturating_sub(reservation.mapped()) {
                 // Only whole pieces can be given back. With these sizes, a shrink keeps at most a quarter too much.
-                let size = (lacking.min(reservation.mapped() / 4).max(1))
-                    .next_multiple_of(reservation.granularity);
+                let size = (lacking
+                    .min(reservation.mapped() / 4)
+                    .clamp(1, self.largest_piece))
+                .next_multiple_of(reservation.granularity);
                 let piece = Physical::new(&self.context, size, PRIVATE);
                 if let Err(error) = piece.and_then(|piece| reservation.push(&piece, size, &access))
                 {
@@ -145,17 +159,34 @@ impl Growable {
         });
     }
 
+    /// Gives back the pieces that hold no byte of `kept`, whose ranges are in order.
+    ///
+    /// # Safety
+    /// No work may be left on the other bytes, and none may come. It must not grow or shrink again.
+    pub(super) unsafe fn keep_only(&self, kept: &[Range<usize>]) {
+        let is_unused = |piece: &Range<usize>| {
+            let next = kept.partition_point(|range| range.end <= piece.start);
+            kept.get(next).is_none_or(|range| range.start >= piece.end)
+        };
+        // SAFETY: passed on from the caller.
+        let unmap = |reservation: &mut Reservation| unsafe { reservation.unmap_where(is_unused) };
+        let state = &mut *self.state.lock();
+        (self.context.raw()).release_or_log("device memory", || {
+            self.change(&mut state.reservation, unmap)
+        });
+    }
+
     /// Counts what `change` maps and unmaps as in use.
     fn change(
         &self,
         reservation: &mut Reservation,
         change: impl FnOnce(&mut Reservation) -> Result<()>,
     ) -> Result<()> {
-        let before = reservation.mapped();
+        let before = reservation.held();
         let changed = change(reservation);
         let mut stock = Heap::device(&self.context).stock();
         stock.in_use -= before;
-        stock.add_in_use(reservation.mapped());
+        stock.add_in_use(reservation.held());
         changed
     }
 }
@@ -172,7 +203,7 @@ impl Backing for Arc<Growable> {
 
 impl Drop for Growable {
     fn drop(&mut self) {
-        let mapped = self.mapped();
-        Heap::device(&self.context).stock().in_use -= mapped;
+        let held = self.state.get_mut().reservation.held();
+        Heap::device(&self.context).stock().in_use -= held;
     }
 }

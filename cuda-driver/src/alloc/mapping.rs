@@ -2,6 +2,8 @@
 //!
 //! Everything here must be dropped where the driver may be called, with no work left on it.
 
+use std::ops::Range;
+
 use super::pool::location;
 use crate::context::Context;
 use crate::device::Device;
@@ -55,8 +57,8 @@ pub(crate) struct Reservation {
     pub(crate) address: CUdeviceptr,
     pub(crate) bytes: usize,
     pub(crate) granularity: usize,
-    /// Where each piece ends.
-    ends: Vec<usize>,
+    /// In order, and with no gaps but those from [`unmap_where`](Self::unmap_where).
+    pieces: Vec<Range<usize>>,
 }
 
 pub(crate) const PRIVATE: CUmemAllocationHandleType =
@@ -78,12 +80,18 @@ impl Reservation {
             address,
             bytes,
             granularity,
-            ends: Vec::new(),
+            pieces: Vec::new(),
         })
     }
 
+    /// Where the last piece ends.
     pub(crate) fn mapped(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
+        self.pieces.last().map_or(0, |piece| piece.end)
+    }
+
+    /// How much memory the pieces have.
+    pub(super) fn held(&self) -> usize {
+        self.pieces.iter().map(Range::len).sum()
     }
 
     /// Maps all of `memory`, which has these `bytes`, after the last piece.
@@ -101,7 +109,7 @@ impl Reservation {
             call!(cuMemSetAccess(start, bytes, access.as_ptr(), access.len()))
                 .inspect_err(|_| log_failure("device memory", call!(cuMemUnmap(start, bytes))))?;
         }
-        self.ends.push(self.mapped() + bytes);
+        self.pieces.push(self.mapped()..self.mapped() + bytes);
         Ok(())
     }
 
@@ -110,24 +118,44 @@ impl Reservation {
     /// # Safety
     /// No work may be left on them.
     pub(crate) unsafe fn truncate(&mut self, bytes: usize) -> Result<()> {
-        while let [before @ .., end] = &self.ends[..]
-            && let start = before.last().copied().unwrap_or(0)
-            && start >= bytes
-        {
-            // SAFETY: this is one of our mappings, and the caller vouches for the rest.
-            unsafe { call!(cuMemUnmap(self.address + start as u64, end - start)) }?;
-            self.ends.pop();
+        // SAFETY: passed on from the caller.
+        unsafe { self.unmap_where(|piece| piece.start >= bytes) }
+    }
+
+    /// Unmaps the pieces for which `is_unused` holds, from the last.
+    ///
+    /// # Safety
+    /// No work may be left on them.
+    pub(super) unsafe fn unmap_where(
+        &mut self,
+        is_unused: impl Fn(&Range<usize>) -> bool,
+    ) -> Result<()> {
+        for index in (0..self.pieces.len()).rev() {
+            let piece = &self.pieces[index];
+            if is_unused(piece) {
+                // SAFETY: this is one of our mappings, and the caller vouches for the rest.
+                unsafe { call!(cuMemUnmap(self.address + piece.start as u64, piece.len())) }?;
+                self.pieces.remove(index);
+            }
         }
         Ok(())
     }
 
     /// Gives one more device access to what is mapped.
     pub(super) fn grant(&self, access: CUmemAccessDesc) -> Result<()> {
-        match self.mapped() {
-            0 => Ok(()),
+        for run in self.pieces.chunk_by(|one, next| one.end == next.start) {
+            let (start, end) = (run[0].start, run[run.len() - 1].end);
             // SAFETY: the range is mapped, and there is one description.
-            mapped => unsafe { call!(cuMemSetAccess(self.address, mapped, &access, 1)) },
+            unsafe {
+                call!(cuMemSetAccess(
+                    self.address + start as u64,
+                    end - start,
+                    &access,
+                    1
+                ))
+            }?;
         }
+        Ok(())
     }
 }
 

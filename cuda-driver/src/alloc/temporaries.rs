@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
 
-use super::arena::{Arena, Chunk};
+use super::arena::{Arena, Chunk, Spent};
 use super::place::{ALIGNMENT, Place};
 use super::{allocate, kinds};
 use crate::error::{Error, Result};
@@ -306,6 +306,26 @@ impl ArenaLease {
             }
         }
         Ok(arenas)
+    }
+
+    /// What a graph with an arena of its own gives back when it goes. Nothing more may be allocated.
+    pub(crate) fn spent(&self) -> Vec<Spent> {
+        if self.0.arena.0.shared {
+            return Vec::new();
+        }
+        // A buffer that is dropped from here on may have work outside the graph, so its bytes are kept too.
+        let free_list = self.0.free_list.lock();
+        let spent = |(number, chunk): (usize, &Chunk)| {
+            let live = free_list.live.range((number, 0)..(number + 1, 0));
+            let live = live.filter_map(|(_, (_, temporary))| temporary.upgrade());
+            chunk.spent(live.map(|it| it.slot.1.clone()).collect())
+        };
+        free_list
+            .chunks
+            .iter()
+            .enumerate()
+            .filter_map(spent)
+            .collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::alloc::arena::Arena;
+use crate::alloc::arena::{Arena, Spent};
 use crate::alloc::temporaries::ArenaLease;
 use crate::error::{Doing, Error, Result};
 use crate::order::Recorded;
@@ -44,6 +44,7 @@ pub(super) struct Recording {
     pub(super) graph_lock: Mutex<(), { rank::DRIVER_OBJECT }>,
     /// The shared arenas that a replay overwrites.
     pub(super) arenas: Vec<Arena>,
+    _spent: Vec<Spent>,
 }
 
 pub(super) fn record<R, E: From<Error>>(
@@ -59,12 +60,14 @@ pub(super) fn record<R, E: From<Error>>(
     lease.serve(&open.capture);
     let value = body(stream)?;
     let arenas = lease.finish(stream).doing("end a capture")?;
+    let spent = lease.spent();
     let recorded = open.end().doing("end a capture")?;
     Ok((
         Arc::new(Recording {
             recorded,
             graph_lock: Mutex::default(),
             arenas,
+            _spent: spent,
         }),
         value,
     ))

@@ -221,3 +221,54 @@ fn a_parallel_capture_of_a_chain_has_the_edges_and_the_memory_of_a_plain_one() -
     assert_eq!(layers(&g, 500, MIB, true)?, (10 * MIB, 499));
     Ok(())
 }
+
+/// Holds 16 temporaries of 64 MiB at once, and returns the one in the middle, whose ends hold 8.
+fn wide(g: &Gpu, stream: &Stream) -> Result<DeviceBuffer<u32>> {
+    let mut all = Vec::new();
+    for value in 0..16 {
+        let mut x = stream.uninit::<u32>(16 * MIB)?;
+        g.k.slow_fill(stream, 1, value, &mut x.slice_mut(..4))?;
+        stream.fill(value, &mut x.slice_mut(16 * MIB - 4..))?;
+        all.push(x);
+    }
+    Ok(all.swap_remove(8))
+}
+
+#[cuda_test]
+fn an_output_that_outlives_its_graph_keeps_only_its_own_memory() -> TestResult {
+    let g = gpu()?;
+    g.context.trim()?;
+    let before = g.context.memory_usage()?.in_use;
+    let used = || {
+        g.context
+            .flush()
+            .and_then(|()| Ok(g.context.memory_usage()?.in_use - before))
+    };
+    let (graph, mut out) = g.a.capture(|stream| wide(&g, stream))?;
+    let (outer, ()) = g.a.capture(|stream| graph.launch(stream))?;
+    drop(graph);
+    assert_eq!(used()?, 1024 * MIB, "the outer graph still needs them");
+    outer.launch(&g.b)?;
+    drop(outer);
+    assert_eq!(used()?, 64 * MIB);
+    g.k.add(&g.c, 1, &mut out.slice_mut(..4))?;
+    assert_eq!(g.a.download(&out.slice(..4))?, [9; 4]);
+    assert_eq!(g.a.download(&out.slice(16 * MIB - 4..))?, [8; 4]);
+    drop(out);
+    assert_eq!(used()?, 0);
+    Ok(())
+}
+
+#[cuda_test]
+fn a_dropped_output_stays_for_the_graph_that_reads_it() -> TestResult {
+    let g = gpu()?;
+    let (first, (x, _other)) =
+        g.a.capture(|stream| Ok::<_, Error>((wide(&g, stream)?, stream.uninit::<u32>(16 * MIB)?)))?;
+    first.launch(&g.a)?;
+    let (second, y) = g.a.capture(|stream| stream.upload(&x.slice(..4)))?;
+    drop((x, first));
+    g.context.flush()?;
+    second.launch(&g.b)?;
+    assert_eq!(g.a.download(&y)?, [8; 4]);
+    Ok(())
+}
