@@ -14,10 +14,10 @@ use crate::alloc::kinds;
 use crate::alloc::temporaries::Temporaries;
 use crate::context::Context;
 use crate::error::{Doing, Error, ErrorKind, Result};
-use crate::order::{self, Mode, Operand, Operands, Operation, RawGraph, Resource, Sharing};
+use crate::order::{self, Operand, Operation, RawGraph, Resource, Sharing};
 use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::table::call;
-use crate::runtime::{process, recent, sanitizer};
+use crate::runtime::{process, sanitizer};
 use crate::stream::Stream;
 use crate::sys::{self, CUgraphExec, CUresult};
 
@@ -77,6 +77,8 @@ impl Graph {
     /// This is the one safe way in which a buffer changes without `&mut`. In a capture, it adds the work to that graph.
     /// If another thread is copying one of its buffers to or from a slice, the call may block until that copy has been made.
     ///
+    /// Its cost on the host follows the buffers that other calls have conflicted on lately, not all that the graph holds.
+    ///
     /// # Errors
     /// If the stream is of another context; a host guard, a `with_raw` call, an export or an open capture has bytes that the
     /// replay conflicts with; it reads the output of a graph that has not been launched; a failed
@@ -93,11 +95,6 @@ impl Graph {
                 format!("a failed update could not be undone, since {reason}; update it again, or capture a new graph")
             }));
         }
-        let captured = &self.recording.recorded.accesses;
-        let mut operands = Operands::with_capacity(captured.len() + 2);
-        operands.extend(captured.iter().map(|(resource, range, mode)| {
-            Operand::memory(resource, range.clone(), *mode).unborrowed()
-        }));
         if let Some(capture) = stream.queue().capture()? {
             if !capture.is_ours() && !self.recording.arenas.is_empty() {
                 let reason = "someone else is capturing the stream, and their replays could not take turns with the other \
@@ -116,6 +113,7 @@ impl Graph {
                 unsafe { capture.embed(raw, recorded.graph.handle) }
                     .map_err(explain_refusal_to_nest)
             };
+            let mut operands = recorded.footprint.operands();
             operands.push(Operand::KeepAlive(&*self.recording));
             operands.extend(recorded.has_untracked.then_some(Operand::Untracked));
             return stream.submit(
@@ -123,19 +121,11 @@ impl Graph {
                 embed,
             );
         }
-        // In the order of the addresses, like the rest, so that sorting the gates finds nothing to do.
-        let place = captured
-            .partition_point(|(resource, ..)| Arc::as_ptr(resource) < Arc::as_ptr(&self.turn));
-        operands.insert(place, Operand::whole(&self.turn, Mode::Write).unborrowed());
+        let recorded = &self.recording.recorded;
         // A capture that has begun since the question above would take the launch in with nothing kept, so it refuses it.
-        // SAFETY: `submit` gives a live stream, and the turn keeps other launches of it out until this returns. All that the nodes use is declared and kept.
-        stream.submit(
-            Operation::new(&operands)
-                .collective(self.recording.recorded.has_collective)
-                .named(recent::GRAPH)
-                .uncapturable("launch it again"),
-            |raw| unsafe { call!(cuGraphLaunch(self.exec, raw)) },
-        )
+        // SAFETY: `replay` gives a live stream, and the turn keeps other launches of it out until this returns. All that the nodes use is declared and kept.
+        let launch = |raw| unsafe { call!(cuGraphLaunch(self.exec, raw)) };
+        (recorded.footprint).replay(stream.queue(), &self.turn, recorded.has_collective, launch)
     }
 
     /// Captures `body` as this graph was captured, and makes later launches replay that. Returns what `body` returned.

@@ -60,6 +60,7 @@
 //! So suppose that a graph writes `x`, and is launched on `a` while another thread writes `x` on `b`. Whichever takes
 //! the gate first is noted in the ledger first. The other finds it there, and its stream waits for it.
 //! Each replay also writes the graph's *turn*, a resource with no memory, which puts the replays themselves in order.
+//! That lets it skip the accesses that nothing has conflicted with since the last replay: the graph has a [lease] on those.
 //!
 //! None of this holds for a graph that someone else captured. We do not launch it, so its owner orders its replays.
 //!
@@ -83,6 +84,7 @@
 //! [`Properties`] and a [`Backing`]. The rules for locks are in [`locks`](crate::runtime::locks), and those for failed
 //! calls in [`failure`](crate::runtime::failure).
 
+mod attempt;
 mod batch;
 mod capture;
 mod conflicts;
@@ -92,6 +94,7 @@ mod gates;
 mod history;
 mod hold;
 mod hold_record;
+mod lease;
 mod ledger;
 mod lifeline;
 mod locked;
@@ -107,6 +110,7 @@ mod quick_map;
 mod ranges;
 mod registry;
 mod release;
+mod replay;
 mod resource;
 mod shortcut;
 mod span;

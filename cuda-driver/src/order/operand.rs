@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::attempt::Attempt;
 use super::resource::Resource;
 use super::span::{Mode, Span};
 use crate::runtime::recent::Label;
@@ -151,6 +152,8 @@ pub(crate) struct Operation<'a> {
     pub(super) admits_unreplayed: bool,
     pub(super) instead_of_capture: Option<&'static str>,
     pub(super) label: Option<Label>,
+    /// If it is a replay, whose operands leave out what is leased.
+    pub(super) replay: Option<&'a Attempt<'a>>,
 }
 
 impl<'a> Operation<'a> {
@@ -167,6 +170,7 @@ impl<'a> Operation<'a> {
             admits_unreplayed: false,
             instead_of_capture: None,
             label: None,
+            replay: None,
         }
     }
 

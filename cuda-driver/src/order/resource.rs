@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::capture::{Trace, Traces};
 use super::hold_record::{HoldRecord, Holder};
+use super::lease::Leases;
 use super::ledger::Ledger;
 use super::lifeline::Lifeline;
 use super::properties::Properties;
@@ -93,6 +94,7 @@ pub(super) struct State {
     /// Why no graph that uses it can be replayed any more.
     failure: Option<Error>,
     owners: Owners,
+    pub(super) leases: Leases,
 }
 
 impl Resource {
@@ -105,7 +107,7 @@ impl Resource {
         ready: Option<Use>,
         backing: Option<Box<dyn Backing>>,
     ) -> Arc<Self> {
-        let (holds, traces, graphs, uninitialized, owners) = Default::default();
+        let (holds, traces, graphs, uninitialized, owners, leases) = Default::default();
         let ledger = Ledger::new(ready);
         Arc::new(Self {
             context: context.clone(),
@@ -121,6 +123,7 @@ impl Resource {
                 uninitialized,
                 failure: None,
                 owners,
+                leases,
             }),
             hold_ended: Condvar::default(),
             properties,
@@ -159,7 +162,7 @@ impl Resource {
         }
     }
 
-    /// The state, with every shortcut that conflicts with `span` closed.
+    /// The state, with every shortcut that conflicts with `span` closed, and every such lease revoked.
     pub(super) fn lock_and_flush(&self, span: Span) -> MutexGuard<'_, State> {
         self.lock_and_flush_others(span, 0)
     }
@@ -170,6 +173,7 @@ impl Resource {
         let state = &mut *guard;
         self.shortcuts
             .close(&mut state.owners, span, timeline, &mut state.ledger);
+        state.leases.revoke(span, &mut state.ledger);
         guard
     }
 
@@ -238,15 +242,8 @@ impl Resource {
         if span.mode == Mode::Overwrite {
             state.uninitialized.remove(span.range());
         }
-        // A shortcut skips every check, so none is opened while one could fail. Those of peer access and
-        // of a kernel's writes always can.
-        if timeline.context.id == self.context.id()
-            && self.properties.no_kernel_writes.is_none()
-            && state.holds.is_empty()
-            && state.failure.is_none()
-            && state.uninitialized.is_empty()
-            && state.traces.binding().is_empty()
-        {
+        // A shortcut would also skip the check of a kernel's writes.
+        if self.can_skip_checks(&state, timeline) && self.properties.no_kernel_writes.is_none() {
             let state = &mut *state;
             self.shortcuts.open(
                 &mut state.owners,
@@ -256,6 +253,15 @@ impl Resource {
                 &mut state.ledger,
             );
         }
+    }
+
+    /// Whether no check of an access on `timeline` could fail, as a shortcut and a lease need. That of peer access always can.
+    pub(super) fn can_skip_checks(&self, state: &State, timeline: &Timeline) -> bool {
+        timeline.context.id == self.context.id()
+            && state.holds.is_empty()
+            && state.failure.is_none()
+            && state.uninitialized.is_empty()
+            && state.traces.binding().is_empty()
     }
 
     /// Every use that is not known to have finished. Nothing may be accessing the resource.

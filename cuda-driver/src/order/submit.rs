@@ -27,7 +27,7 @@ pub(super) type Admitted<'a> = &'a mut dyn FnMut(Option<&Arc<Capture>>);
 
 impl Queue {
     /// Waits on the stream for what `operation` conflicts with, calls `enqueue`, and notes the uses, also if `enqueue`
-    /// fails. Returns the operation's count, or `None` if it was captured.
+    /// fails. Returns the operation's count, or `None` if it was captured, or is a replay that has to be tried again.
     ///
     /// `enqueue` runs under the stream's submit lock, so it only makes driver calls that queue work. The context is
     /// current, except that for a [launch](Operation::launch) there may be none.
@@ -162,9 +162,17 @@ impl Queue {
             gates::lock(operation, &mut gates);
             let obstacle = if let Some(mut stream) = locked.uncaptured() {
                 let Some(obstacle) = conflicts::plan(&mut stream, operation, &mut place)? else {
+                    let leasing = match operation.replay.map(|it| (it, it.begin(&self.timeline))) {
+                        Some((_, None)) => return Ok(None),
+                        Some((replay, Some(accesses))) => Some((replay, accesses)),
+                        None => None,
+                    };
                     admitted(None);
                     drop(place);
                     let count = conflicts::note(self, stream.state, operation);
+                    if let Some((replay, accesses)) = leasing {
+                        replay.lease(&self.timeline, &accesses);
+                    }
                     if let Some(label) = operation.label {
                         self.timeline.recent.note(count, label);
                     }

@@ -40,6 +40,8 @@ pub(crate) mod rank {
     pub(crate) const MARKS: usize = 6;
     /// A heap's parked blocks, which drops wait for. It is never held together with marks.
     pub(crate) const STOCK: usize = MARKS;
+    /// A graph's leases, under which neither of those is taken.
+    pub(crate) const LEASES: usize = MARKS;
     /// Every [`LeafMutex`](super::LeafMutex).
     pub(super) const LEAF: usize = 7;
 }

@@ -183,3 +183,42 @@ fn launches_take_turns_with_a_modules_variable() {
         },
     );
 }
+
+#[test]
+fn replays_that_skip_their_buffers_take_turns_with_what_touches_them() {
+    explore(|Gpu { a, b, c, k, .. }| {
+        let (mut x, mut y, mut z) = (a.zeros(2)?, a.zeros(2)?, a.zeros(2)?);
+        let (graph, ()) = a.capture(|a| k.add(a, 1, &mut x).and(k.add(a, 1, &mut y)))?;
+        graph.launch(a).and(graph.launch(a))?;
+        race!(
+            { graph.launch(a).and(graph.launch(a))? },
+            { graph.launch(b)? },
+            { k.add(c, 10, &mut x).and(k.sum(c, &x, &y, &mut z))? }
+        );
+        assert_eq!(
+            (c.download(&x)?, c.download(&y)?),
+            (vec![15; 2], vec![5; 2])
+        );
+        assert_one_of(&c.download(&z)?, &[14, 16, 18, 20]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_replay_that_skips_its_buffer_is_before_a_raw_call_or_after_it_or_refused() {
+    explore(|Gpu { a, b, k, .. }| {
+        let mut x = a.zeros(2)?;
+        let (graph, ()) = a.capture(|a| k.add(a, 1, &mut x))?;
+        let set = cuda_driver::Driver::get()?.as_raw().cuMemsetD32Async()?;
+        graph.launch(a).and(graph.launch(a))?;
+        race!(
+            { (0..2).try_for_each(|_| unless(InUse, graph.launch(a)).map(drop))? },
+            {
+                // SAFETY: it writes `x` on the stream that it is given.
+                b.with_raw(&mut x, |raw, x| unsafe { set(x as u64, 10, 2, raw) })?;
+            }
+        );
+        assert_one_of(&a.download(&x)?, &[10, 11, 12]);
+        Ok(())
+    });
+}

@@ -1,7 +1,6 @@
 //! Beginning, forking and ending our own captures.
 
 use std::any::Any;
-use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use super::nodes::set_tail;
@@ -12,8 +11,9 @@ use crate::order::hold_record::{HoldRecord, Joining};
 use crate::order::lifeline::Life;
 use crate::order::locked::{Locked, Uncaptured};
 use crate::order::queue::Queue;
-use crate::order::resource::{Resource, Sharing};
-use crate::order::span::Mode;
+use crate::order::replay::Footprint;
+use crate::order::resource::Sharing;
+use crate::order::span::Span;
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::{MutexGuard, thread};
 use crate::runtime::open_captures::Capturing;
@@ -33,8 +33,7 @@ pub(crate) struct OpenCapture<'a> {
 /// A finished capture. It must be dropped where the driver may be called.
 pub(crate) struct Recorded {
     pub(crate) graph: Arc<RawGraph>,
-    /// What a replay does to memory, sorted by resource.
-    pub(crate) accesses: Vec<(Arc<Resource>, Range<usize>, Mode)>,
+    pub(crate) footprint: Footprint,
     /// Whether some node may touch more than that.
     pub(crate) has_untracked: bool,
     /// Whether some node is of a [collective](crate::order::Operation::collective) operation.
@@ -209,11 +208,11 @@ impl OpenCapture<'_> {
             .and(ended)?;
         let accesses = traces.iter().flat_map(|(resource, trace)| {
             let summary = trace.summary().into_iter();
-            summary.map(|(range, mode)| (Arc::clone(resource), range, mode))
+            summary.map(|(range, mode)| (Arc::clone(resource), Span::new(range, mode)))
         });
         Ok(Recorded {
             graph: Arc::new(graph),
-            accesses: accesses.collect(),
+            footprint: Footprint::new(accesses),
             has_untracked: log.has_untracked,
             has_collective: log.has_collective,
             _sharings: log.sharings,

@@ -10,7 +10,7 @@ use super::Library;
 unsafe extern "C" {
     #[launch(threads = n)]
     #[requires(y.len() >= n)]
-    safe fn axpy(#[len(x)] n: u32, a: u32, x: &[u32], y: &mut [u32]);
+    pub safe fn axpy(#[len(x)] n: u32, a: u32, x: &[u32], y: &mut [u32]);
 
     #[launch(threads = n)]
     safe fn add_eleven(
@@ -35,7 +35,7 @@ unsafe extern "C" {
 
 pub struct Ours {
     context: Context,
-    kernels: Kernels,
+    pub kernels: Kernels,
 }
 
 impl Ours {

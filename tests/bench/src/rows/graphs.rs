@@ -4,8 +4,8 @@ use anyhow::Result;
 use cuda_driver::{CaptureOptions, Stream};
 
 use super::{Axpy, On, SHORT};
-use crate::libraries::{Library, after_step};
-use crate::measure::Target::{Rate, Within, WithinPlus};
+use crate::libraries::{Library, after_axpy, after_step};
+use crate::measure::Target::{Rate, Within};
 use crate::measure::{BARE, Contenders, OURS, Row, Sampler, UNTRACKED, time, verify};
 use crate::rig::Rig;
 
@@ -18,11 +18,18 @@ const STEPS: usize = 16;
 pub fn rows() -> Vec<Row> {
     let replay_row = |buffers: usize| {
         let title = format!("Replay a graph that holds {buffers} buffers");
-        let target = WithinPlus(1.1, BARE, 50.0 * buffers as f64);
+        let target = Within(1.5, BARE);
         Row::new(format!("replay-{buffers}"), title, &[target], move |rig| {
             replays(rig, buffers)
         })
     };
+    let title = "Replay a graph that holds 1000 views of two buffers";
+    let views = Row::new("replay-views", title, &[Within(1.5, BARE)], |rig| {
+        Ok(vec![
+            (OURS, replay_views(rig, 1000)?),
+            (BARE, replay(rig, &rig.bare, 1000)?),
+        ])
+    });
     let title = "Replay 8 chains of 16 kernels of 10 µs from `capture_parallel`";
     let parallel = Row::new("capture-parallel", title, &[Rate(6.0, SERIAL)], |rig| {
         Ok(vec![
@@ -40,6 +47,7 @@ pub fn rows() -> Vec<Row> {
     vec![
         replay_row(4),
         replay_row(1000).set_up_once(),
+        views.set_up_once(),
         parallel,
         in_graphs.set_up_once(),
     ]
@@ -80,6 +88,36 @@ fn replay<'a, L: Library>(rig: &'a Rig, library: &'a L, buffers: usize) -> Resul
         for pair in pairs.iter_mut().filter(|_| check) {
             pair.launches = replays;
             pair.finish(rig, library, stream, true)?;
+        }
+        Ok(each)
+    }))
+}
+
+/// The same launches on views, with gaps between them so that no two count as one.
+fn replay_views(rig: &Rig, views: usize) -> Result<Sampler<'_>> {
+    let (ours, len) = (&rig.ours, views * SHORT);
+    let stream = ours.stream()?;
+    let (x, mut y) = (stream.upload(rig.random(len))?, stream.zeros::<u32>(len)?);
+    let ranges = move || {
+        (0..len)
+            .step_by(2 * SHORT)
+            .map(|start| start..start + SHORT)
+    };
+    let graph = ours.capture(&stream, || {
+        ranges().try_for_each(|range| {
+            Ok(ours
+                .kernels
+                .axpy(&stream, 3, &x.slice(range.clone()), &mut y.slice_mut(range))?)
+        })
+    })?;
+    let (batch, mut replays) = (rig.scale(4, 1), 0);
+    Ok(Box::new(move |check| {
+        let each = time(batch, || ours.replay(&stream, &graph))?;
+        replays += batch;
+        ours.synchronize(&stream)?;
+        for range in ranges().filter(|_| check) {
+            let expected = after_axpy(replays, 3, &rig.random(len)[range.clone()]);
+            verify(&stream.download(&y.slice(range))?, &expected)?;
         }
         Ok(each)
     }))

@@ -221,3 +221,27 @@ fn a_call_on_a_pool_of_a_thousand_streams_reuses_its_events() -> TestResult {
     );
     Ok(())
 }
+
+/// A list of so many operands would need the heap.
+#[cuda_test(simulator)]
+fn a_replay_visits_only_the_buffers_and_views_that_were_touched_since_the_last() -> TestResult {
+    let g = gpu()?;
+    let (mix, mut buffers) = buffers::<100>(&g.a)?;
+    let (mut input, mut pool) = (g.a.zeros::<u32>(8)?, g.a.zeros::<u32>(1600)?);
+    let (graph, ()) = g.a.capture(|stream| {
+        buffers
+            .iter_mut()
+            .enumerate()
+            .try_for_each(|(index, buffer)| {
+                let mut view = pool.slice_mut(16 * index..16 * index + 8);
+                mix.mix(stream, 1, 0, &input, &input, buffer)?;
+                mix.mix(stream, 1, 0, &input, &input, &mut view)
+            })
+    })?;
+    let mut round = || g.k.add(&g.a, 1, &mut input).and(graph.launch(&g.a));
+    (0..2).try_for_each(|_| round())?;
+    let before = heap::allocations();
+    (0..20).try_for_each(|_| round())?;
+    assert_eq!(heap::allocations() - before, 0, "heap allocations");
+    Ok(())
+}

@@ -3,6 +3,7 @@
 mod caches;
 mod default_streams;
 pub mod foreign;
+mod leases;
 mod operations;
 mod parallel;
 mod raw_calls;
