@@ -14,6 +14,7 @@ const NO_GRAPHS: &str = "with no graphs";
 
 const CHAINS: usize = 8;
 const STEPS: usize = 16;
+const LAYERS: usize = 30;
 
 pub fn rows() -> Vec<Row> {
     let replay_row = |buffers: usize| {
@@ -37,6 +38,14 @@ pub fn rows() -> Vec<Row> {
             (SERIAL, chains(rig, false)?),
         ])
     });
+    let layers_row = |name, title, branches, most| {
+        Row::new(name, title, &[Within(most, SERIAL)], move |rig| {
+            Ok(vec![
+                (OURS, layers(rig, true, branches)?),
+                (SERIAL, layers(rig, false, branches)?),
+            ])
+        })
+    };
     let title = "Launch on a buffer that 10,000 of a host's graphs use, from two streams in turn";
     let in_graphs = Row::new("in-graphs", title, &[Within(1.1, NO_GRAPHS)], |rig| {
         Ok(vec![
@@ -49,6 +58,18 @@ pub fn rows() -> Vec<Row> {
         replay_row(1000).set_up_once(),
         views.set_up_once(),
         parallel,
+        layers_row(
+            "parallel-chain",
+            "Replay 30 residual layers with no branches from `capture_parallel`",
+            1,
+            1.02,
+        ),
+        layers_row(
+            "parallel-step",
+            "The same with three branches in each layer",
+            3,
+            0.9,
+        ),
         in_graphs.set_up_once(),
     ]
 }
@@ -148,6 +169,45 @@ fn chains(rig: &Rig, parallel: bool) -> Result<Sampler<'_>> {
         })?;
         for (output, expected) in outputs.iter().zip(expected.chunks(SHORT)).filter(|_| check) {
             verify(&stream.download(output)?, expected)?;
+        }
+        Ok(whole)
+    }))
+}
+
+/// Layers that fork into `branches`, add those up and add their input, with a temporary for each result, as a
+/// transformer's unfused step does. Timed until the replay has finished.
+fn layers(rig: &Rig, parallel: bool, branches: u32) -> Result<Sampler<'_>> {
+    let (ours, nanoseconds) = (&rig.ours, rig.scale(3_000, 100) as u32);
+    let (stream, data) = (ours.stream()?, rig.random(SHORT));
+    let input = ours.upload(&stream, data)?;
+    let (graph, output) =
+        stream.capture_with(&CaptureOptions::new().parallel(parallel), |stream| {
+            let step = |x: &_| {
+                let mut y = ours.allocate(stream, SHORT)?;
+                ours.step(stream, nanoseconds, x, &mut y).map(|()| y)
+            };
+            (0..LAYERS).try_fold(step(&input)?, |x, _| {
+                let normed = step(&x)?;
+                let mut sum = step(&normed)?;
+                for _ in 1..branches {
+                    ours.axpy(stream, 1, &step(&normed)?, &mut sum)?;
+                }
+                let mut next = step(&sum)?;
+                ours.axpy(stream, 1, &x, &mut next).map(|()| next)
+            })
+        })?;
+    let expected = (0..LAYERS).fold(after_step(data), |x, _| {
+        let sum = after_axpy(1, branches, &after_step(&after_step(&x)));
+        let pairs = std::iter::zip(after_step(&sum), x);
+        pairs.map(|(next, x)| next.wrapping_add(x)).collect()
+    });
+    Ok(Box::new(move |check| {
+        let whole = time(1, || {
+            ours.replay(&stream, &graph)
+                .and_then(|()| ours.synchronize(&stream))
+        })?;
+        if check {
+            verify(&stream.download(&output)?, &expected)?;
         }
         Ok(whole)
     }))
