@@ -133,6 +133,9 @@ impl Graph {
     /// The operations and their dependencies must be the same, while buffers, scalars and launch sizes may differ.
     /// This is cheaper than making a new graph. Launches that are already queued are not changed.
     ///
+    /// In a [parallel](Stream::capture_parallel) capture, the sizes of dropped temporaries decide which are reused, and
+    /// so the dependencies. Keep those whose sizes change until the capture ends.
+    ///
     /// # Errors
     /// As [`Stream::capture`], and if the shape differs. The graph is then as it was. If the driver fails
     /// in the update and again in undoing it, launches are refused until an update succeeds.

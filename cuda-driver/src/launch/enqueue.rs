@@ -155,7 +155,7 @@ pub(super) unsafe fn enqueue_operands<'a, 'b: 'a>(
     values: Values<'_>,
     source: impl FnOnce() -> Source<'a, 'b>,
 ) -> Result<()> {
-    if kernel.context().id() != stream.context().id() {
+    if kernel.context_id() != stream.context().id() {
         return Err(other_context(kernel, stream));
     }
     if geometry.is_empty() {

@@ -27,17 +27,20 @@ use crate::{Context, sys};
 #[derive(Clone)]
 pub struct Kernel(pub(super) Arc<Inner>, pub(super) Alignments, Used);
 
+/// All that a launch reads comes first, in as few cache lines as will hold it.
+#[repr(C, align(64))]
 pub(super) struct Inner {
     raw: sys::CUfunction,
     code: Arc<Code>,
-    symbol: Box<str>,
+    context_id: u64,
     /// Its name in C++, if that is known, and otherwise the symbol.
     label: Label,
-    limits: Limits,
-    behaviour: Option<Behaviour>,
-    params: OnceCell<Option<Vec<Expected>>>,
     /// The dynamic shared memory that the driver allows the function now. It only grows.
     pub(super) shared_allowance: AtomicU32,
+    limits: Limits,
+    symbol: Box<str>,
+    behaviour: Option<Behaviour>,
+    params: OnceCell<Option<Vec<Expected>>>,
     /// Held while raising the allowance, so that a smaller request cannot overtake a larger one.
     pub(super) raising: LeafMutex<()>,
 }
@@ -68,6 +71,7 @@ impl Kernel {
         let inner = Inner {
             raw,
             code: code.clone(),
+            context_id: code.context().id(),
             symbol: symbol.into(),
             label: recent::label(recorded.map_or(symbol, |it| &it.name)),
             limits,
@@ -142,6 +146,11 @@ impl Kernel {
     #[must_use]
     pub fn context(&self) -> &Context {
         self.0.code.context()
+    }
+
+    #[inline]
+    pub(crate) fn context_id(&self) -> u64 {
+        self.0.context_id
     }
 
     /// The driver's handle, valid while this kernel lives.

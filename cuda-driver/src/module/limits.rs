@@ -9,7 +9,10 @@ use crate::sys::{self, CUdevice_attribute as OfDevice, CUfunction_attribute as O
 
 /// What launches are checked against. It is read once, so that they ask the driver nothing.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub(crate) struct Limits {
+    /// First, since most launches read nothing else.
+    pub(crate) line: LineLimits,
     pub(crate) grid: [usize; 3],
     pub(crate) block: [usize; 3],
     pub(crate) threads_per_block: usize,
@@ -30,7 +33,6 @@ pub(crate) struct Limits {
     /// The same for blocks.
     pub(crate) ignores_block_index: [bool; 3],
     pub(crate) index: IndexLimits,
-    pub(crate) line: LineLimits,
 }
 
 /// What follows from the other limits for a launch that has no height or depth.
@@ -38,6 +40,8 @@ pub(crate) struct Limits {
 pub(crate) struct LineLimits {
     /// The most threads that a default block has.
     pub(crate) default_block: usize,
+    /// The most that any block has. Zero if the kernel demands a shape or shared memory, which the general rules check.
+    pub(crate) block: usize,
     /// The most blocks if the caller counts those, and if the caller counts threads.
     pub(crate) blocks: [usize; 2],
     pub(crate) threads: u64,
@@ -118,7 +122,14 @@ impl Limits {
         let (blocks, threads) = self.index.along_x();
         let blocks = self.grid[0].min(blocks as usize);
         let unless = |is_ignored: [bool; 3], most| if is_ignored[0] { 1 } else { most };
+        let has_demands = self.required_cluster.is_some()
+            || self.required_block.is_some()
+            || self.needs_dynamic_shared;
         self.line = LineLimits {
+            block: match has_demands {
+                true => 0,
+                false => self.block[0].min(self.threads_per_block),
+            },
             default_block: unless(self.ignores_thread_index, self.threads_per_block),
             blocks: [blocks, unless(self.ignores_block_index, blocks)],
             threads,

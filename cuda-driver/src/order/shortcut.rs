@@ -44,10 +44,12 @@ impl Shortcuts {
         further: &'a StreamShortcuts,
     ) -> Option<&'a AtomicU64> {
         let is_ours = |shortcut: &&Shortcut| shortcut.timeline.load(Relaxed) == timeline;
-        let shortcut = match span.mode {
-            Mode::Write | Mode::Overwrite if span.is_whole() => Some(&self.writer).filter(is_ours),
-            Mode::Read if span.is_whole() && is_ours(&&self.reader) => Some(&self.reader),
-            _ => self.find_further(span, further).filter(is_ours),
+        let is_plain = span.is_whole() & (span.mode != Mode::Disjoint);
+        // Not a `match` on the mode, whose jump table would slow down every launch.
+        let own = [&self.reader, &self.writer][usize::from(span.mode.writes())];
+        let shortcut = match is_plain && is_ours(&own) {
+            true => Some(own),
+            false => self.find_further(span, further).filter(is_ours),
         };
         shortcut.map(|shortcut| &shortcut.count)
     }

@@ -60,14 +60,11 @@ impl Geometry {
             extent
         };
         let is_plain = config.cluster.is_none()
-            && limits.required_cluster.is_none()
-            && limits.required_block.is_none()
-            && !limits.needs_dynamic_shared
             && config.shared_bytes.is_none()
             && !config.cooperative
             && !config.programmatic;
         let fits = grid <= limits.line.blocks[usize::from(config.in_threads)]
-            && block <= limits.block[0].min(limits.threads_per_block)
+            && block <= limits.line.block
             && (grid * block) as u64 <= limits.line.threads;
         (is_plain && fits).then_some(Self {
             grid: [grid as u32, 1, 1],

@@ -120,7 +120,7 @@ fn refuse_to_be_captured(stream: &Stream, x: &mut DeviceBuffer<u32>) -> TestResu
     Ok(())
 }
 
-#[cuda_test(own_process)]
+#[cuda_test(own_process, not_sanitized)]
 fn copies_reach_another_context_of_the_device() -> TestResult {
     // SAFETY: the context is new, and nobody else destroys it.
     let other = unsafe { Context::from_raw(create_raw_context()?)? };

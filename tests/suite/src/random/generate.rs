@@ -137,7 +137,10 @@ impl Generator {
     fn open(&mut self, on: usize) -> Step {
         let host = self.rng.usize(..HOST_STREAMS);
         let kind = match self.rng.usize(..10) {
-            _ if self.chance(8) => StreamKind::InPartition(self.rng.usize(..PARTITIONS)),
+            // compute-sanitizer misreports a graph of a partition as it does one with branches.
+            _ if self.branching && self.chance(8) => {
+                StreamKind::InPartition(self.rng.usize(..PARTITIONS))
+            }
             _ if self.private => StreamKind::Owned,
             0..3 => StreamKind::Owned,
             // Peer access is given to one `Context`, not to all that are equal to it.
