@@ -17,8 +17,8 @@ use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::failure::log_failure;
 use crate::runtime::locks::{MutexGuard, thread};
 use crate::runtime::ownership::Ownership;
+use crate::runtime::process;
 use crate::runtime::table::call;
-use crate::runtime::{process, sanitizer};
 use crate::sys::{CUcontext, CUgreenCtx, CUstream, CUstream_flags};
 
 /// This file has its life: made, exposed and released. Work gets onto it in `submit`, `unlocked` and `waits`.
@@ -250,8 +250,7 @@ impl Drop for Queue {
         // One that we own is marked now, so that its work is known to be over as soon as it is. It is destroyed later.
         if process::check().is_ok()
             && self.try_expose()
-            && (!matches!(self.ownership, Ownership::Owned)
-                || sanitizer::forbids_background_destroying())
+            && !matches!(self.ownership, Ownership::Owned)
         {
             return log_failure("a stream", self.let_go());
         }

@@ -27,12 +27,6 @@ pub(crate) fn forbids_unloading() -> bool {
     is_watching()
 }
 
-/// The sanitizer deadlocks if a stream is destroyed while a thread that has used the per-thread stream exits. A program
-/// can only avoid that if streams are destroyed where it drops them.
-pub(crate) fn forbids_background_destroying() -> bool {
-    is_watching()
-}
-
 /// At each launch of an executable graph, the sanitizer reads the graph that it was first made from, also after
 /// an update, and crashes if that is being destroyed. Returns `source` if it has to be kept for this.
 pub(crate) fn graph_to_keep<T>(source: &Arc<T>) -> Option<Arc<T>> {
