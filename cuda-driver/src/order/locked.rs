@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::runtime::current::Current;
 use crate::runtime::locks::MutexGuard;
 use crate::runtime::raw_event::RawEvent;
+use crate::runtime::sanitizer;
 
 /// The submit lock is held and the context is current. So no other thread of ours adds work or begins a capture.
 pub(super) struct Locked<'a> {
@@ -36,6 +37,9 @@ impl<'a> Locked<'a> {
     #[inline]
     pub(super) fn with(queue: &'a Queue, state: MutexGuard<'a, SubmitState>) -> Result<Self> {
         let _current = queue.context.raw().make_current()?;
+        if !queue.kind.is_one_stream() {
+            sanitizer::note_per_thread_stream();
+        }
         // SAFETY: the stream is alive, and its context is current.
         let is_captured = state.capture.is_some()
             || queue.may_be_captured_unseen(&state) && unsafe { is_capturing(queue.raw) }?;

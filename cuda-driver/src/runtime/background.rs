@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::failure::leak;
 use super::lines::{Lines, Progress};
 use super::locks::{LeafGuard, LeafMutex, assert_unlocked, per_thread};
-use super::process;
+use super::{process, sanitizer};
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) static RELEASES: Worker =
@@ -303,7 +303,7 @@ impl Worker {
         let (mut jobs, mut last_news) = (Lines::new(), Instant::now());
         while self.collect(lane as usize, &mut jobs, &mut last_news) {
             let before = jobs.len();
-            jobs.visit(|job| self.advance(job));
+            jobs.visit(|job| sanitizer::between_exits(|| self.advance(job)));
             if jobs.len() < before {
                 last_news = Instant::now();
             }

@@ -4,7 +4,9 @@
 //! misses two ways of knowing that, and would report races that are not there. [`confirm_finished`] and [`Witness`]
 //! repeat them in a form that it understands. Neither orders work that is still running, so neither can hide a race.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
@@ -25,6 +27,57 @@ fn is_watching() -> bool {
 /// Under the sanitizer, unloading a module breaks any open capture. So modules stay until their context ends.
 pub(crate) fn forbids_unloading() -> bool {
     is_watching()
+}
+
+/// How many background jobs are running, and until when no other may begin.
+static JOBS: AtomicUsize = AtomicUsize::new(0);
+static PAUSE_ENDS: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// Far longer than the rest of a thread's exit takes.
+const PAUSE: Duration = Duration::from_millis(250);
+
+/// The driver destroys a thread's per-thread stream as it exits, and under the sanitizer that deadlocks with another
+/// thread's driver call. So the background threads pause when this thread exits, which is just when they release
+/// what it has dropped.
+pub(crate) fn note_per_thread_stream() {
+    struct Exit;
+    impl Drop for Exit {
+        fn drop(&mut self) {
+            let start = Instant::now();
+            loop {
+                *PAUSE_ENDS.lock().unwrap_or_else(PoisonError::into_inner) =
+                    Some(Instant::now() + PAUSE);
+                if JOBS.load(SeqCst) == 0 || start.elapsed() > 8 * PAUSE {
+                    return;
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+    // Rust's thread-locals are dropped before the driver's.
+    thread_local!(static EXIT: Exit = const { Exit });
+    if is_watching() {
+        _ = EXIT.try_with(|_| ());
+    }
+}
+
+/// Runs a background job outside such a pause.
+pub(super) fn between_exits<R>(job: impl FnOnce() -> R) -> R {
+    if !is_watching() {
+        return job();
+    }
+    loop {
+        let end = PAUSE_ENDS.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(left) = end.and_then(|end| end.checked_duration_since(Instant::now())) else {
+            JOBS.fetch_add(1, SeqCst);
+            break;
+        };
+        drop(end);
+        std::thread::sleep(left);
+    }
+    let value = job();
+    JOBS.fetch_sub(1, SeqCst);
+    value
 }
 
 /// At each launch of an executable graph, the sanitizer reads the graph that it was first made from, also after

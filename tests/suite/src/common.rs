@@ -209,20 +209,7 @@ impl Calls {
 
 /// Runs `body` on a new thread, which has no current context.
 pub fn elsewhere<R: Send>(body: impl FnOnce() -> R + Send) -> R {
-    if !cuda_harness::under_sanitizer() {
-        return std::thread::scope(|scope| scope.spawn(body).join().unwrap());
-    }
-    // compute-sanitizer can deadlock as a thread that has used the per-thread stream exits, so this one never does.
-    let (sender, receiver) = std::sync::mpsc::channel();
-    let run = move || {
-        sender.send(body()).unwrap();
-        loop {
-            std::thread::park();
-        }
-    };
-    // SAFETY: the thread has finished with all that it borrows once it has sent, or has dropped the sender.
-    unsafe { std::thread::Builder::new().spawn_unchecked(run) }.unwrap();
-    receiver.recv().unwrap()
+    std::thread::scope(|scope| scope.spawn(body).join().unwrap())
 }
 
 /// Accepts the simulator's finding of a fault that the test caused.

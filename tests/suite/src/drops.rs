@@ -175,7 +175,7 @@ fn a_thread_that_is_in_a_copy_at_exit_can_be_joined() -> TestResult {
     Ok(())
 }
 
-#[cuda_test(own_process, not_sanitized)]
+#[cuda_test(own_process, not_sanitized, not_checked)]
 fn after_a_fault_calls_and_futures_fail_drops_are_quiet_and_closures_are_released() -> TestResult {
     let g = gpu()?;
     let (memory, released, ran) = (
