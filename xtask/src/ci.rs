@@ -174,14 +174,18 @@ fn address_sanitizer() -> Result<Outcome> {
     // Naming the target keeps the flag away from macros and build scripts.
     let host = output(Command::new("rustc").arg("--print=host-tuple"))?;
     let mut command = cargo_with("test --package cuda-suite --target-dir target/address");
-    command.args(["--target", host.trim_end()]).envs([
-        // The simulator's shared library takes the sanitizer's functions from the test binary.
-        ("RUSTFLAGS", "-Zsanitizer=address -Clink-arg=-rdynamic"),
-        // Some tests forget values on purpose.
-        ("ASAN_OPTIONS", "detect_leaks=0"),
-        ("RUSTC_BOOTSTRAP", "1"),
-        ("CUDA_DRIVER_TEST", "sim"),
-    ]);
+    command.args(["--target", host.trim_end()]);
+    // The other tests of random programs take the same paths in far less time.
+    command
+        .args(["--", "--skip", "random::programs_give"])
+        .envs([
+            // The simulator's shared library takes the sanitizer's functions from the test binary.
+            ("RUSTFLAGS", "-Zsanitizer=address -Clink-arg=-rdynamic"),
+            // Some tests forget values on purpose.
+            ("ASAN_OPTIONS", "detect_leaks=0"),
+            ("RUSTC_BOOTSTRAP", "1"),
+            ("CUDA_DRIVER_TEST", "sim"),
+        ]);
     pass(&mut command)
 }
 

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::note;
 use super::tools::{MOST_SPANS, NO_STRAY, Span};
-use crate::alloc::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::{Mode, Operand};
 
@@ -200,7 +199,10 @@ fn single_groups(operands: &[Operand<'_>], mut arguments: Vec<Argument>) -> Vec<
         if resource.address == 0 {
             continue;
         }
-        let is_volatile = access.mode == Mode::Disjoint || resource.backing::<Shared>().is_some();
+        let is_volatile = access.mode == Mode::Disjoint;
+        #[cfg(unix)]
+        let is_volatile =
+            is_volatile || resource.backing::<crate::alloc::shared::Shared>().is_some();
         let stays = if is_volatile {
             Some("other streams or processes may be using it too")
         } else if resource.properties.is_on_host {
