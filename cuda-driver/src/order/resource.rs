@@ -270,6 +270,7 @@ impl Resource {
     }
 
     /// The writes that are not known to have finished. The caller borrows all of it.
+    #[cfg(unix)]
     pub(crate) fn writes(&self) -> Result<Uses> {
         let (span, _gate) = (Span::whole(Mode::Read), self.gate.lock(false));
         let state = self.lock_and_flush(span);
