@@ -1,14 +1,6 @@
 // Kernels whose PTX shows something that their launches have to respect.
 
-__device__ static unsigned index() { return blockIdx.x * blockDim.x + threadIdx.x; }
-
-__device__ static void wait_ms(unsigned ms) {
-  unsigned long long from, now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(from));
-  do {
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  } while (now - from < ms * 1000000ull);
-}
+#include "wait.h"
 
 // Alignment. clang would copy a `float4` in halves.
 

@@ -58,7 +58,7 @@ fn sixteen() -> (CUgreenCtx, CUstream) {
     (green, get!(cuGreenCtxStreamCreate(green, 1, 0)))
 }
 
-fn config(stream: CUstream, blocks: u32, attribute: &mut CUlaunchAttribute) -> CUlaunchConfig {
+pub fn config(stream: CUstream, blocks: u32, attribute: &mut CUlaunchAttribute) -> CUlaunchConfig {
     CUlaunchConfig {
         gridDimX: blocks,
         gridDimY: 1,

@@ -130,18 +130,7 @@ fn launch_limits_are_enforced() {
 fn cooperative_and_cluster_launches_must_fit() {
     let m = Machine::new();
     let launch_with = |mut attribute: CUlaunchAttribute, grid| {
-        let config = CUlaunchConfig {
-            gridDimX: grid,
-            gridDimY: 1,
-            gridDimZ: 1,
-            blockDimX: 1024,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: 0,
-            hStream: m.a,
-            attrs: &raw mut attribute,
-            numAttrs: 1,
-        };
+        let config = crate::green::config(m.a, grid, &mut attribute);
         let mut nanoseconds = 0_u64;
         let mut argument = (&raw mut nanoseconds).cast();
         cu!(cuLaunchKernelEx(
