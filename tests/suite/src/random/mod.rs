@@ -209,6 +209,19 @@ fn the_rarer_steps_survive_the_failure_of_each_driver_call() -> TestResult {
     run_tours([host::INJECTED, CUresult::CUDA_ERROR_OUT_OF_MEMORY])
 }
 
+/// Which failure leaks a context depends on the timing of the background threads, so the tests above seldom get here.
+#[cuda_test(simulator, may_leak)]
+fn programs_go_on_after_a_context_has_leaked() -> TestResult {
+    std::mem::forget(cuda_driver::Context::primary(0)?);
+    let mut runner = Runner::new()?;
+    runner.has_leaked = true;
+    for program in tour::tours() {
+        runner.check(&program, Trouble::None)?;
+    }
+    assert!(runner.tally.compared > 0);
+    Ok(())
+}
+
 #[cuda_test(not_checked, simulator, long, timeout(3600))]
 fn the_rarer_steps_survive_the_other_kind_of_failure() -> TestResult {
     run_tours([CUresult::CUDA_ERROR_OUT_OF_MEMORY, host::INJECTED])

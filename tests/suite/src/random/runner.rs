@@ -29,7 +29,7 @@ pub struct Runner {
     kept: Option<Site>,
     watchdog: mpsc::Sender<(Program, Trouble)>,
     /// Whether a leak holds a primary context of a simulator that has since been reset.
-    has_leaked: bool,
+    pub has_leaked: bool,
 }
 
 impl Runner {
@@ -210,7 +210,8 @@ fn open(host: &Arc<Host>, ordinal: usize, borrow: bool) -> Result<Site, Error> {
         context,
         kernels,
         tiled: tiled.map(Arc::new),
-        partitions: None,
+        // Partitioning compares with `Context::primary`, which a leak keeps at that of an earlier simulator.
+        partitions: borrow.then(Vec::new),
     })
 }
 
