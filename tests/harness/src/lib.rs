@@ -32,6 +32,7 @@
 mod backend;
 mod child;
 mod files;
+mod libraries;
 mod logs;
 mod process;
 mod runner;
@@ -44,6 +45,7 @@ pub use backend::{in_check_mode, install, on_gpu, on_simulator, sys, under_sanit
 pub use child::{child, output};
 pub use cuda_harness_macros::{cuda_test, entry};
 pub use files::{artifact, library, workspace_root};
+pub use libraries::{NCCL_ON_LOOPBACK, meet, stand_ins, start_ranks};
 pub use logs::{take_check_notes, take_logs};
 pub use test::{Test, TestResult, missing, skip};
 pub use worker::take_leaks;

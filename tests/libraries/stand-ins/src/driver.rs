@@ -6,12 +6,18 @@ use std::sync::OnceLock;
 
 use cuda_sys::{CUfunction, CUmodule, CUstream, Driver};
 
-pub static DRIVER: OnceLock<Driver> = OnceLock::new();
+static DRIVER: OnceLock<Driver> = OnceLock::new();
+
+/// The one that the test has given us, or else the one that `CUDA_DRIVER_LIBRARY` names.
+pub fn driver() -> &'static Driver {
+    // SAFETY: the program has loaded the same library as its driver.
+    DRIVER.get_or_init(|| unsafe { Driver::load() }.unwrap())
+}
 
 /// Calls a driver function, and panics unless it succeeds. Needs an `unsafe` block.
 macro_rules! call {
     ($name:ident($($argument:expr),* $(,)?)) => {{
-        let status = $crate::driver::DRIVER.wait().$name().unwrap()($($argument),*);
+        let status = $crate::driver::driver().$name().unwrap()($($argument),*);
         assert_eq!(status, cuda_sys::CUresult::CUDA_SUCCESS, stringify!($name));
     }};
 }

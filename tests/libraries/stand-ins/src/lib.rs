@@ -8,3 +8,4 @@
 mod cublas;
 mod driver;
 mod nccl;
+mod peer;

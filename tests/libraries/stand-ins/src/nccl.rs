@@ -1,5 +1,5 @@
-//! NCCL, for ranks that one thread drives in groups, and elements of `u32`. Every function is unsafe to call in the
-//! ways that the real one is.
+//! NCCL, for elements of `u32` between ranks that one thread drives in groups, and for sums of `f32` between two
+//! processes. Every function is unsafe to call in the ways that the real one is.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_void};
@@ -8,11 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use cuda_sys::{CUcontext, CUevent, CUstream};
 
 use crate::driver::{Kernel, call};
+use crate::peer::{self, Peer};
 
 const INVALID_ARGUMENT: i32 = 4;
 const REMOTE_ERROR: i32 = 6;
 const IN_PROGRESS: i32 = 7;
 const UINT32: i32 = 3;
+const FLOAT32: i32 = 7;
 
 /// The most that one group brings to a rank.
 const SCRATCH: usize = 1 << 16;
@@ -30,6 +32,7 @@ struct Communicator {
     scratch: u64,
     event: CUevent,
     has_failed: AtomicBool,
+    peer: Peer,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +43,7 @@ enum Kind {
     Broadcast,
     Send,
     Receive,
+    SumWithPeer,
 }
 
 #[derive(Clone, Copy)]
@@ -96,6 +100,7 @@ struct Id([u8; 128]);
 #[unsafe(no_mangle)]
 extern "C" fn ncclGetUniqueId(id: &mut Id) -> i32 {
     id.0 = std::array::from_fn(|index| index as u8);
+    id.0[..2].copy_from_slice(&peer::port().to_ne_bytes());
     0
 }
 
@@ -126,6 +131,7 @@ extern "C" fn ncclCommInitRankConfig(
         scratch,
         event,
         has_failed: AtomicBool::new(false),
+        peer: Peer::new((rank != 0).then(|| u16::from_ne_bytes([id.0[0], id.0[1]]))),
     }));
     0
 }
@@ -169,7 +175,7 @@ extern "C" fn ncclCommGetAsyncError(communicator: &Communicator, state: &mut i32
     let is_early = DELAY.replace(DELAY.get().saturating_sub(1)) > 0;
     *state = if is_early || DEATH.load(SeqCst) == 3 {
         IN_PROGRESS
-    } else if communicator.has_failed.load(SeqCst) {
+    } else if communicator.has_failed.load(SeqCst) || communicator.peer.is_gone.load(SeqCst) {
         REMOTE_ERROR
     } else {
         // SAFETY: the caller has vouched for each operation.
@@ -183,10 +189,12 @@ macro_rules! operations {
     ($($name:ident($($parameter:ident: $type:ty),*) = $kind:ident($from:expr, $to:expr, $count:ident, $element:ident, $detail:expr);)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name($($parameter: $type,)* of: &'static Communicator, stream: CUstream) -> i32 {
-            if $element != UINT32 {
-                return INVALID_ARGUMENT;
-            }
-            let operation = Operation { kind: Kind::$kind, from: $from, to: $to, count: $count, detail: $detail, of, stream };
+            let kind = match (Kind::$kind, $element, $detail, of.size) {
+                (kind, UINT32, ..) => kind,
+                (Kind::AllReduce, FLOAT32, 0, 2) => Kind::SumWithPeer,
+                _ => return INVALID_ARGUMENT,
+            };
+            let operation = Operation { kind, from: $from, to: $to, count: $count, detail: $detail, of, stream };
             GROUP.with_borrow_mut(|group| group.push(operation));
             0
         }
@@ -264,6 +272,9 @@ unsafe fn queue(group: &[Operation]) {
                 ));
                 one.of.has_failed.store(DEATH.load(SeqCst) == 1, SeqCst);
             });
+        }
+        if group.iter().all(|one| one.kind == Kind::SumWithPeer) {
+            return each(&|one| one.of.peer.sum(one.from, one.to, one.count, one.stream));
         }
         meet();
         each(&|one| {

@@ -1,12 +1,11 @@
 //! What the tests share.
 
-use std::ffi::{CStr, c_char, c_void};
 use std::fmt::Debug;
 use std::path::PathBuf;
 
 use cuda_driver::sys::{CUgraph, CUresult, CUstream, CUstreamCaptureMode};
 use cuda_driver::{Context, DeviceBuffer, ErrorKind, Result, Stream};
-use cuda_harness::{TestResult, library, sys};
+use cuda_harness::{TestResult, stand_ins, sys};
 
 #[cuda_driver::kernels(Kernels, ptx = "../suite/kernels/common.ptx")]
 unsafe extern "C" {
@@ -18,7 +17,6 @@ unsafe extern "C" {
 
 #[cuda_driver::functions(StandIn, library = "a library that does not exist")]
 unsafe extern "C" {
-    fn stand_in_use_driver(lookup: unsafe extern "C" fn(*const c_char) -> *const c_void);
     /// Those made, and those destroyed.
     pub safe fn stand_in_count_handles(counts: &mut [u32; 2]);
     pub safe fn stand_in_kill_a_rank(how: i32);
@@ -28,17 +26,9 @@ unsafe extern "C" {
 
 /// The stand-in for cuBLAS and NCCL, and its path.
 pub fn stand_in(context: &Context) -> TestResult<(StandIn, [PathBuf; 1])> {
-    unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
-        // SAFETY: the stand-in gives a C string.
-        cuda_sim::lookup(unsafe { CStr::from_ptr(name) })
-    }
-    let path = [library("cuda_stand_ins")?];
-    // SAFETY: it is our own library, and the simulator gives the driver's functions.
-    unsafe {
-        let loaded = StandIn::load_from(context, &path)?;
-        loaded.stand_in_use_driver(lookup)?;
-        Ok((loaded, path))
-    }
+    let path = stand_ins(context)?;
+    // SAFETY: it is our own library.
+    Ok((unsafe { StandIn::load_from(context, &path) }?, path))
 }
 
 /// A context with a stream of our own, one that a host has made, and the kernels.

@@ -1,63 +1,21 @@
 //! The real NCCL, with two processes on one GPU. Each claims to be another host, and they talk over loopback.
 
-use std::io::{BufRead, BufReader, Write, stdin};
-use std::process::{Child, Command, Stdio};
+use std::io::{BufRead, BufReader, stdin};
 use std::time::{Duration, Instant};
 
 use cuda_driver::nccl::{Communicator, Group, Id, Nccl, Reduction};
 use cuda_driver::{Error, ErrorKind};
-use cuda_harness::{TestResult, child, cuda_test, entry, install};
+use cuda_harness::{TestResult, child, cuda_test, entry, install, meet, start_ranks};
 use half::bf16;
 
 use crate::common::{Gpu, assert_error};
 
-/// Starts two ranks, and hands the id that the first prints to the second. Gives them with the first one's further lines.
-fn start(command: impl Fn() -> Command) -> TestResult<([Child; 2], impl Iterator<Item = String>)> {
-    let spawn = |rank: &str| {
-        let settings = [
-            ("NCCL_HOSTID", rank),
-            ("NCCL_SOCKET_IFNAME", "lo"),
-            ("NCCL_IB_DISABLE", "1"),
-            ("NCCL_RAS_ENABLE", "0"),
-            ("NCCL_DEBUG", ""),
-        ];
-        command()
-            .envs(settings)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-    };
-    let mut ranks = [spawn("0")?, spawn("1")?];
-    let printed = BufReader::new(ranks[0].stdout.take().ok_or("no pipe")?);
-    let mut lines = printed.lines().map_while(Result::ok);
-    let id = lines
-        .find(|line| line.starts_with("id "))
-        .ok_or("the first rank gave no id")?;
-    writeln!(ranks[1].stdin.as_ref().ok_or("no pipe")?, "{id}")?;
-    Ok((ranks, lines))
-}
-
 fn join(timeout: Duration) -> TestResult<(Gpu, Communicator)> {
     install()?;
-    let (gpu, rank) = (Gpu::new()?, std::env::var("NCCL_HOSTID")?.parse()?);
+    let gpu = Gpu::new()?;
     let nccl = Nccl::load(&gpu.context)?.timeout(timeout);
-    let id = if rank == 0 {
-        let id = nccl.new_id()?;
-        println!(
-            "id {}",
-            id.to_bytes().map(|byte| byte.to_string()).join(" ")
-        );
-        id
-    } else {
-        let line = stdin().lines().next().ok_or("no id")??;
-        let bytes: Vec<u8> = line
-            .split(' ')
-            .skip(1)
-            .map(str::parse)
-            .collect::<Result<_, _>>()?;
-        Id::from_bytes(bytes.as_slice().try_into()?)
-    };
-    Ok((gpu, nccl.join(id, rank, 2)?))
+    let (rank, id) = meet(|| nccl.new_id().map(Id::to_bytes))?;
+    Ok((gpu, nccl.join(Id::from_bytes(id), rank, 2)?))
 }
 
 #[entry]
@@ -125,7 +83,7 @@ fn use_every_operation() -> TestResult {
 
 #[cuda_test(gpu, not_sanitized, timeout(40))]
 fn two_ranks_use_every_operation_eagerly_and_captured() -> TestResult {
-    let (ranks, _lines) = start(|| child(use_every_operation))?;
+    let (ranks, _lines) = start_ranks(|| child(use_every_operation))?;
     for mut rank in ranks {
         assert!(rank.wait()?.success());
     }
@@ -172,7 +130,7 @@ fn a_rank_that_is_killed_gives_the_other_an_error() -> TestResult {
             command.env("THEN", then);
             command
         };
-        let ([mut survivor, mut victim], mut lines) = start(command)?;
+        let ([mut survivor, mut victim], mut lines) = start_ranks(command)?;
         let victims = BufReader::new(victim.stdout.take().ok_or("no pipe")?);
         assert!(
             lines.any(|line| line == "ready")
