@@ -34,6 +34,8 @@ const PLAIN: &[(&str, &str)] = &[
         "test",
         "test --workspace --exclude cuda-driver-build --no-fail-fast",
     ),
+    // With the features of `clippy`, whose build scripts have then been run.
+    ("llm", "test --workspace --all-features --test llm"),
     ("generator", "test --package xtask --all-features"),
     ("bindings", "xtask bindings --check"),
     ("kernels", "xtask kernels --check"),

@@ -29,7 +29,8 @@ fn respond(mut socket: TcpStream, folder: &Path, note: &Sender<String>) -> io::R
     let lines = BufReader::new(&socket).lines().map_while(Result::ok);
     let lines = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
     let path = lines[0].split(' ').nth(1).unwrap();
-    let name = path.strip_prefix("/our/tiny/resolve/main/");
+    let name = path.strip_prefix("/our/tiny/resolve/");
+    let name = name.and_then(|rest| Some(rest.split_once('/')?.1));
     let (status, body) = match name.map(|name| fs::read(folder.join(name))) {
         None => (401, vec![]),
         Some(Err(_)) => (404, vec![]),
@@ -37,14 +38,15 @@ fn respond(mut socket: TcpStream, folder: &Path, note: &Sender<String>) -> io::R
     };
     let (name, len) = (name.unwrap_or_default(), body.len());
     _ = note.send(name.into());
-    let head = format!(
-        "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {len}\r\nContent-Range: bytes 0-0/{len}\r\n\
-         ETag: \"{}\"\r\nX-Repo-Commit: 1\r\n\r\n",
-        name.replace('.', "-")
-    );
-    // A client that only wants the size hangs up early.
-    _ = socket.write_all(&[head.as_bytes(), &body].concat());
-    Ok(())
+    let (tag, commit) = (name.replace('.', "-"), "1".repeat(40));
+    write!(socket, "HTTP/1.1 {status} -\r\nConnection: close\r\n")?;
+    write!(socket, "ETag: \"{tag}\"\r\nX-Repo-Commit: {commit}\r\n")?;
+    write!(socket, "Content-Length: {len}\r\n\r\n")?;
+    socket.write_all(if lines[0].starts_with("GET") {
+        &body
+    } else {
+        &[]
+    })
 }
 
 #[cuda_test(timeout(90))]

@@ -59,13 +59,13 @@ impl Program {
     pub fn command(&self, model: impl AsRef<Path>, endpoint: &str) -> TestResult<Command> {
         let mut command = Command::new(artifact("llm")?);
         command.args(["--tokens=4", "--model"]).arg(model.as_ref());
-        command
-            .envs(NCCL_ON_LOOPBACK)
-            .env("HF_HOME", self.home.path());
-        command.env("HF_ENDPOINT", endpoint);
-        for proxy in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"] {
-            command.env_remove(proxy).env_remove(proxy.to_lowercase());
-        }
+        command.envs(NCCL_ON_LOOPBACK);
+        command.env("HF_HUB_CACHE", self.home.path());
+        command.envs([
+            ("HF_ENDPOINT", endpoint),
+            ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"),
+            ("NO_PROXY", "*"),
+        ]);
         if !on_gpu() {
             command.env("CUDA_DRIVER_LIBRARY", library("cuda_sim")?);
             command.env("LD_LIBRARY_PATH", self.home.path());
