@@ -164,7 +164,7 @@ fn schedules() -> Result<Outcome> {
 /// Builds as `test` does, so that it builds nothing after that.
 fn checked() -> Result<Outcome> {
     let mut command = cargo_with(
-        "test --workspace --exclude cuda-driver-build --test suite --test libraries -- --skip random:: --skip transfers::",
+        "test --workspace --exclude cuda-driver-build --test suite --test libraries --test engine -- --skip random:: --skip transfers::",
     );
     pass(command.env("CUDA_DRIVER_CHECK", "1"))
 }
