@@ -189,7 +189,7 @@ impl Bare {
     pub fn add_three(
         &self,
         stream: &RawStream,
-        [a, b, c]: &[Buffer; 3],
+        [a, b, c]: [&Buffer; 3],
         y: &mut Buffer,
     ) -> Result<()> {
         let flat = Arguments {

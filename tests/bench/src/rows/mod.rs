@@ -17,6 +17,7 @@ macro_rules! each_library {
 }
 
 mod allocation;
+mod decode;
 mod functions;
 mod graphs;
 mod guests;
@@ -43,6 +44,7 @@ pub fn all(check: bool) -> Vec<Row> {
         allocation::rows(),
         pipelines::rows(),
         graphs::rows(),
+        decode::rows(),
         serving::rows(),
         transfers::rows(check),
     ];

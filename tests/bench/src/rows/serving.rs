@@ -1,29 +1,21 @@
-//! What an inference server does: its weights, its cache, and its urgent requests.
+//! What an inference server does: its cache, and its urgent requests.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use cuda_driver::{DeviceBuffer, LaunchConfig, Partition, Stream};
+use cuda_driver::{LaunchConfig, Partition, Stream};
 
-use super::{Axpy, On, SHORT};
+use super::{Axpy, SHORT};
 use crate::libraries::{Library, Reserved, after_axpy};
 use crate::measure::Target::{Beside, Under, Within};
 use crate::measure::{BARE, Contenders, OURS, Row, Sampler, time, verify};
 use crate::rig::Rig;
 
-const WHOLE: &str = "whole buffers";
 const SEPARATE: &str = "separate pools";
 const UNPARTITIONED: &str = "no partitions";
 
-/// Those of a decode step: six in each of 30 layers, and three around them. Each reads three weights.
-const LAUNCHES: usize = 183;
-
 #[cuda_driver::kernels(Kernels, ptx = "kernels/bench.ptx")]
 unsafe extern "C" {
-    #[launch(threads = n)]
-    safe fn add_three(#[len(a, b, c, y)] n: u32, a: &[u32], b: &[u32], c: &[u32], y: &mut [u32]);
-
     /// `pool` must have `n` elements from `first` on.
     #[launch(threads = n)]
     fn add_to_page(#[len(x)] n: u32, nanoseconds: u32, first: u32, x: &[u32], pool: &mut [u32]);
@@ -39,35 +31,6 @@ pub fn rows() -> Vec<Row> {
             "Grow a buffer in place by 2 MiB of zeros",
             &[Within(1.5, BARE)],
             grow,
-        ),
-        Row::new(
-            "decode-whole",
-            "Queue a decode step of 183 launches, each weight a buffer",
-            &[Beside(BARE)],
-            |rig| {
-                Ok(vec![
-                    (OURS, on_buffers(rig, whole)?),
-                    (BARE, bare_decode(rig)?),
-                ])
-            },
-        ),
-        Row::new(
-            "decode-parts",
-            "The same, each weight a part of one upload",
-            &[Within(1.02, WHOLE), Beside(BARE)],
-            |rig| {
-                Ok(vec![
-                    (OURS, on_buffers(rig, parts)?),
-                    (BARE, bare_decode(rig)?),
-                    (WHOLE, on_buffers(rig, whole)?),
-                ])
-            },
-        ),
-        Row::new(
-            "decode-views",
-            "The same, each weight a view of one buffer",
-            &[Within(1.08, BARE)],
-            |rig| Ok(vec![(OURS, on_views(rig)?), (BARE, bare_decode(rig)?)]),
         ),
         Row::new(
             "disjoint",
@@ -118,101 +81,6 @@ fn grow(rig: &Rig) -> Result<Contenders<'_>> {
         Ok(each)
     };
     Ok(vec![(OURS, Box::new(ours)), (BARE, Box::new(bare))])
-}
-
-/// All the weights, one after another.
-fn weights(rig: &Rig) -> &[u32] {
-    rig.random(3 * LAUNCHES * SHORT)
-}
-
-fn weight(index: usize) -> Range<usize> {
-    index * SHORT..(index + 1) * SHORT
-}
-
-fn whole(rig: &Rig, stream: &Stream) -> Result<Vec<DeviceBuffer<u32>>> {
-    weights(rig)
-        .chunks(SHORT)
-        .map(|one| Ok(stream.upload(one)?))
-        .collect()
-}
-
-fn parts(rig: &Rig, stream: &Stream) -> Result<Vec<DeviceBuffer<u32>>> {
-    let parts = stream
-        .upload(weights(rig))?
-        .into_parts((0..3 * LAUNCHES).map(weight));
-    Ok(parts.map_err(cuda_driver::Error::from)?)
-}
-
-fn on_buffers(
-    rig: &Rig,
-    load: fn(&Rig, &Stream) -> Result<Vec<DeviceBuffer<u32>>>,
-) -> Result<Sampler<'_>> {
-    let (stream, kernels) = (rig.ours.stream()?, Kernels::load(&rig.context)?);
-    let held = load(rig, &stream)?;
-    decode(
-        rig,
-        &rig.ours,
-        On { held, stream },
-        move |stream, weights, y| {
-            (weights.as_chunks().0.iter())
-                .try_for_each(|[a, b, c]| Ok(kernels.add_three(stream, a, b, c, y)?))
-        },
-    )
-}
-
-fn on_views(rig: &Rig) -> Result<Sampler<'_>> {
-    let (stream, kernels) = (rig.ours.stream()?, Kernels::load(&rig.context)?);
-    let held = stream.upload(weights(rig))?;
-    decode(
-        rig,
-        &rig.ours,
-        On { held, stream },
-        move |stream, all, y| {
-            (0..LAUNCHES).try_for_each(|launch| {
-                let [a, b, c] = [0, 1, 2].map(|index| all.slice(weight(3 * launch + index)));
-                Ok(kernels.add_three(stream, &a, &b, &c, y)?)
-            })
-        },
-    )
-}
-
-fn bare_decode(rig: &Rig) -> Result<Sampler<'_>> {
-    let (bare, stream) = (&rig.bare, rig.bare.stream()?);
-    let held = weights(rig)
-        .chunks(SHORT)
-        .map(|one| bare.upload(&stream, one));
-    let held = held.collect::<Result<Vec<_>>>()?;
-    decode(rig, bare, On { held, stream }, |stream, weights, y| {
-        (weights.as_chunks().0.iter()).try_for_each(|three| bare.add_three(stream, three, y))
-    })
-}
-
-/// Times how long the host takes to queue a `step`, which adds every weight to its buffer.
-fn decode<'a, L: Library, W: 'a>(
-    rig: &'a Rig,
-    library: &'a L,
-    On { held, stream }: On<W, L::Stream>,
-    step: impl Fn(&L::Stream, &W, &mut L::Buffer) -> Result<()> + 'a,
-) -> Result<Sampler<'a>> {
-    let add = |sum: u32, one: &u32| sum.wrapping_add(*one);
-    let sum =
-        Vec::from_iter((0..SHORT).map(|at| weights(rig)[at..].iter().step_by(SHORT).fold(0, add)));
-    let held = (held, library.upload(&stream, &[0; SHORT])?);
-    let (mut state, mut steps) = (On { held, stream }, 0);
-    Ok(Box::new(move |check| {
-        let (stream, (weights, y)) = state.parts();
-        let mut took = 0.0;
-        // The first sample is not counted. It lasts until the stream knows the views.
-        for _ in 0..if steps == 0 { 3 } else { 1 } {
-            took = time(1, || step(stream, weights, y))?;
-            steps += 1;
-            library.synchronize(stream)?;
-        }
-        if check {
-            verify(&library.download(stream, y)?, &after_axpy(steps, 1, &sum))?;
-        }
-        Ok(took)
-    }))
 }
 
 /// Times two requests to their end. Each has a stream and a page, and its kernels take one block and 50 µs.
