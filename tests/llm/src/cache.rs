@@ -9,8 +9,11 @@ use half::bf16;
 
 use crate::kernels::Token;
 
-/// The rows of a cache when it is first used.
+/// The least that the cache grows by.
 const FEWEST_ROWS: usize = 64;
+
+/// The cache doubles, but by at most this many bytes, so that it can use nearly all of a GPU.
+const LARGEST_GROWTH: usize = 256 << 20;
 
 #[derive(Debug)]
 pub struct Cache {
@@ -50,7 +53,8 @@ impl Cache {
     pub fn append(&mut self, stream: &Stream, slot: usize, id: u32) -> Result<Token> {
         if self.free_rows.is_empty() {
             let old = self.row_count();
-            let new = (2 * old).max(FEWEST_ROWS).min(self.most_rows);
+            let growth = old.min(LARGEST_GROWTH / size_of::<bf16>() / self.row_len);
+            let new = (old + growth.max(FEWEST_ROWS)).min(self.most_rows);
             self.rows.resize(stream, new * self.row_len)?;
             self.free_rows.extend((old as u32..new as u32).rev());
         }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16};
-use memmap2::Mmap;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::Dtype;
+use safetensors::tensor::Metadata;
 
 use crate::Config;
 use crate::files::{CONFIG, weight_files};
@@ -17,14 +18,13 @@ use crate::files::{CONFIG, weight_files};
 #[derive(Debug)]
 pub struct Checkpoint {
     config: Config,
-    files: Vec<(PathBuf, Mmap)>,
     tensors: BTreeMap<String, Tensor>,
 }
 
 #[derive(Debug)]
 struct Tensor {
-    file: usize,
-    start: usize,
+    file: PathBuf,
+    start: u64,
     element: Dtype,
     shape: Vec<usize>,
 }
@@ -37,20 +37,21 @@ pub(crate) struct Piece {
 }
 
 impl Checkpoint {
-    /// Maps the folder's weights into memory. They must not be changed until this is dropped.
+    /// Reads the configuration and the list of tensors.
     ///
     /// # Errors
     /// If a file is missing or damaged, or the weights and the configuration disagree.
     pub fn open(folder: &Path) -> Result<Self> {
         let mut checkpoint = Self {
             config: Config::read(folder)?,
-            files: Vec::new(),
             tensors: BTreeMap::new(),
         };
         for name in weight_files(folder)? {
             let path = folder.join(name);
             (checkpoint.add(&path)).with_context(|| format!("cannot read {}", path.display()))?;
         }
+        // As in `transformers`, a model that has this tensor uses it.
+        checkpoint.config.is_tied &= !checkpoint.tensors.contains_key("lm_head.weight");
         checkpoint.check().with_context(|| {
             let config = folder.join(CONFIG);
             format!("the weights do not match {}", config.display())
@@ -64,14 +65,12 @@ impl Checkpoint {
     }
 
     fn add(&mut self, path: &Path) -> Result<()> {
-        // SAFETY: as with every program that maps weights, the user must not change the file meanwhile.
-        let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
-        let (header, contents) = SafeTensors::read_metadata(&bytes)
+        let (data, contents) = read_header(&File::open(path)?)
             .context("it is cut short, damaged, or not a safetensors file")?;
         for (name, info) in contents.tensors() {
             let tensor = Tensor {
-                file: self.files.len(),
-                start: size_of::<u64>() + header + info.data_offsets.0,
+                file: path.into(),
+                start: data + info.data_offsets.0 as u64,
                 element: info.dtype,
                 shape: info.shape.clone(),
             };
@@ -81,10 +80,9 @@ impl Checkpoint {
                 tensor.element
             );
             if let Some(Tensor { file, .. }) = self.tensors.insert(name.clone(), tensor) {
-                bail!("`{name}` is also in {}", self.files[file].0.display());
+                bail!("`{name}` is also in {}", file.display());
             }
         }
-        self.files.push((path.into(), bytes));
         Ok(())
     }
 
@@ -99,8 +97,8 @@ impl Checkpoint {
                 found.shape
             );
         }
-        // Some files repeat what follows from the rest.
-        unused.retain(|name, _| *name != "lm_head.weight" && !name.ends_with(".inv_freq"));
+        // Some files repeat the frequencies.
+        unused.retain(|name, _| !name.ends_with(".inv_freq"));
         match unused.keys().next() {
             Some(name) => bail!("the model has no place for `{name}`"),
             None => Ok(()),
@@ -108,18 +106,42 @@ impl Checkpoint {
     }
 
     /// The piece's elements row by row, rounded to bf16.
-    pub(crate) fn read(&self, piece: &Piece) -> Vec<bf16> {
+    pub(crate) fn read(&self, piece: &Piece) -> Result<Vec<bf16>> {
         let tensor = &self.tensors[&piece.name];
-        let (size, width) = (
-            tensor.element.bitsize() / 8,
-            tensor.shape[tensor.shape.len() - 1],
-        );
-        let mut elements = Vec::with_capacity(piece.len());
-        for row in piece.rows.clone() {
-            let start = tensor.start + (row * width + piece.columns.start) * size;
-            let bytes = &self.files[tensor.file].1[start..][..piece.columns.len() * size];
+        let elements = tensor.read(&piece.rows, &piece.columns);
+        elements.with_context(|| format!("cannot read {}", tensor.file.display()))
+    }
+}
+
+/// Where the tensors' bytes begin, and the list of them. `SafeTensors` would need the whole file in memory.
+fn read_header(mut file: &File) -> Result<(u64, Metadata)> {
+    let mut len = [0; size_of::<u64>()];
+    file.read_exact(&mut len)?;
+    let header = BufReader::new(file.take(u64::from_le_bytes(len)));
+    let contents: Metadata = serde_json::from_reader(header)?;
+    let data = file.stream_position()?;
+    let (found, expected) = (file.metadata()?.len() - data, contents.data_len() as u64);
+    ensure!(
+        found == expected,
+        "it has {found} bytes of weights, and lists {expected}"
+    );
+    Ok((data, contents))
+}
+
+impl Tensor {
+    fn read(&self, rows: &Range<usize>, columns: &Range<usize>) -> Result<Vec<bf16>> {
+        let size = self.element.bitsize() / 8;
+        let mut row = vec![0; self.shape[self.shape.len() - 1] * size];
+        let mut file = BufReader::with_capacity(1 << 20, File::open(&self.file)?);
+        file.seek(SeekFrom::Start(
+            self.start + (rows.start * row.len()) as u64,
+        ))?;
+        let mut elements = Vec::with_capacity(rows.len() * columns.len());
+        for _ in rows.clone() {
+            file.read_exact(&mut row)?;
+            let bytes = &row[columns.start * size..columns.end * size];
             let (pairs, quads) = (bytes.as_chunks().0.iter(), bytes.as_chunks().0.iter());
-            match tensor.element {
+            match self.element {
                 Dtype::BF16 => elements.extend(pairs.map(|&it| bf16::from_le_bytes(it))),
                 Dtype::F16 => {
                     elements.extend(pairs.map(|&it| bf16::from_f32(f16::from_le_bytes(it).into())))
@@ -127,7 +149,7 @@ impl Checkpoint {
                 _ => elements.extend(quads.map(|&it| bf16::from_f32(f32::from_le_bytes(it)))),
             }
         }
-        elements
+        Ok(elements)
     }
 }
 

@@ -11,8 +11,11 @@ use crate::files::{CONFIG, GENERATION, read_json, read_optional_json};
 /// The most tokens of one request, whatever the model allows. The table of rows has this many for each slot.
 const MOST_POSITIONS: usize = 1 << 17;
 
-/// The largest width, vocabulary and number of heads or layers.
+/// The largest width, vocabulary and number of layers.
 const LARGEST: usize = 1 << 20;
+
+/// A grid has a row for each head of queries, keys and values, and at most 65,535 rows.
+const MOST_HEADS: usize = 1 << 14;
 
 /// A model's sizes and constants.
 #[derive(Clone, Debug)]
@@ -59,6 +62,8 @@ struct Json {
     rope_scaling: Option<Rotation>,
     /// Since version 5 of `transformers`, this replaces the last two.
     rope_parameters: Option<Rotation>,
+    original_max_position_embeddings: Option<f32>,
+    #[serde(default = "usual_stop_token")]
     eos_token_id: Option<Tokens>,
 }
 
@@ -78,6 +83,10 @@ struct Rotation {
 enum Tokens {
     One(u32),
     Several(Vec<u32>),
+}
+
+fn usual_stop_token() -> Option<Tokens> {
+    Some(Tokens::One(2))
 }
 
 impl Config {
@@ -147,13 +156,14 @@ impl Config {
         let (width, queries) = (json.hidden_size, json.num_attention_heads);
         let keys = json.num_key_value_heads.unwrap_or(queries);
         let head_len = json.head_dim.unwrap_or(width / queries.max(1));
-        let positions = (json.max_position_embeddings.unwrap_or(2048)).min(MOST_POSITIONS);
+        let longest = json.max_position_embeddings.unwrap_or(2048);
+        let positions = longest.min(MOST_POSITIONS);
         for (name, size, step, largest) in [
             ("num_hidden_layers", json.num_hidden_layers, 1, LARGEST),
             ("hidden_size", width, 8, LARGEST),
             ("intermediate_size", json.intermediate_size, 8, LARGEST),
-            ("num_key_value_heads", keys, 1, LARGEST),
-            ("num_attention_heads", queries, keys, LARGEST),
+            ("num_key_value_heads", keys, 1, MOST_HEADS),
+            ("num_attention_heads", queries, keys, MOST_HEADS),
             ("head_dim", head_len, 8, 128),
             ("vocab_size", json.vocab_size, 1, LARGEST),
             ("max_position_embeddings", positions, 1, MOST_POSITIONS),
@@ -170,8 +180,11 @@ impl Config {
         if let Some(other) = json.hidden_act.filter(|name| name != "silu") {
             bail!("`hidden_act` is `{other}`, and only `silu` is supported");
         }
-        let rotation = (json.rope_scaling.or(json.rope_parameters)).unwrap_or_default();
-        let base = (rotation.rope_theta.or(json.rope_theta)).unwrap_or(10_000.0);
+        let mut rotation = (json.rope_scaling.or(json.rope_parameters)).unwrap_or_default();
+        let original = &mut rotation.original_max_position_embeddings;
+        *original = (json.original_max_position_embeddings.or(*original)).or(Some(longest as f32));
+        let base = rotation.rope_theta.or(json.rope_theta);
+        let base = positive(base.or(Some(10_000.0)), "rope_theta")?;
         let frequencies = (0..head_len / 2)
             .map(|pair| rotation.scale(1.0 / base.powf((2 * pair) as f32 / head_len as f32)));
         Ok(Self {
@@ -188,7 +201,7 @@ impl Config {
                 Some(Tokens::One(token)) => vec![token],
                 Some(Tokens::Several(tokens)) => tokens,
             },
-            epsilon: json.rms_norm_eps.unwrap_or(1e-6),
+            epsilon: positive(json.rms_norm_eps.or(Some(1e-6)), "rms_norm_eps")?,
             is_tied: json.tie_word_embeddings.unwrap_or(false),
             frequencies: frequencies.collect::<Result<_>>()?,
         })
@@ -198,22 +211,34 @@ impl Config {
 impl Rotation {
     /// Models that were stretched to longer texts turn more slowly.
     fn scale(&self, frequency: f32) -> Result<f32> {
-        let get = |value: Option<f32>, name| value.with_context(|| format!("`{name}` is missing"));
         match self.rope_type.as_deref().or(self.r#type.as_deref()) {
             None | Some("default") => Ok(frequency),
-            Some("linear") => Ok(frequency / get(self.factor, "factor")?),
+            Some("linear") => Ok(frequency / positive(self.factor, "factor")?),
             // Pairs that made few turns over the original length are slowed, those that made many are not, and the rest are blended.
             Some("llama3") => {
                 let length = self.original_max_position_embeddings;
-                let turns = get(length, "original_max_position_embeddings")? * frequency / TAU;
-                let few = get(self.low_freq_factor, "low_freq_factor")?;
-                let many = get(self.high_freq_factor, "high_freq_factor")?;
+                let turns = positive(length, "original_max_position_embeddings")? * frequency / TAU;
+                let few = positive(self.low_freq_factor, "low_freq_factor")?;
+                let many = positive(self.high_freq_factor, "high_freq_factor")?;
+                ensure!(
+                    few < many,
+                    "`low_freq_factor` must be less than `high_freq_factor`"
+                );
                 let kept = ((turns - few) / (many - few)).clamp(0.0, 1.0);
-                Ok(frequency * (kept + (1.0 - kept) / get(self.factor, "factor")?))
+                Ok(frequency * (kept + (1.0 - kept) / positive(self.factor, "factor")?))
             }
             Some(other) => bail!(
                 "`rope_type` is `{other}`, and only `default`, `linear` and `llama3` are supported"
             ),
         }
     }
+}
+
+fn positive(value: Option<f32>, name: &str) -> Result<f32> {
+    let value = value.with_context(|| format!("`{name}` is missing"))?;
+    ensure!(
+        value.is_normal() && value > 0.0,
+        "`{name}` is {value}, but must be positive"
+    );
+    Ok(value)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cuda_driver::{CaptureOptions, DeviceBuffer, Graph, Stream};
 
 use crate::Model;
@@ -24,8 +24,8 @@ pub struct Engine {
     model: Model,
     cache: Cache,
     submitted: usize,
-    waiting: VecDeque<(Request, Vec<u32>)>,
-    running: Vec<Running>,
+    waiting: VecDeque<Request>,
+    running: Vec<Request>,
     /// What the graphs read and write, with a row for each slot.
     tokens: DeviceBuffer<Token>,
     logits: DeviceBuffer<f32>,
@@ -33,20 +33,17 @@ pub struct Engine {
     /// By batch size, with the rows that the cache had then.
     graphs: HashMap<usize, (Graph, usize)>,
     capture: CaptureOptions,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Request {
-    number: usize,
-    tokens_left: usize,
+    is_out_of_step: bool,
 }
 
 #[derive(Debug)]
-struct Running {
-    request: Request,
+struct Request {
+    number: usize,
+    tokens_left: usize,
+    /// What the model has yet to see: the prompt, and from then on the latest token.
+    unseen: Vec<u32>,
+    /// In the cache, once it runs.
     slot: usize,
-    /// The token that the model has yet to see.
-    latest: u32,
 }
 
 /// The next token of a request.
@@ -79,6 +76,7 @@ impl Engine {
             logits: stream.zeros(slots * model.config().vocabulary)?,
             picks: stream.zeros(slots)?,
             graphs: HashMap::new(),
+            is_out_of_step: false,
             // One graph runs at a time, so they can all have the same temporaries.
             capture: CaptureOptions::new().arena(&stream.context().create_arena()),
             stream,
@@ -95,26 +93,46 @@ impl Engine {
     pub fn submit(&mut self, prompt: Vec<u32>, most_tokens: usize) -> Result<usize> {
         self.model.config().check_prompt(&prompt)?;
         ensure!(most_tokens > 0, "an answer has at least one token");
-        let request = Request {
-            number: self.submitted,
-            tokens_left: most_tokens.min(self.model.config().positions - prompt.len()),
-        };
+        let number = self.submitted;
         self.submitted += 1;
-        self.waiting.push_back((request, prompt));
-        Ok(request.number)
+        self.waiting.push_back(Request {
+            number,
+            tokens_left: most_tokens.min(self.model.config().positions - prompt.len()),
+            unseen: prompt,
+            slot: 0,
+        });
+        Ok(number)
     }
 
     /// Gives some requests their next token. The result is empty once all are finished.
     ///
     /// # Errors
-    /// If the GPU or another rank fails, or memory runs out. The requests that were running are then given up.
+    /// If the GPU or another rank fails, or memory runs out. The error names the step's requests, which are given up.
+    /// The others can go on, unless there are several ranks.
     pub fn step(&mut self) -> Result<Vec<Output>> {
-        let outcome = self.advance();
-        if outcome.is_err() {
-            self.running.clear();
-            (0..self.picks.len()).for_each(|slot| self.cache.release(slot));
-        }
-        outcome
+        ensure!(
+            !self.is_out_of_step,
+            "a step has failed, so this rank is no longer in step with the others"
+        );
+        let (batch, queued) = if let Some(slot) = self.cache.free_slot()
+            && let Some(request) = self.waiting.pop_front()
+        {
+            let queued = self.read_prompt(slot, &request.unseen);
+            (vec![Request { slot, ..request }], queued)
+        } else if self.running.is_empty() {
+            return Ok(Vec::new());
+        } else {
+            let queued = self.decode();
+            (std::mem::take(&mut self.running), queued)
+        };
+
+        let picks = self.picks.slice(..batch.len());
+        let picks = queued.and_then(|()| Ok(self.stream.download(&picks)?));
+        let picks = picks.with_context(|| self.give_up(&batch))?;
+        let outputs = std::iter::zip(batch, picks);
+        Ok(outputs
+            .map(|(request, token)| self.advance(request, token))
+            .collect())
     }
 
     /// The logits from which the latest step's output number `index` was picked.
@@ -142,39 +160,27 @@ impl Engine {
         self.model.close()
     }
 
-    fn advance(&mut self) -> Result<Vec<Output>> {
-        let batch = if let Some(slot) = self.cache.free_slot()
-            && let Some((request, prompt)) = self.waiting.pop_front()
-        {
-            self.read_prompt(slot, &prompt)?;
-            vec![(request, slot)]
-        } else if self.running.is_empty() {
-            return Ok(Vec::new());
-        } else {
-            self.decode()?;
-            Vec::from_iter(self.running.drain(..).map(|it| (it.request, it.slot)))
+    fn advance(&mut self, mut request: Request, token: u32) -> Output {
+        request.tokens_left -= 1;
+        request.unseen = vec![token];
+        let output = Output {
+            request: request.number,
+            token,
+            is_last: request.tokens_left == 0 || self.model.config().stop_tokens.contains(&token),
         };
+        match output.is_last {
+            true => self.cache.release(request.slot),
+            false => self.running.push(request),
+        }
+        output
+    }
 
-        let picks = self.stream.download(&self.picks.slice(..batch.len()))?;
-        let outputs = std::iter::zip(batch, picks).map(|((mut request, slot), token)| {
-            request.tokens_left -= 1;
-            let is_last =
-                request.tokens_left == 0 || self.model.config().stop_tokens.contains(&token);
-            match is_last {
-                true => self.cache.release(slot),
-                false => self.running.push(Running {
-                    request,
-                    slot,
-                    latest: token,
-                }),
-            }
-            Output {
-                request: request.number,
-                token,
-                is_last,
-            }
-        });
-        Ok(outputs.collect())
+    /// Gives the words for the error.
+    fn give_up(&mut self, batch: &[Request]) -> String {
+        self.is_out_of_step = self.model.is_split();
+        batch.iter().for_each(|it| self.cache.release(it.slot));
+        let numbers = Vec::from_iter(batch.iter().map(|it| it.number));
+        format!("gave up the requests {numbers:?}")
     }
 
     fn read_prompt(&mut self, slot: usize, prompt: &[u32]) -> Result<()> {
@@ -186,7 +192,7 @@ impl Engine {
             prompt.chunks(PIECE).try_for_each(|ids| {
                 let tokens = ids.iter().map(|&id| cache.append(stream, slot, id));
                 let tokens = stream.upload(&tokens.collect::<Result<Vec<_>>>()?)?;
-                // SAFETY: the tokens have just come from the cache.
+                // SAFETY: the cache gives each token a row and a position of its own.
                 unsafe { model.forward(stream, &tokens.as_view(), cache, logits, pick) }
             })
         })
@@ -195,7 +201,7 @@ impl Engine {
     fn decode(&mut self) -> Result<()> {
         let (stream, model, cache) = (&self.stream, &mut self.model, &mut self.cache);
         let size = self.running.len();
-        let tokens = (self.running.iter()).map(|it| cache.append(stream, it.slot, it.latest));
+        let tokens = (self.running.iter()).map(|it| cache.append(stream, it.slot, it.unseen[0]));
         let tokens = tokens.collect::<Result<Vec<_>>>()?;
         stream.copy(&tokens, &mut self.tokens.slice_mut(..size))?;
 

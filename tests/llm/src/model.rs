@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cuda_driver::cublas::{Blas, Product};
 use cuda_driver::nccl::{Communicator, Reduction};
-use cuda_driver::{AsView, DeviceBuffer, Stream, View, ViewMut};
+use cuda_driver::{DeviceBuffer, Stream, View, ViewMut};
 use half::bf16;
 
 use crate::cache::Cache;
@@ -78,6 +78,10 @@ impl Model {
         &self.config
     }
 
+    pub(crate) fn is_split(&self) -> bool {
+        self.operations.communicator.is_some()
+    }
+
     pub(crate) fn create_cache(&self, stream: &Stream, slots: usize) -> Result<Cache> {
         let row_len = self.operations.layout.row_len as usize;
         Cache::new(stream, slots, self.config.positions, row_len)
@@ -86,7 +90,7 @@ impl Model {
     /// Adds `tokens` to the cache. For as many of the last as `picks` has elements, it gives the logits and the likeliest next token.
     ///
     /// # Safety
-    /// Whenever the work runs, `tokens` must be different results of [`Cache::append`] whose slots have not been released since.
+    /// Whenever the work runs, no two of `tokens` may have the same row, or the same slot and position.
     pub(crate) unsafe fn forward(
         &mut self,
         stream: &Stream,
@@ -97,7 +101,7 @@ impl Model {
     ) -> Result<()> {
         let (weights, ops) = (&self.weights, &mut self.operations);
         let (width, positions) = (ops.width, ops.layout.positions);
-        // SAFETY: the cache gives each token a position of its own.
+        // SAFETY: passed on from the caller.
         unsafe { (ops.kernels).note_rows(stream, tokens, positions, &mut cache.table) }?;
 
         // Each step adds the last one's update to the state as it normalises that.
@@ -121,8 +125,9 @@ impl Model {
 
         let last = x.slice((tokens.len() - picks.len()) * width..);
         let to_logits = weights.to_logits.as_ref().unwrap_or(&weights.embeddings);
-        ops.multiply_into(stream, to_logits, &last, picks.len(), logits)?;
         let vocabulary = self.config.vocabulary as u32;
+        // All ranks have to pick the same tokens, and cuBLAS may round differently on different GPUs.
+        (ops.kernels).multiply(stream, width as u32, vocabulary, to_logits, &last, logits)?;
         Ok((ops.kernels).pick_largest(stream, vocabulary, logits, picks)?)
     }
 
@@ -162,7 +167,7 @@ impl Operations {
         };
         let mut heads = self.multiply(stream, &layer.to_heads, x, tokens.len())?;
         let (kernels, frequencies) = (&self.kernels, &self.frequencies);
-        // SAFETY: the cache gives each token a row of its own.
+        // SAFETY: passed on from the caller.
         unsafe { kernels.rotate_and_store(stream, layout, tokens, frequencies, &mut heads, rows) }?;
         let mut mixed =
             stream.uninit(tokens.len() * (layout.queries * layout.head_len) as usize)?;
@@ -196,6 +201,7 @@ impl Operations {
         Ok(part)
     }
 
+    /// `x` and the result have a row for each token.
     fn multiply(
         &mut self,
         stream: &Stream,
@@ -203,27 +209,15 @@ impl Operations {
         x: &DeviceBuffer<bf16>,
         tokens: usize,
     ) -> Result<DeviceBuffer<f32>> {
-        let mut out = stream.uninit(weights.len() / (x.len() / tokens) * tokens)?;
-        self.multiply_into(stream, weights, x, tokens, &mut out.as_view_mut())?;
-        Ok(out)
-    }
-
-    /// `x` and `out` have a row for each token.
-    fn multiply_into(
-        &mut self,
-        stream: &Stream,
-        weights: &DeviceBuffer<bf16>,
-        x: &impl AsView<bf16>,
-        tokens: usize,
-        out: &mut ViewMut<'_, f32>,
-    ) -> Result<()> {
-        let (inputs, outputs) = (x.len() / tokens, out.len() / tokens);
+        let inputs = x.len() / tokens;
+        let outputs = weights.len() / inputs;
+        let mut out = stream.uninit(tokens * outputs)?;
         if tokens <= FEW_TOKENS {
-            (self.kernels).multiply(stream, inputs as u32, outputs as u32, weights, x, out)?;
+            (self.kernels).multiply(stream, inputs as u32, outputs as u32, weights, x, &mut out)?;
         } else {
             let product = Product::row_major(tokens, outputs, inputs).transpose_b();
-            self.blas.gemm(stream, &product, x, weights, out)?;
+            self.blas.gemm(stream, &product, x, weights, &mut out)?;
         }
-        Ok(())
+        Ok(out)
     }
 }

@@ -68,7 +68,7 @@ impl Weights {
             let start = end;
             for piece in pieces {
                 let mut place = all.slice_mut(end..end + piece.len());
-                stream.copy(&checkpoint.read(piece), &mut place)?;
+                stream.copy(&checkpoint.read(piece)?, &mut place)?;
                 end += piece.len();
             }
             ranges.push(start..end);

@@ -10,7 +10,7 @@ use cuda_sys::CUstream;
 
 use crate::driver::call;
 
-/// The numbers that are exchanged at a time.
+/// The numbers that are exchanged at a time. They follow the count of the whole sum, which has to be the same on both sides.
 const PIECE: usize = 1 << 10;
 
 /// Where the first rank waits for the second.
@@ -28,7 +28,7 @@ pub struct Peer {
     /// The first rank's, if this is the second.
     port: Option<u16>,
     socket: Mutex<Option<TcpStream>>,
-    pinned: *mut [[u8; 4]; PIECE],
+    pinned: *mut [[u8; 4]; 1 + PIECE],
     pub is_gone: AtomicBool,
 }
 
@@ -36,7 +36,7 @@ impl Peer {
     pub fn new(port: Option<u16>) -> Self {
         let mut pinned = std::ptr::null_mut();
         // SAFETY: the output is writable.
-        unsafe { call!(cuMemHostAlloc(&mut pinned, 4 * PIECE, 0)) };
+        unsafe { call!(cuMemHostAlloc(&mut pinned, 4 + 4 * PIECE, 0)) };
         Self {
             port,
             socket: Mutex::default(),
@@ -58,9 +58,10 @@ impl Peer {
             let (offset, bytes) = (4 * start as u64, 4 * PIECE.min(count - start));
             // SAFETY: passed on from the caller.
             unsafe {
-                call!(cuMemcpyAsync(pinned, from + offset, bytes, stream));
+                call!(cuMemsetD32Async(pinned, count as u32, 1, stream));
+                call!(cuMemcpyAsync(pinned + 4, from + offset, bytes, stream));
                 call!(cuLaunchHostFunc(stream, Some(exchange), this.cast()));
-                call!(cuMemcpyAsync(to + offset, pinned, bytes, stream));
+                call!(cuMemcpyAsync(to + offset, pinned + 4, bytes, stream));
             }
         }
     }
@@ -73,11 +74,12 @@ impl Peer {
             (none, None) => none.insert(listener().accept()?.0),
         };
         // SAFETY: the stream is in this function, so no copy is using the memory.
-        let (ours, mut theirs) = (unsafe { &mut *self.pinned }, [[0; 4]; PIECE]);
+        let (ours, mut theirs) = (unsafe { &mut *self.pinned }, [[0; 4]; 1 + PIECE]);
         socket.set_nodelay(true)?;
         socket.write_all(ours.as_flattened())?;
         socket.read_exact(theirs.as_flattened_mut())?;
-        for (ours, theirs) in std::iter::zip(ours, theirs) {
+        assert_eq!(ours[0], theirs[0], "the ranks sum different counts");
+        for (ours, theirs) in std::iter::zip(ours, theirs).skip(1) {
             *ours = (f32::from_ne_bytes(*ours) + f32::from_ne_bytes(theirs)).to_ne_bytes();
         }
         Ok(())

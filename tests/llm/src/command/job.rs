@@ -4,7 +4,7 @@
 
 use std::io::{Write, stdin};
 use std::path::PathBuf;
-use std::process::{ChildStdin, Command, Stdio, exit};
+use std::process::{ChildStdin, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -66,7 +66,7 @@ impl Job {
                 // The cause may be a failure of this rank, which then gets to report that.
                 thread::sleep(Duration::from_secs(5));
                 eprintln!("error: rank {rank} has failed");
-                exit(1);
+                quit();
             }
         });
         Ok((watcher, pipe))
@@ -103,7 +103,7 @@ pub fn follow() -> Result<()> {
     // The pipe closes when the first rank ends, however it does.
     thread::spawn(|| {
         stdin().lines().next();
-        exit(1)
+        quit()
     });
     let place = Some((Id::from_bytes(id.as_slice().try_into()?), rank));
     let run = || {
@@ -111,4 +111,10 @@ pub fn follow() -> Result<()> {
         job.run(&context, &Checkpoint::open(&job.folder)?, place, |_| Ok(()))
     };
     run().with_context(|| format!("in rank {rank}"))
+}
+
+/// Ends the process at once. Exit handlers could wait for a kernel of NCCL's, which is waiting for a rank that has gone.
+fn quit() -> ! {
+    // SAFETY: it runs none of our code.
+    unsafe { libc::_exit(1) }
 }

@@ -19,7 +19,7 @@ use self::text::Text;
 
 /// Answers prompts with a Llama-shaped model, picking the likeliest token each time
 #[derive(Parser)]
-#[command(name = "llm")]
+#[command(name = "llm", args_override_self = true)]
 struct Options {
     /// Several are answered side by side, and printed in order
     #[arg(value_name = "PROMPT", required_unless_present = "follow")]

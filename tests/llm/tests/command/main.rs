@@ -5,6 +5,7 @@ mod common;
 mod hub;
 mod local;
 mod program;
+mod ranks;
 
 fn main() -> std::process::ExitCode {
     cuda_harness::main()

@@ -142,14 +142,32 @@ fn a_bad_request_is_refused_and_harms_no_other() -> TestResult {
 }
 
 #[cuda_test(simulator, not_checked)]
-fn the_engine_serves_new_requests_after_a_step_has_failed() -> TestResult {
+fn a_step_that_fails_gives_up_only_its_own_requests() -> TestResult {
     let model = narrow();
-    let mut engine = engine(&model, 1)?;
+    let mut engine = engine(&model, 2)?;
+    let fail = |call| {
+        cuda_sim::inject(cuda_sim::Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&[call]));
+    };
     engine.submit(vec![1, 2], 5)?;
+    engine.submit(vec![3], 5)?;
     engine.step()?;
-    let failure = cuda_sim::Failure::new(CUresult::CUDA_ERROR_UNKNOWN);
-    cuda_sim::inject(failure.only(&["cuGraphLaunch"]));
-    assert_error(engine.step(), &["cuGraphLaunch"]);
-    answer(&mut engine, model.prompt(3), 3)?.check(&model);
+    fail("cuLaunchKernel");
+    assert_error(engine.step(), &["gave up the requests [1]"]);
+    assert_eq!(engine.step()?[0].request, 0);
+    fail("cuGraphLaunch");
+    assert_error(engine.step(), &["the requests [0]", "cuGraphLaunch"]);
+
+    let requests = [3, 4].map(|len| (model.prompt(len), 2));
+    let (answers, sizes) = run(&mut engine, &requests)?;
+    assert_eq!(sizes, [1, 1, 2]);
+    answers.iter().for_each(|answer| answer.check(&model));
+    Ok(())
+}
+
+#[cuda_test]
+fn a_tied_model_that_has_a_matrix_for_its_logits_uses_it() -> TestResult {
+    let (untied, mut marked) = (narrow(), narrow());
+    marked.config["tie_word_embeddings"] = json!(true);
+    answer(&mut engine(&marked, 1)?, vec![1, 2], 1)?.check(&untied);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use cuda_harness::{TestResult, cuda_test};
-use cuda_llm::Checkpoint;
+use cuda_llm::{Checkpoint, Config};
 use safetensors::Dtype;
 use serde_json::json;
 
@@ -78,6 +78,9 @@ fn a_configuration_that_does_not_fit_names_the_cause() -> TestResult {
         ("num_key_value_heads", json!(0), "`num_key_value_heads` is 0"),
         ("head_dim", json!(256), "must be from 1 to 128"),
         ("hidden_size", json!(u64::MAX), "`hidden_size` is 18446744073709551615"),
+        ("num_attention_heads", json!(60_000), "must be from 1 to 16384"),
+        ("rope_theta", json!(0), "`rope_theta` is 0, but must be positive"),
+        ("rms_norm_eps", json!(-1), "`rms_norm_eps` is -1"),
         ("model_type", json!("gpt2"), "of type `gpt2`"),
         ("hidden_act", json!("gelu"), "`hidden_act` is `gelu`"),
         ("rope_scaling", json!({"type": "yarn"}), "`rope_type` is `yarn`"),
@@ -118,5 +121,14 @@ fn a_configuration_that_was_saved_on_windows_is_read() -> TestResult {
         fs::write(folder.path().join("config.json"), bytes)?;
         assert_eq!(Checkpoint::open(folder.path())?.config().width, 48);
     }
+    Ok(())
+}
+
+#[cuda_test(no_driver)]
+fn a_configuration_that_does_not_mention_a_stop_token_has_the_usual_one() -> TestResult {
+    let mut model = Tiny::plain();
+    assert!(Config::read(model.save()?.path())?.stop_tokens.is_empty());
+    model.config.as_object_mut().unwrap().remove("eos_token_id");
+    assert_eq!(Config::read(model.save()?.path())?.stop_tokens, [2]);
     Ok(())
 }

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use cuda_driver::nccl::{Id, Nccl};
+use cuda_driver::sys::CUresult;
 use cuda_harness::{
     TestResult, child, cuda_test, entry, install, meet, on_gpu, stand_ins, start_ranks,
 };
 use serde_json::json;
 
-use crate::common::assert_says;
 use crate::common::tiny::Tiny;
+use crate::common::{assert_error, assert_says};
 use crate::rig::{load, own_stream, run};
 
 fn join(model: &Tiny) -> TestResult<cuda_llm::Engine> {
@@ -38,9 +39,13 @@ fn run_both(rank: impl Fn() -> TestResult + Copy) -> TestResult {
 fn answer_with_half() -> TestResult {
     let model = Tiny::plain();
     let mut engine = join(&model)?;
-    let requests = [(24, 4), (2, 2)].map(|(len, most)| (model.prompt(len), most));
+    // The last prompt is read between replays, and then the cache grows, so the graphs are captured again.
+    let requests = [(52, 6), (2, 2), (9, 4)].map(|(len, most)| (model.prompt(len), most));
     let (answers, sizes) = run(&mut engine, &requests)?;
-    assert_eq!(sizes, [1, 1, 2, 1, 1]);
+    assert_eq!(
+        (sizes, engine.cache_rows()),
+        (vec![1, 1, 2, 1, 2, 2, 2, 1], 128)
+    );
     answers.iter().for_each(|answer| answer.check(&model));
     engine.close()?;
     assert!(on_gpu() || cuda_sim::take_findings().is_empty());
@@ -62,4 +67,21 @@ fn split_one_head() -> TestResult {
 #[cuda_test(not_sanitized, timeout(90))]
 fn a_model_with_too_few_heads_is_not_split() -> TestResult {
     run_both(split_one_head)
+}
+
+#[entry]
+fn fail_a_step() -> TestResult {
+    let mut engine = join(&Tiny::plain())?;
+    engine.submit(vec![1], 1)?;
+    engine.submit(vec![2], 1)?;
+    let failure = cuda_sim::Failure::new(CUresult::CUDA_ERROR_UNKNOWN);
+    cuda_sim::inject(failure.only(&["cuLaunchKernel"]));
+    assert_error(engine.step(), &["gave up the requests [0]"]);
+    assert_error(engine.step(), &["no longer in step"]);
+    Ok(())
+}
+
+#[cuda_test(simulator, not_checked)]
+fn a_rank_whose_step_has_failed_takes_no_more() -> TestResult {
+    run_both(fail_a_step)
 }
