@@ -142,11 +142,14 @@ fn packages(folder: &Path) -> Result<usize> {
 }
 
 /// Cargo with a target folder of the crate's own, and no compiler cache.
+///
+/// It would compile a dependency by path incrementally, which costs a third more, but never one from git or a registry.
 fn cargo_in(folder: &Path) -> Command {
     let mut command = cargo();
     command
         .current_dir(folder)
         .env("CARGO_TARGET_DIR", folder.join("target"))
+        .env("CARGO_INCREMENTAL", "0")
         .env("RUSTC_WRAPPER", "");
     command
 }
