@@ -35,7 +35,10 @@ const PLAIN: &[(&str, &str)] = &[
         "test --workspace --exclude cuda-driver-build --no-fail-fast",
     ),
     // With the features of `clippy`, whose build scripts have then been run.
-    ("llm", "test --workspace --all-features --test llm"),
+    (
+        "llm",
+        "test --workspace --all-features --test llm --bin llm",
+    ),
     ("generator", "test --package xtask --all-features"),
     ("bindings", "xtask bindings --check"),
     ("kernels", "xtask kernels --check"),

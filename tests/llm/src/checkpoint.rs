@@ -12,7 +12,7 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
 use crate::Config;
-use crate::files::{CONFIG, weight_files};
+use crate::files::{self, CONFIG, INDEX, WEIGHTS, weight_files};
 
 /// A folder whose weights have been found to be those that its configuration describes.
 #[derive(Debug)]
@@ -46,6 +46,11 @@ impl Checkpoint {
             config: Config::read(folder)?,
             tensors: BTreeMap::new(),
         };
+        ensure!(
+            [WEIGHTS, INDEX].iter().any(|it| folder.join(it).exists()),
+            "{} has neither {WEIGHTS} nor {INDEX}; `save_pretrained` of `transformers` converts other formats",
+            folder.display()
+        );
         for name in weight_files(folder)? {
             let path = folder.join(name);
             (checkpoint.add(&path)).with_context(|| format!("cannot read {}", path.display()))?;
@@ -65,7 +70,7 @@ impl Checkpoint {
     }
 
     fn add(&mut self, path: &Path) -> Result<()> {
-        let (data, contents) = read_header(&File::open(path)?)
+        let (data, contents) = read_header(files::open(path)?)
             .context("it is cut short, damaged, or not a safetensors file")?;
         for (name, info) in contents.tensors() {
             let tensor = Tensor {
@@ -114,13 +119,16 @@ impl Checkpoint {
 }
 
 /// Where the tensors' bytes begin, and the list of them. `SafeTensors` would need the whole file in memory.
-fn read_header(mut file: &File) -> Result<(u64, Metadata)> {
+fn read_header(mut file: BufReader<File>) -> Result<(u64, Metadata)> {
     let mut len = [0; size_of::<u64>()];
     file.read_exact(&mut len)?;
-    let header = BufReader::new(file.take(u64::from_le_bytes(len)));
+    let header = file.by_ref().take(u64::from_le_bytes(len));
     let contents: Metadata = serde_json::from_reader(header)?;
     let data = file.stream_position()?;
-    let (found, expected) = (file.metadata()?.len() - data, contents.data_len() as u64);
+    let (found, expected) = (
+        file.get_ref().metadata()?.len() - data,
+        contents.data_len() as u64,
+    );
     ensure!(
         found == expected,
         "it has {found} bytes of weights, and lists {expected}"

@@ -1,7 +1,8 @@
 //! The files of a model's folder.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -14,15 +15,30 @@ pub const CONFIG: &str = "config.json";
 /// May name more tokens that end an answer.
 pub const GENERATION: &str = "generation_config.json";
 
+/// Holds the weights of a model that has no index.
+pub const WEIGHTS: &str = "model.safetensors";
+
 /// Lists the files of a model that has several.
 pub const INDEX: &str = "model.safetensors.index.json";
+
+/// Opens a file, unless it only stands for one that git has not fetched.
+pub(crate) fn open(path: &Path) -> Result<BufReader<File>> {
+    let mut file = BufReader::new(File::open(path)?);
+    ensure!(
+        !file.fill_buf()?.starts_with(b"version https://git-lfs"),
+        "it is a pointer of Git LFS; run `git lfs pull`"
+    );
+    Ok(file)
+}
 
 /// Reads text, with or without a byte order mark.
 ///
 /// # Errors
 /// If the file cannot be read.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut bytes = Vec::new();
+    let read = open(path).and_then(|mut file| Ok(file.read_to_end(&mut bytes)?));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
@@ -54,7 +70,7 @@ pub fn weight_files(folder: &Path) -> Result<BTreeSet<String>> {
     }
     let path = folder.join(INDEX);
     let Some(Index { weight_map }) = read_optional_json(&path)? else {
-        return Ok(["model.safetensors".into()].into());
+        return Ok([WEIGHTS.into()].into());
     };
     for name in weight_map.values() {
         ensure!(

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use cuda_llm::Config;
 use cuda_llm::files::{CONFIG, GENERATION, INDEX, weight_files};
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError, HFRepositorySync, RepoTypeModel, split_id};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::text::{TEMPLATE, TOKENIZER, TOKENIZER_CONFIG};
+use crate::template::{SPECIAL_TOKENS, TEMPLATE};
+use crate::text::{TOKENIZER, TOKENIZER_CONFIG};
 
 type Repository = HFRepositorySync<RepoTypeModel>;
 
@@ -30,7 +31,7 @@ pub fn find(model: &str) -> Result<PathBuf> {
     let repository = HFClientSync::new()?.model(owner, name);
     let folder = cached(&repository).map_or_else(|| download(&repository), Ok);
     folder
-        .with_context(|| format!("`{model}` is not a folder, and cannot be had from Hugging Face"))
+        .with_context(|| format!("`{model}` is not a folder, so it was looked for on Hugging Face"))
 }
 
 /// The weights are downloaded last, so a folder that has them and the tokenizer needs no network.
@@ -44,6 +45,11 @@ fn cached(repository: &Repository) -> Option<PathBuf> {
 }
 
 fn download(repository: &Repository) -> Result<PathBuf> {
+    let offline = std::env::var("HF_HUB_OFFLINE").unwrap_or_default();
+    ensure!(
+        !["1", "on", "yes", "true"].contains(&&*offline.to_lowercase()),
+        "it is not in the cache, and HF_HUB_OFFLINE is set"
+    );
     let require = |name: &str, revision: &str| {
         let path = fetch(repository, name, revision)?;
         path.with_context(|| format!("there is no {name} under that name"))
@@ -54,7 +60,13 @@ fn download(repository: &Repository) -> Result<PathBuf> {
     Config::read(&folder)?;
     // The folder is named for its commit, and the rest has to be of the same one.
     let commit = folder.file_name().unwrap_or_default().to_string_lossy();
-    for name in [GENERATION, INDEX, TEMPLATE, TOKENIZER_CONFIG] {
+    for name in [
+        GENERATION,
+        INDEX,
+        SPECIAL_TOKENS,
+        TEMPLATE,
+        TOKENIZER_CONFIG,
+    ] {
         fetch(repository, name, &commit)?;
     }
     for name in std::iter::once(TOKENIZER.into()).chain(weight_files(&folder)?) {
@@ -74,7 +86,7 @@ fn fetch(repository: &Repository, name: &str, revision: &str) -> Result<Option<P
         Err(HFError::AuthRequired { .. } | HFError::Forbidden { .. }) => bail!(
             "access is refused; check the name, and for a gated model put your token in HF_TOKEN"
         ),
-        Err(error) => Err(error).with_context(|| format!("cannot download {name}")),
+        Err(error) => bail!("cannot download {name}: {}", Error::new(error).root_cause()),
     }
 }
 

@@ -9,9 +9,9 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use cuda_driver::Context;
 use cuda_driver::cublas::Blas;
 use cuda_driver::nccl::{Id, Nccl};
+use cuda_driver::{Context, Device};
 use cuda_llm::{Checkpoint, Engine, Model, Output};
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,17 @@ impl Job {
             outputs.into_iter().try_for_each(&mut report)?;
         }
     }
+}
+
+/// Fails if a GPU or a library is missing. Gives the first rank's context, which is slow to open again.
+pub fn check_machine(devices: &[usize]) -> Result<Context> {
+    (devices.iter()).try_for_each(|&device| Device::get(device).map(drop))?;
+    let context = Context::primary(devices[0])?;
+    Blas::new(&context).context("cuBLAS is needed (`pip install nvidia-cublas`)")?;
+    if devices.len() > 1 {
+        Nccl::load(&context).context("NCCL is needed (`pip install nvidia-nccl-cu13`)")?;
+    }
+    Ok(context)
 }
 
 /// The whole life of a further rank.

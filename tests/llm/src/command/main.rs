@@ -3,6 +3,7 @@
 mod hub;
 mod job;
 mod printer;
+mod template;
 mod text;
 
 use std::process::ExitCode;
@@ -10,7 +11,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::RangedU64ValueParser;
-use cuda_driver::Device;
 use cuda_llm::Checkpoint;
 
 use self::job::Job;
@@ -24,7 +24,7 @@ struct Options {
     /// Several are answered side by side, and printed in order
     #[arg(value_name = "PROMPT", required_unless_present = "follow")]
     prompts: Vec<String>,
-    /// A folder, or a model's name on Hugging Face
+    /// A folder, or a model's name on Hugging Face (HF_TOKEN and HF_HOME apply)
     #[arg(long, default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
     model: String,
     /// The most tokens of an answer
@@ -63,14 +63,15 @@ fn main() -> ExitCode {
 
 fn answer(options: Options) -> Result<()> {
     // Before the download, which can take long.
-    for &device in &options.devices {
-        Device::get(device)?;
-    }
+    let _context = job::check_machine(&options.devices)?;
     let folder = hub::find(&options.model)?;
-    let (checkpoint, text) = (Checkpoint::open(&folder)?, Text::open(&folder)?);
+    let (checkpoint, text) = (
+        Checkpoint::open(&folder)?,
+        Text::open(&folder, options.raw)?,
+    );
     let mut prompts = Vec::new();
     for (prompt, number) in options.prompts.iter().zip(1..) {
-        let tokens = text.encode(prompt, options.raw)?;
+        let tokens = text.encode(prompt)?;
         (checkpoint.config().check_prompt(&tokens))
             .with_context(|| format!("cannot answer prompt {number}"))?;
         prompts.push(tokens);

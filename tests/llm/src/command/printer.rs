@@ -2,27 +2,26 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result};
 use cuda_llm::Output;
-use tokenizers::DecodeStream;
 
-use crate::text::Text;
+use crate::text::{Decoder, Text};
 
 pub struct Printer<'a> {
-    answers: Vec<Answer>,
+    answers: Vec<Answer<'a>>,
     /// The number of answers that are printed in full.
     printed: usize,
     stop_tokens: &'a [u32],
 }
 
-struct Answer {
-    decoder: DecodeStream,
+struct Answer<'a> {
+    decoder: Decoder<'a>,
     unprinted: String,
     is_finished: bool,
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(text: &Text, prompts: &[Vec<u32>], stop_tokens: &'a [u32]) -> Self {
+    pub fn new(text: &'a Text, prompts: &[Vec<u32>], stop_tokens: &'a [u32]) -> Self {
         let answers = prompts.iter().enumerate().map(|(index, prompt)| Answer {
             decoder: text.decoder(prompt),
             unprinted: if index > 0 { "\n" } else { "" }.into(),
@@ -38,11 +37,10 @@ impl<'a> Printer<'a> {
     pub fn print(&mut self, output: Output) -> Result<()> {
         let answer = &mut self.answers[output.request];
         if !self.stop_tokens.contains(&output.token) {
-            let text = answer.decoder.step(&[output.token]);
-            answer.unprinted.extend(text.map_err(Error::from_boxed)?);
+            answer.unprinted += &answer.decoder.push(output.token)?;
         }
         if output.is_last {
-            answer.unprinted.push('\n');
+            answer.unprinted += &(answer.decoder.flush()? + "\n");
             answer.is_finished = true;
         }
         self.flush().context("cannot print the answer")

@@ -56,6 +56,12 @@ fn a_model_is_downloaded_once_and_an_interrupted_download_goes_on() -> TestResul
     let (hub, asked) = serve(program.folder.path())?;
     let command = || program.command("our/tiny", &hub);
 
+    assert_fails(
+        command()?.env("HF_HUB_OFFLINE", "1").arg("a"),
+        &["HF_HUB_OFFLINE"],
+    )?;
+    assert_eq!(asked.try_iter().count(), 0);
+
     let name = "model-00002-of-00002.safetensors";
     let [shard, away] = [name, "away"].map(|name| program.folder.path().join(name));
     fs::rename(&shard, &away)?;

@@ -64,6 +64,7 @@ impl Program {
         command.envs([
             ("HF_ENDPOINT", endpoint),
             ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"),
+            ("HF_HUB_OFFLINE", "0"),
             ("NO_PROXY", "*"),
         ]);
         if !on_gpu() {

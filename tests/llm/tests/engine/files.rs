@@ -40,7 +40,17 @@ fn a_missing_file_is_named() -> TestResult {
         (sharded(), "model-00002-of-00002.safetensors"),
     ] {
         let remove = |folder: &Path| Ok(fs::remove_file(folder.join(name))?);
-        assert_refused(&model, remove, &["cannot read", name])?;
+        assert_refused(&model, remove, &[name])?;
+    }
+    Ok(())
+}
+
+#[cuda_test(no_driver)]
+fn a_pointer_of_git_lfs_is_recognised() -> TestResult {
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n";
+    for name in ["config.json", "model.safetensors"] {
+        let replace = |folder: &Path| Ok(fs::write(folder.join(name), pointer)?);
+        assert_refused(&Tiny::plain(), replace, &[name, "git lfs pull"])?;
     }
     Ok(())
 }
