@@ -131,7 +131,7 @@ CUDA_DRIVER_REAL(float)
 CUDA_DRIVER_REAL(double)
 #undef CUDA_DRIVER_REAL
 
-// As in arithmetic, a float and a double give a double. more_maths.h uses this too.
+// As in arithmetic, a float and a double give a double.
 #define CUDA_DRIVER_MIXED(name)                                                  \
   CUDA_DRIVER_FN double name(float x, double y) { return name(double(x), y); }   \
   CUDA_DRIVER_FN double name(double x, float y) { return name(x, double(y)); }
@@ -139,6 +139,7 @@ CUDA_DRIVER_MIXED(min)
 CUDA_DRIVER_MIXED(max)
 CUDA_DRIVER_MIXED(fmin)
 CUDA_DRIVER_MIXED(fmax)
+#undef CUDA_DRIVER_MIXED
 
 CUDA_DRIVER_FN long lrintf(float x) { return __float2ll_rn(x); }
 CUDA_DRIVER_FN long lroundf(float x) { return __float2ll_rz(roundf(x)); }

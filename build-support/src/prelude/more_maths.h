@@ -97,6 +97,10 @@ CUDA_DRIVER_ELEMENTARY(cbrt)
   CUDA_DRIVER_FN float name(float x, float y) { return cuda_driver_maths::name(x, y); }             \
   CUDA_DRIVER_FN double name(double x, double y) { return cuda_driver_maths::name(x, y); }          \
   CUDA_DRIVER_MIXED(name)
+// As in arithmetic, a float and a double give a double.
+#define CUDA_DRIVER_MIXED(name)                                                                     \
+  CUDA_DRIVER_FN double name(float x, double y) { return name(double(x), y); }                      \
+  CUDA_DRIVER_FN double name(double x, float y) { return name(x, double(y)); }
 CUDA_DRIVER_OF_TWO(atan2)
 CUDA_DRIVER_OF_TWO(fmod)
 CUDA_DRIVER_OF_TWO(hypot)
