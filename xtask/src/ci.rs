@@ -34,11 +34,6 @@ const PLAIN: &[(&str, &str)] = &[
         "test",
         "test --workspace --exclude cuda-driver-build --no-fail-fast",
     ),
-    // With the features of `clippy`, whose build scripts have then been run.
-    (
-        "llm",
-        "test --workspace --all-features --test llm --bin llm",
-    ),
     ("generator", "test --package xtask --all-features"),
     ("bindings", "xtask bindings --check"),
     ("kernels", "xtask kernels --check"),
@@ -105,6 +100,7 @@ fn checks(toolchain: Option<&Path>) -> Vec<Check<'_>> {
     checks.push(("docs.rs", Box::new(docs_rs)));
     checks.push(("schedules", Box::new(schedules)));
     checks.push(("checked", Box::new(checked)));
+    checks.push(("llm", Box::new(llm)));
     checks.push(("address", Box::new(address_sanitizer)));
     checks.push(("exports", Box::new(exports)));
     checks.push(("compilers", Box::new(compilers)));
@@ -142,7 +138,9 @@ fn ruff() -> Result<Outcome> {
 }
 
 fn rustdoc() -> Result<Outcome> {
-    let mut command = cargo_with("doc --workspace --exclude xtask --all-features --no-deps");
+    let mut command = cargo_with("doc --workspace --all-features --no-deps");
+    // These are programs, and have many dependencies of their own.
+    command.args(["--exclude=xtask", "--exclude=cuda-llm"]);
     pass(command.env("RUSTDOCFLAGS", "-D warnings"))
 }
 
@@ -172,6 +170,12 @@ fn checked() -> Result<Outcome> {
     pass(command.env("CUDA_DRIVER_CHECK", "1"))
 }
 
+/// Has the features of `clippy`, whose build scripts have run. It comes after `checked`, since it replaces the shared libraries.
+fn llm() -> Result<Outcome> {
+    let arguments = "test --workspace --all-features --test llm --bin llm";
+    pass(&mut cargo_with(arguments))
+}
+
 fn address_sanitizer() -> Result<Outcome> {
     if !cfg!(target_os = "linux") {
         return Ok(Outcome::Skipped("needs Linux".into()));
@@ -180,9 +184,15 @@ fn address_sanitizer() -> Result<Outcome> {
     let host = output(Command::new("rustc").arg("--print=host-tuple"))?;
     let mut command = cargo_with("test --package cuda-suite --target-dir target/address");
     command.args(["--target", host.trim_end()]);
-    // The other tests of random programs take the same paths in far less time.
+    // The other tests take the same paths in far less time.
+    let slow = [
+        "bounded::",
+        "random::long_programs",
+        "random::programs_give",
+    ];
     command
-        .args(["--", "--skip", "random::programs_give"])
+        .arg("--")
+        .args(slow.map(|name| format!("--skip={name}")))
         .envs([
             // The simulator's shared library takes the sanitizer's functions from the test binary.
             ("RUSTFLAGS", "-Zsanitizer=address -Clink-arg=-rdynamic"),
