@@ -154,9 +154,13 @@ pub(super) fn condition(
         operands,
     }: &Expression,
 ) -> TokenStream {
-    let (call, values) = (
-        local("call"),
-        named(operands, |code| quote!(__cuda::Wide::of(#code))),
-    );
-    quote!(#call.require(#text, #code, &#values);)
+    let (call, condition) = (local("call"), local("condition"));
+    let values = named(operands, |code| quote!(__cuda::Wide::of(#code)));
+    // Outside the branch, the values for the message would be stored at every call.
+    quote! {
+        let #condition = #code;
+        if !__cuda::Wide::holds(#condition) {
+            #call.unmet(#text, #condition, &#values);
+        }
+    }
 }

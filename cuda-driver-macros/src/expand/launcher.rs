@@ -1,7 +1,7 @@
 //! Writes the method that launches one kernel.
 //!
 //! The body is a straight list of calls on a `Call`, which remembers the first error. With no
-//! branch and no `?`, hundreds of launchers compile quickly.
+//! early return, hundreds of launchers compile quickly.
 
 use proc_macro2::TokenStream;
 use quote::quote;

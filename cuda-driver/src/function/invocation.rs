@@ -75,11 +75,9 @@ impl<'a> Invocation<'a> {
         conditions::length(name, slices, lengths, |error| self.fail(error))
     }
 
-    #[inline]
-    pub fn require(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
-        if !condition.holds() {
-            self.fail(conditions::unmet(text, condition, values));
-        }
+    #[cold]
+    pub fn unmet(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
+        self.fail(conditions::unmet(text, condition, values));
     }
 
     #[inline]

@@ -5,9 +5,7 @@ use std::{fmt, ptr};
 use bytemuck::NoUninit;
 
 use super::checked::Source;
-use super::enqueue::{
-    Values, check_alignment, enqueue, enqueue_arguments, enqueue_operands, failed,
-};
+use super::enqueue::{Values, check_alignment, enqueue, enqueue_arguments, enqueue_plain, failed};
 use super::field::{Field, Route};
 use super::geometry::{AXES, Geometry, refusal, refuse};
 use super::rows::Rows;
@@ -19,6 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::module::declared::{Bound, Table};
 use crate::module::layout::{Named, Sort};
 use crate::order::Operand;
+use crate::runtime::check_mode;
 use crate::{Dim, Kernel, Stream};
 
 /// Collects a launcher's arguments and checks its declared conditions.
@@ -207,18 +206,23 @@ impl<'a> Call<'a> {
         };
         let threads = u64::from(self.geometry.grid[axis]) * u64::from(self.geometry.block[axis]);
         if threads > limit {
-            self.refuse(format_args!(
-                "whole blocks make {threads} threads along {}, so their index would overflow the \
-                 type of `{name}`, which holds at most {limit}; use a wider type in the kernel",
-                AXES[axis]
-            ));
+            self.refuse_index(axis, threads, name, limit);
         }
     }
 
-    /// `#[requires]`. Where no thread runs, no condition matters.
-    #[inline]
-    pub fn require(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
-        if !condition.holds() && !self.geometry.is_empty() {
+    #[cold]
+    fn refuse_index(&mut self, axis: usize, threads: u64, name: &str, limit: u64) {
+        self.refuse(format_args!(
+            "whole blocks make {threads} threads along {}, so their index would overflow the \
+             type of `{name}`, which holds at most {limit}; use a wider type in the kernel",
+            AXES[axis]
+        ));
+    }
+
+    /// A `#[requires]` that does not hold. Where no thread runs, no condition matters.
+    #[cold]
+    pub fn unmet(&mut self, text: &str, condition: Wide, values: &[(&str, Wide)]) {
+        if !self.geometry.is_empty() {
             self.fail(conditions::unmet(text, condition, values));
         }
     }
@@ -261,23 +265,38 @@ impl<'a> Call<'a> {
         {
             self.check_flat(flat);
         }
-        let values = Values::Flat(&flat.bytes[..flat.len]);
-        let source = || Source::Flat(&flat.bytes[..flat.len], self.table, self.index);
-        let launched = match self.checked(operands) {
-            // SAFETY: the caller vouches for the launch.
-            Ok(kernel) if kernel.has_variables() => unsafe {
-                enqueue_arguments(kernel, stream, &self.geometry, operands, values, source())
-            },
-            Ok(kernel) => {
-                operands[operands.len() - 1] = kernel.code_operand();
-                // SAFETY: as above.
-                unsafe {
-                    enqueue_operands(kernel, stream, &self.geometry, operands, values, source)
+        let bytes = &flat.bytes[..flat.len];
+        // SAFETY: the caller vouches for the launch.
+        let launched = unsafe {
+            match self.kernel {
+                Ok(kernel) if !kernel.has_variables() && !check_mode::is_on() => {
+                    operands[operands.len() - 1] = kernel.code_operand();
+                    enqueue_plain(
+                        kernel,
+                        stream,
+                        &self.geometry,
+                        operands,
+                        Values::Flat(bytes),
+                    )
                 }
+                _ => self.launch_flat(stream, operands, bytes),
             }
-            Err(error) => Err(error),
         };
         launched.map_err(|error| self.named(error))
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch), with the arguments' `operands` and `bytes`.
+    unsafe fn launch_flat(
+        &self,
+        stream: &Stream,
+        operands: &[Operand<'_>],
+        bytes: &[u8],
+    ) -> Result<()> {
+        let (kernel, values) = (self.checked(operands)?, Values::Flat(bytes));
+        let source = Source::Flat(bytes, self.table, self.index);
+        // SAFETY: passed on from the caller.
+        unsafe { enqueue_arguments(kernel, stream, &self.geometry, operands, values, source) }
     }
 
     /// Launches, unless a step has failed.
@@ -315,7 +334,6 @@ impl<'a> Call<'a> {
     }
 
     /// The kernel, if no step has failed.
-    #[inline(always)]
     fn checked(&self, operands: &[Operand<'_>]) -> Result<&'a Kernel> {
         let kernel = self.kernel.clone()?;
         if kernel.has_variables() {

@@ -21,10 +21,11 @@ pub(crate) fn length<T: Integer + TryFrom<usize> + Default>(
     if let Some(other) = lengths.find(|other| other.1 != first.1) {
         fail(unequal(name, first, other));
     }
-    T::try_from(first.1).unwrap_or_else(|_| {
+    let Ok(length) = T::try_from(first.1) else {
         fail(too_long(name, first, T::LIMIT));
-        T::default()
-    })
+        return T::default();
+    };
+    length
 }
 
 #[cold]

@@ -13,7 +13,7 @@ use crate::module::layout::Named;
 use crate::order::{Operand, Operands, Operation};
 use crate::runtime::check_mode;
 use crate::runtime::table::call;
-use crate::sys::{self, CUresult, CUstream};
+use crate::sys::{self, CUlaunchConfig, CUresult, CUstream};
 use crate::{Dim, Kernel, Stream};
 
 impl Kernel {
@@ -125,6 +125,9 @@ pub(super) unsafe fn enqueue_arguments(
     values: Values<'_>,
     source: Source<'_, '_>,
 ) -> Result<()> {
+    if !prepare(kernel, stream, geometry)? {
+        return Ok(());
+    }
     let mut operands = Operands::new();
     operands.extend_from_slice(arguments);
     operands.push(kernel.code_operand());
@@ -132,7 +135,33 @@ pub(super) unsafe fn enqueue_arguments(
         operands.extend(kernel.variable_accesses().map(|(_, variable)| variable));
     }
     // SAFETY: passed on from the caller.
-    unsafe { enqueue_operands(kernel, stream, geometry, &operands, values, || source) }
+    unsafe {
+        match check_mode::is_on() && check(kernel, stream, geometry, &operands, source)? {
+            true => Ok(()),
+            false => submit(kernel, stream, geometry, &operands, values),
+        }
+    }
+}
+
+/// The same, outside check mode, for a kernel that uses no variables. The last of `operands` is its code.
+///
+/// No call gets `operands` before they are submitted, so the compiler knows what they are.
+///
+/// # Safety
+/// As for [`enqueue_arguments`].
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) unsafe fn enqueue_plain(
+    kernel: &Kernel,
+    stream: &Stream,
+    geometry: &Geometry,
+    operands: &[Operand<'_>],
+    values: Values<'_>,
+) -> Result<()> {
+    match prepare(kernel, stream, geometry)? {
+        // SAFETY: passed on from the caller.
+        true => unsafe { submit(kernel, stream, geometry, operands, values) },
+        false => Ok(()),
+    }
 }
 
 /// The two forms in which the driver takes a kernel's arguments.
@@ -144,45 +173,67 @@ pub(super) enum Values<'a> {
     Flat(&'a [u8]),
 }
 
-/// # Safety
-/// As for [`enqueue`], with these values. `operands` has theirs, the kernel's code and its variables.
+/// Readies the kernel for a launch on `stream`, and returns whether that has any threads.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) unsafe fn enqueue_operands<'a, 'b: 'a>(
-    kernel: &Kernel,
-    stream: &Stream,
-    geometry: &Geometry,
-    operands: &[Operand<'_>],
-    values: Values<'_>,
-    source: impl FnOnce() -> Source<'a, 'b>,
-) -> Result<()> {
+fn prepare(kernel: &Kernel, stream: &Stream, geometry: &Geometry) -> Result<bool> {
     if kernel.context_id() != stream.context().id() {
         return Err(other_context(kernel, stream));
     }
     if geometry.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     kernel.allow_shared(geometry.shared_bytes)?;
     // The driver is only documented to compare the grid with the whole device.
     if geometry.cooperative && stream.queue().share.is_some() {
         kernel.check_resident(stream, geometry)?;
     }
-    // SAFETY: passed on from the caller.
-    if check_mode::is_on() && unsafe { check(kernel, stream, geometry, operands, source()) }? {
-        return Ok(());
-    }
+    Ok(true)
+}
 
-    // SAFETY: `submit` gives a live stream of the kernel's context and orders the buffers, and the
-    // caller vouches for the kernel and its arguments.
-    let launch = move |raw| unsafe { launch_on(raw, kernel, geometry, values) };
-    let launch = move |raw| stream.context().raw().launch(|| launch(raw));
-    let launched = stream.submit(Operation::launch(operands).named(kernel.label()), launch);
+/// # Safety
+/// As for [`enqueue`], with these values, after [`prepare`]. `operands` has theirs, the kernel's code and its variables.
+#[cfg_attr(not(debug_assertions), inline(always))]
+unsafe fn submit(
+    kernel: &Kernel,
+    stream: &Stream,
+    geometry: &Geometry,
+    operands: &[Operand<'_>],
+    values: Values<'_>,
+) -> Result<()> {
+    let launched = stream.submit(
+        Operation::launch(operands).named(kernel.label()),
+        // SAFETY: `submit` gives a live stream of the kernel's context and orders the buffers, and the
+        // caller vouches for the kernel and its arguments.
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        move |raw| unsafe {
+            match launch_on(raw, kernel, geometry, values) {
+                Err(error) => launch_again(error, raw, kernel, geometry, values),
+                launched => launched,
+            }
+        },
+    );
     launched.map_err(|error| explain(error, kernel, stream, geometry))
+}
+
+/// # Safety
+/// As for [`launch_on`], which has failed with `error`.
+#[cold]
+unsafe fn launch_again(
+    error: Error,
+    stream: CUstream,
+    kernel: &Kernel,
+    geometry: &Geometry,
+    values: Values<'_>,
+) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    let launch = || unsafe { launch_on(stream, kernel, geometry, values) };
+    kernel.context().raw().launch_again(error, &launch)
 }
 
 /// Checks a launch, and returns whether that has also made it.
 ///
 /// # Safety
-/// As for [`enqueue_operands`].
+/// As for [`submit`].
 #[cold]
 #[inline(never)]
 unsafe fn check(
@@ -208,6 +259,19 @@ unsafe fn launch_on(
     geometry: &Geometry,
     values: Values<'_>,
 ) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match geometry.has_attributes() {
+            true => geometry.with_config(stream, move |it| launch_with(it, kernel, values)),
+            false => launch_with(&geometry.plain_config(stream), kernel, values),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`launch_on`], with the stream and the geometry in `config`.
+#[inline(always)]
+unsafe fn launch_with(config: &CUlaunchConfig, kernel: &Kernel, values: Values<'_>) -> Result<()> {
     let (mut size, mut flat);
     let (each, extra) = match values {
         Values::Each(pointers) => (pointers, ptr::null_mut()),
@@ -224,13 +288,7 @@ unsafe fn launch_on(
         }
     };
     // SAFETY: passed on from the caller. The driver only reads the arguments, and only during the call.
-    let launch =
-        |config: &_| unsafe { call!(cuLaunchKernelEx(config, kernel.as_raw(), each, extra)) };
-    if geometry.has_attributes() {
-        geometry.with_config(stream, launch)
-    } else {
-        launch(&geometry.plain_config(stream))
-    }
+    unsafe { call!(cuLaunchKernelEx(config, kernel.as_raw(), each, extra)) }
 }
 
 #[cold]

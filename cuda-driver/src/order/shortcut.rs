@@ -9,6 +9,7 @@
 //! threads that share a model's weights do not queue for a lock. The resource has room in itself for one reader and one
 //! writer of the whole. All others are [further shortcuts](super::further_shortcuts).
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -49,14 +50,20 @@ impl Shortcuts {
         let own = [&self.reader, &self.writer][usize::from(span.mode.writes())];
         let shortcut = match is_plain && is_ours(&own) {
             true => Some(own),
-            false => self.find_further(span, further).filter(is_ours),
+            false => (self.find_further(span.range(), span.mode, further)).filter(is_ours),
         };
         shortcut.map(|shortcut| &shortcut.count)
     }
 
+    /// A `Span` would be passed in memory, and be stored there also when this is not called.
     #[inline(never)]
-    fn find_further<'a>(&self, span: Span, further: &'a StreamShortcuts) -> Option<&'a Shortcut> {
-        further.get(self.key(span))
+    fn find_further<'a>(
+        &self,
+        range: Range<usize>,
+        mode: Mode,
+        further: &'a StreamShortcuts,
+    ) -> Option<&'a Shortcut> {
+        further.get(self.key(Span::new(range, mode)))
     }
 
     #[inline]

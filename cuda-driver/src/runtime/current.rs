@@ -27,8 +27,8 @@ impl RawContext {
         self.make_current_unless(|_| false)
     }
 
-    /// The same, but leaves a thread with no context as it is, which saves 2% of a launch. The launch itself has to
-    /// be made [through this](Self::launch).
+    /// The same, but leaves a thread with no context as it is, which saves 2% of a launch. A launch that then fails has
+    /// to be [made again](Self::launch_again).
     #[inline(always)]
     pub(crate) fn make_current_for_launch(self) -> Result<Current> {
         self.make_current_unless(|current| {
@@ -36,16 +36,11 @@ impl RawContext {
         })
     }
 
-    /// Calls `launch`, and if the driver refuses it for want of a context, again with this one current.
+    /// Repeats a `launch` with this context current, if its `error` was for want of one.
     ///
     /// The driver only promises to take the context from the stream for a `CUkernel`. Driver 580 does so for any launch.
-    #[inline(always)]
-    pub(crate) fn launch(self, launch: impl Fn() -> Result<()>) -> Result<()> {
-        launch().or_else(|error| self.launch_again(error, &launch))
-    }
-
     #[cold]
-    fn launch_again(self, error: Error, launch: &dyn Fn() -> Result<()>) -> Result<()> {
+    pub(crate) fn launch_again(self, error: Error, launch: &dyn Fn() -> Result<()>) -> Result<()> {
         let is_for_want = matches!(
             error.code(),
             Some(CUresult::CUDA_ERROR_INVALID_CONTEXT | CUresult::CUDA_ERROR_INVALID_HANDLE)

@@ -11,8 +11,13 @@ pub(super) static LOADED: OnceCell<(sys::Driver, u32)> = OnceCell::new();
 
 #[inline]
 pub(crate) fn table() -> Result<&'static sys::Driver> {
-    let loaded = LOADED.get().map(|(table, _)| table);
-    loaded.ok_or_else(|| Error::new(ErrorKind::NoDriver, "the driver has not been loaded"))
+    match LOADED.get() {
+        Some((table, _)) => Ok(table),
+        None => Err(Error::new(
+            ErrorKind::NoDriver,
+            "the driver has not been loaded",
+        )),
+    }
 }
 
 #[inline]
@@ -50,8 +55,12 @@ macro_rules! call {
         $crate::runtime::table::call!(check, $name($($argument),*))
     }};
     ($check:ident, $name:ident($($argument:expr),* $(,)?)) => {
-        match $crate::runtime::table::table().and_then(|table| Ok(table.$name()?)) {
-            Ok(function) => $crate::runtime::table::$check(stringify!($name), function($($argument),*)),
+        // With `and_then`, each use would compile a closure, which is not always inlined.
+        match $crate::runtime::table::table() {
+            Ok(table) => match table.$name() {
+                Ok(function) => $crate::runtime::table::$check(stringify!($name), function($($argument),*)),
+                Err(missing) => Err($crate::Error::from(missing)),
+            },
             Err(error) => Err(error),
         }
     };
