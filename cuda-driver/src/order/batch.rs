@@ -7,10 +7,11 @@ use super::hold::Hold;
 use super::hold_record::Holder;
 use super::locked::Locked;
 use super::queue::Queue;
-use super::submit_state::Privacy;
+use super::submit_state::{Privacy, SubmitState};
 use crate::error::Result;
 use crate::runtime::current::Current;
 use crate::runtime::failure::log_failure;
+use crate::runtime::locks::MutexGuard;
 use crate::runtime::process;
 
 /// Ends at the latest when dropped.
@@ -38,18 +39,18 @@ impl Queue {
             });
         }
         let _hold = Some(Hold::for_call(self, Holder::Batch));
-        self.timeline.submit.lock().batches += 1;
+        let mut state = self.timeline.submit.lock();
+        state.batches += 1;
         let batch = Batch {
             queue: Some(self),
             _hold,
             _current,
         };
-        self.resume_batch().map(|()| batch)
+        self.resume_batch(state).map(|()| batch)
     }
 
     /// Puts the stream's batches in force, if it has any and they can be.
-    fn resume_batch(&self) -> Result<()> {
-        let state = self.timeline.submit.lock();
+    fn resume_batch(&self, state: MutexGuard<'_, SubmitState>) -> Result<()> {
         if state.batches > 0 && state.interruptions == 0 && state.privacy == Privacy::Exposed {
             let mut locked = Locked::with(self, state)?;
             if let Some(stream) = locked.uncaptured() {
@@ -96,11 +97,8 @@ impl Drop for Interruption<'_> {
         if process::is_running() {
             let mut state = self.0.timeline.submit.lock();
             state.interruptions -= 1;
-            if state.batches > 0 {
-                drop(state);
-                // If the driver will not say whether it is capturing, the stream just stays exposed.
-                drop(self.0.resume_batch());
-            }
+            // If the driver will not say whether it is capturing, the stream just stays exposed.
+            drop(self.0.resume_batch(state));
         }
     }
 }
