@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::runtime::prefetch::prefetch;
 use crate::runtime::raw_event::RawEvent;
 
 /// How many marks a timeline keeps. A consumer that is further behind than this waits a little longer than it needs to.
@@ -34,8 +35,19 @@ pub(super) struct Marks {
 impl Marks {
     /// The oldest that covers `count`.
     pub(super) fn covering(&self, count: u64) -> Option<&Arc<Mark>> {
+        // Work that has no mark yet needs no search.
+        self.ring.back().filter(|newest| newest.count >= count)?;
         self.ring
             .get(self.ring.partition_point(|mark| mark.count < count))
+    }
+
+    /// Has the CPU fetch what the next [`push`](Self::push) touches.
+    pub(super) fn prefetch(&self) {
+        prefetch(&self.spare[..]);
+        self.ring
+            .iter()
+            .take(FEWEST_MARKS)
+            .for_each(|mark| prefetch::<Mark>(mark));
     }
 
     /// Adds the newest, and returns one that nobody else has, to be recorded again.

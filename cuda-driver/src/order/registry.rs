@@ -13,6 +13,7 @@ use crate::context::{Context, Layer, Service};
 use crate::error::Result;
 use crate::runtime::locks::{LeafMutex, Mutex, rank};
 use crate::runtime::per_context::PerContext;
+use crate::runtime::prefetch::prefetch;
 use crate::runtime::sanitizer::Witness;
 use crate::runtime::spare_events::SpareEvents;
 use crate::runtime::{failure, process};
@@ -97,15 +98,19 @@ impl Registry {
 pub(super) fn timeline_for(context: &Context, identity: Identity) -> Arc<Timeline> {
     let mut list = Registry::of(context).timelines.lock();
     let known = match identity {
-        Identity::Known(id) => list.all.get(&Key::Stream(id)).cloned(),
+        Identity::Known(id) => list.all.get(&Key::Stream(id)),
         _ => None,
     };
-    let timeline = known.unwrap_or_else(|| list.add(context, identity));
+    let known = known.inspect(|timeline| prefetch::<Timeline>(timeline));
+    let timeline = known
+        .cloned()
+        .unwrap_or_else(|| list.add(context, identity));
+    timeline.queues.fetch_add(1, Relaxed);
     // A pool's size only shows with time, so this is judged anew at each wrap.
     if matches!(identity, Identity::Known(_)) && list.all.len() + list.returns > LARGE_POOL {
-        timeline.is_one_of_many.store(true, Relaxed);
+        drop(list);
+        timeline.begin_turn_in_large_pool();
     }
-    timeline.queues.fetch_add(1, Relaxed);
     timeline
 }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::quick_map::QuickMap;
 use super::span::Span;
 use crate::runtime::locks::AtomicU64;
+use crate::runtime::prefetch::prefetch;
 
 /// A stream that has this many shortcuts for views starts afresh.
 const MOST_VIEWS: usize = 1 << 12;
@@ -60,6 +61,14 @@ impl StreamShortcuts {
     #[inline]
     pub(super) fn get(&self, key: Key) -> Option<&Shortcut> {
         self.all.get(&key).map(|padded| &padded.0)
+    }
+
+    /// Has the CPU fetch a few of them.
+    pub(super) fn prefetch(&self) {
+        self.all
+            .values()
+            .take(4)
+            .for_each(|padded| prefetch::<CachePadded>(padded));
     }
 
     /// Whether this view was used not long ago. Many are only used once, and not worth a shortcut.

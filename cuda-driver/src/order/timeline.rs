@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::current::RawContext;
 use crate::runtime::locks::{self, AtomicBool, AtomicU64, AtomicUsize, Mutex, rank, thread};
+use crate::runtime::prefetch::prefetch;
 use crate::runtime::raw_event::RawEvent;
 use crate::runtime::recent::Recent;
 use crate::runtime::sanitizer;
@@ -37,7 +38,7 @@ pub(super) struct Timeline {
     /// Whether someone needs a mark of the work so far, and could not take it. The next operation does, first of all.
     mark_is_wanted: AtomicBool,
     /// Whether its stream is of a large pool, and so keeps few marks.
-    pub(super) is_one_of_many: AtomicBool,
+    is_one_of_many: AtomicBool,
     /// Whether another stream has had to wait for a later mark than it needed.
     has_lacked_mark: AtomicBool,
     /// Whether a mark has ever failed.
@@ -110,6 +111,18 @@ impl Timeline {
 
     pub(super) fn start_marking_all(&self) {
         self.marks_all.store(true, Relaxed);
+    }
+
+    /// For a stream that has just been wrapped again. All that its next operation touches has left the CPU's caches since
+    /// its last turn, and is fetched faster together than piece by piece.
+    pub(super) fn begin_turn_in_large_pool(&self) {
+        self.is_one_of_many.store(true, Relaxed);
+        prefetch::<Recent>(&self.recent);
+        if let (Some(state), Some(marks)) = (self.submit.try_lock(), self.marks.try_lock()) {
+            (state.spare_mark.iter()).for_each(|mark| prefetch::<Mark>(mark));
+            marks.prefetch();
+            state.shortcuts.prefetch();
+        }
     }
 
     pub(super) fn note_lacking_mark(&self) {

@@ -11,6 +11,7 @@ pub(crate) mod locks;
 pub(crate) mod open_captures;
 pub(crate) mod ownership;
 pub(crate) mod per_context;
+pub(crate) mod prefetch;
 pub(crate) mod process;
 pub(crate) mod raw_event;
 pub(crate) mod recent;
