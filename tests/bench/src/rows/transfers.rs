@@ -6,13 +6,18 @@ use anyhow::Result;
 
 use super::On;
 use crate::libraries::Library;
-use crate::measure::Target::{Rate, Within};
-use crate::measure::{BARE, CUDARC, Contenders, Row, Sampler, time, verify};
+use crate::measure::Target::{Rate, Under, Within};
+use crate::measure::{BARE, CUDARC, Contenders, OURS, Row, Sampler, time, verify};
 use crate::rig::{Rig, largest};
 
 /// The size at which we must also beat cudarc, and at which pinned copies are timed.
 /// Above it cudarc is left out: it makes the bare call, which takes up to a second.
 const HEADLINE: usize = 256 << 20;
+
+/// The rate that a download of that size into a new `Vec` should reach.
+const VEC_GB_PER_S: f64 = 30.0;
+
+const PINNED: &str = "pinned memory";
 
 type SetUp = fn(&Rig, usize) -> Result<Contenders<'_>>;
 
@@ -34,33 +39,49 @@ pub fn rows(check: bool) -> Vec<Row> {
         row.bytes = Some(bytes);
         rows.push(row);
     }
-    let sweeps: [(_, _, _, SetUp); 3] = [
+    let staged = Row::new(
+        "staged-upload",
+        "Upload 256 MiB from a slice, against pinned memory",
+        &[Rate(0.9, PINNED)],
+        move |rig| {
+            Ok(vec![
+                (OURS, upload(rig, &rig.ours, words(bytes))?),
+                (PINNED, pinned(rig, &rig.bare, words(bytes), true)?),
+            ])
+        },
+    );
+    let mut staged = staged.set_up_once();
+    staged.bytes = Some(bytes);
+    rows.push(staged);
+    let sweeps: [(_, _, &[_], SetUp); 3] = [
         (
             "upload",
             "Upload from a slice",
-            5.0,
+            &[Rate(5.0, CUDARC)],
             |rig, len| each_library!(rig, upload(len), cudarc if len <= words(HEADLINE)),
         ),
         (
             "download-slice",
             "Download into a slice",
-            2.5,
+            &[Rate(2.5, CUDARC)],
             |rig, len| each_library!(rig, into_slice(len), cudarc if len <= words(HEADLINE)),
         ),
         (
             "download-vec",
             "Download into a new `Vec`",
-            6.0,
+            &[Rate(6.0, CUDARC), Under(HEADLINE as f64 / VEC_GB_PER_S)],
             |rig, len| each_library!(rig, into_vec(len), cudarc if len <= words(HEADLINE)),
         ),
     ];
-    for (name, heading, lead, set_up) in sweeps {
+    for (name, heading, at_headline, set_up) in sweeps {
         let sizes = std::iter::successors(Some(64), |bytes| Some(bytes * 4));
         for bytes in sizes.take_while(|bytes| *bytes <= largest(check)) {
-            let (size, targets) = (size(bytes), [Within(1.1, BARE), Rate(lead, CUDARC)]);
-            let targets = &targets[..if bytes == HEADLINE { 2 } else { 1 }];
+            let (size, mut targets) = (size(bytes), vec![Within(1.1, BARE)]);
+            if bytes == HEADLINE {
+                targets.extend(at_headline);
+            }
             let name = format!("{name}-{}", size.replace(' ', ""));
-            let mut row = Row::new(name, size, targets, move |rig| set_up(rig, words(bytes)));
+            let mut row = Row::new(name, size, &targets, move |rig| set_up(rig, words(bytes)));
             (row.bytes, row.sweep) = (Some(bytes), Some(heading));
             row.sets = if bytes <= 1 << 20 { 8 } else { 1 };
             row.time = Duration::from_millis(if bytes == HEADLINE { 1000 } else { 120 });
