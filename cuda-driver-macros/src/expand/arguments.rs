@@ -154,7 +154,7 @@ pub(super) fn condition(
         operands,
     }: &Expression,
 ) -> TokenStream {
-    let (call, condition) = (local("call"), local("condition"));
+    let (call, condition) = (local("call"), local("__condition"));
     let values = named(operands, |code| quote!(__cuda::Wide::of(#code)));
     // Outside the branch, the values for the message would be stored at every call.
     quote! {

@@ -7,7 +7,7 @@ use super::{assert_refused, start};
 /// Has the name and the shape of a step of the generated code.
 #[allow(dead_code, reason = "the launcher must not call it")]
 trait Lookalike {
-    fn require<A, B>(&self, _: &str, _: A, _: B) {}
+    fn unmet<A, B>(&self, _: &str, _: A, _: B) {}
 }
 
 impl<T> Lookalike for T {}
