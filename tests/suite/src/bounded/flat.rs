@@ -22,7 +22,7 @@ struct Cost {
     driver_calls: u64,
 }
 
-/// Runs `round` with each number up to `rounds`, and never waits for the GPU but for what was dropped.
+/// Runs `round` with each number up to `rounds`. Only the first of each stride may wait for the GPU.
 fn assert_flat(
     context: &Context,
     rounds: usize,
@@ -33,10 +33,14 @@ fn assert_flat(
         cuda_sim::reset_counts();
         let (allocations, mut peak) = (heap::allocations(), start);
         for number in rounds {
+            let waits = cuda_sim::blocking_calls_on_this_thread();
             round(number)?;
             if number % STRIDE == 0 {
                 context.flush()?;
                 peak = peak.max(heap::live_bytes());
+            } else {
+                let has_waited = cuda_sim::blocking_calls_on_this_thread() > waits;
+                assert!(!has_waited, "round {number} waited for the GPU");
             }
         }
         context.flush()?;
@@ -252,14 +256,19 @@ fn temporaries(count: usize) -> TestResult {
     })
 }
 
+/// So that any wait is the library's.
+fn with_endless_queues(machine: &mut cuda_sim::Config) {
+    machine.launch_queue = 1 << 30;
+}
+
 macro_rules! flat {
     ($($run:ident: $name:ident $count:literal, $long_name:ident $long_count:literal;)*) => {$(
-        #[cuda_test(simulator)]
+        #[cuda_test(configure(with_endless_queues))]
         fn $name() -> TestResult {
             $run($count)
         }
 
-        #[cuda_test(simulator, long, timeout(3600))]
+        #[cuda_test(configure(with_endless_queues), long, timeout(3600))]
         fn $long_name() -> TestResult {
             $run($long_count)
         }

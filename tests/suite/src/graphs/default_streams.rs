@@ -8,6 +8,7 @@ use cuda_harness::{TestResult, cuda_test};
 use cuda_sim::Failure;
 
 use crate::common::{Calls, Gpu, HostMemory, assert_error, elsewhere, gpu, raw};
+use crate::held::within;
 
 #[cuda_test(own_process)]
 fn the_per_thread_stream_is_not_forked_under_a_raw_call_on_either_default_stream() -> TestResult {
@@ -130,6 +131,31 @@ fn borrowed_memory_goes_back_after_a_raw_call_that_was_cut_off() -> TestResult {
     cut_off(&g, &mut view)?;
     end_that_capture(&g)?;
     drop(view);
+    g.k.add(&g.a, 1, &mut x)?;
+    assert_eq!(g.a.download(&x)?, [10; 4]);
+    Ok(())
+}
+
+#[cuda_test(own_process)]
+fn borrowed_memory_that_is_dropped_while_cut_off_waits_for_the_capture_and_says_why() -> TestResult
+{
+    let g = gpu()?;
+    let mut x = g.a.zeros::<u32>(4)?;
+    // SAFETY: `x` outlives the view, and is only used on the lender's stream after it.
+    let mut view = unsafe { ViewMut::borrow_raw(&g.a, x.as_raw(), 4)? };
+    cut_off(&g, &mut view)?;
+    std::thread::scope(|scope| {
+        let dropping = scope.spawn(move || drop(view));
+        let says_why =
+            |log: &String| log.contains("goes on waiting") && log.contains("CAPTURE_IMPLICIT");
+        let has_said_why = within(10_000, || {
+            Ok(cuda_harness::take_logs().iter().any(says_why))
+        });
+        let is_waiting = !dropping.is_finished();
+        end_that_capture(&g)?;
+        assert!(has_said_why? && is_waiting);
+        TestResult::Ok(())
+    })?;
     g.k.add(&g.a, 1, &mut x)?;
     assert_eq!(g.a.download(&x)?, [10; 4]);
     Ok(())

@@ -16,7 +16,9 @@ fn run(g: &Gpu, seed: u64) -> TestResult {
     for (step, expected) in expected.iter_mut().enumerate() {
         let stream = &streams[random.usize(..streams.len())];
         let slot = &mut buffers[random.usize(..5)];
-        match (random.u32(..20), &*slot) {
+        let waits = || on_simulator().then(cuda_sim::blocking_calls_on_this_thread);
+        let (choice, before) = (random.u32(..20), waits());
+        match (choice, &*slot) {
             (0, _) => stream.synchronize()?,
             (1, _) => theirs.push(HostMemory::new(&g.context, random.usize(1..64) * MIB)?),
             (2..5, _) => *slot = None,
@@ -34,6 +36,10 @@ fn run(g: &Gpu, seed: u64) -> TestResult {
             }
         }
         assert_within_budget(&g.context);
+        assert!(
+            choice < 2 || waits() == before,
+            "step {step} waited for the GPU"
+        );
     }
     assert_eq!(g.a.download(&seen)?, expected);
     g.context.synchronize()?;
