@@ -161,14 +161,14 @@ impl Request<'_> {
                 self.heap.settle(&[], WINDOW);
                 (self.block(pool.allocate_now(self.bytes)?), None)
             }
-            (None, _) => match self.wait_for_busy(need) {
+            (None, _) => match self.wait_for_spare(need) {
                 Some(found) => found,
                 None => (Block::allocate(self.origin, self.bytes)?, None),
             },
         };
         let mut stock = self.heap.stock();
-        stock.add_in_use(self.bytes);
-        let budget = stock.budget(0);
+        stock.add_in_use(found.0.bytes);
+        let budget = stock.pool_budget(0);
         if !self.origin.is_pool() && stock.is_over_budget(0) {
             tidy::watch(self.heap, stock);
         } else {
@@ -188,12 +188,15 @@ impl Request<'_> {
         }
     }
 
-    /// With no pool, a block only serves its own size. Has the stream wait for one, or for a pinned buffer the host.
-    fn wait_for_busy(&self, need: Need) -> Option<Found> {
+    /// With no pool, a block can only be used whole. Has the stream wait for one, or for a pinned buffer the host.
+    fn wait_for_spare(&self, need: Need) -> Option<Found> {
         if self.queue.is_none() && !self.origin.is_on_host() {
             return None;
         }
-        let parked = self.heap.stock().take_busy(self.origin, self.bytes, need)?;
+        let parked = self
+            .heap
+            .stock()
+            .take_spare(self.origin, self.bytes, need)?;
         let waited = match self.queue {
             Some(queue) => queue.wait_for(&parked.uses, AGAIN),
             None => parked.uses.wait(),
@@ -211,7 +214,7 @@ impl Request<'_> {
         if need == Need::Everything || !stock.has_room_for(self.bytes) {
             let room = stock.make_room(self.origin, self.bytes, pool.idle_bytes()?, queue, need);
             let largest = room.blocks.iter().map(|parked| parked.block.bytes).max();
-            let left = stock.budget(self.bytes).saturating_sub(self.bytes);
+            let left = stock.pool_budget(self.bytes).saturating_sub(self.bytes);
             (self.heap).while_leaving(stock, || self.free_in_order(pool, queue, room))?;
             // The pool will grow rather than join those blocks, so it shrinks first.
             if largest.is_some_and(|largest| largest < self.bytes) {
@@ -256,7 +259,7 @@ impl Request<'_> {
         let room = stock.take_excess(self.origin, queue);
         (self.heap).while_leaving(stock, || self.free_in_order(pool, queue, room))?;
         self.catch_up(queue)?;
-        pool.trim_below(budget)
+        self.heap.fit_pool()
     }
 
     /// Waits on the host until the frees on `queue` have run, or patience runs out.

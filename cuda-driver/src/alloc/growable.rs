@@ -184,9 +184,7 @@ impl Growable {
     ) -> Result<()> {
         let before = reservation.held();
         let changed = change(reservation);
-        let mut stock = Heap::device(&self.context).stock();
-        stock.in_use -= before;
-        stock.add_in_use(reservation.held());
+        Heap::device(&self.context).count_mapping(before, reservation.held());
         changed
     }
 }
@@ -204,6 +202,6 @@ impl Backing for Arc<Growable> {
 impl Drop for Growable {
     fn drop(&mut self) {
         let held = self.state.get_mut().reservation.held();
-        Heap::device(&self.context).stock().in_use -= held;
+        Heap::device(&self.context).count_mapping(held, 0);
     }
 }

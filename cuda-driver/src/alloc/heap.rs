@@ -33,7 +33,7 @@ pub(super) const THOROUGH: usize = 1 << 14;
 
 pub(super) struct Heap {
     pub(super) context: RawContext,
-    device: Device,
+    pub(super) device: Device,
     /// That of the pool's blocks.
     pub(super) pool_origin: Origin,
     pool: OnceCell<Option<Pool>>,
@@ -225,6 +225,7 @@ impl Heap {
         }
         if any && let Some(pool) = self.existing_pool() {
             log_failure("pool memory", pool.trim_to_threshold());
+            self.go_on_shrinking();
         }
         any
     }
@@ -234,6 +235,9 @@ impl Heap {
         let mut stock = self.stock();
         let over: Vec<_> = stock.freed.extract_if(.., |one| is_over(one)).collect();
         drop(stock);
+        if over.is_empty() {
+            return;
+        }
         for freed in over {
             // SAFETY: the event is alive. It has finished, so the call does not wait.
             match unsafe { call!(check, cuEventSynchronize(freed.event.handle())) } {
@@ -245,6 +249,43 @@ impl Heap {
                     self.events.give_back([freed.event]);
                 }
             }
+        }
+        self.go_on_shrinking();
+    }
+
+    /// Brings the pool within its budget: now, or else as dropped buffers' work finishes. The context must be current.
+    pub(super) fn fit_pool(&self) -> Result<()> {
+        let Some(pool) = self.existing_pool() else {
+            return Ok(());
+        };
+        // Set before the trim, so that a free on another thread either comes before that or is followed by its own.
+        let check = || {
+            let mut stock = self.stock();
+            let budget = stock.pool_budget(0);
+            stock.pool_must_shrink = pool.reserved_bytes()? > budget;
+            Ok::<_, Error>(stock.pool_must_shrink.then_some(budget))
+        };
+        match check()? {
+            Some(budget) => pool.trim_below(budget).and_then(|()| check().map(drop)),
+            None => Ok(()),
+        }
+    }
+
+    fn go_on_shrinking(&self) {
+        if self.stock().pool_must_shrink {
+            log_failure("pool memory", self.fit_pool());
+        }
+    }
+
+    /// Counts a mapping that has gone from `before` to `after` bytes as in use. If it has grown, the context must be current.
+    pub(super) fn count_mapping(&self, before: usize, after: usize) {
+        let mut stock = self.stock();
+        stock.mapped = stock.mapped - before + after;
+        stock.in_use -= before;
+        stock.add_in_use(after);
+        drop(stock);
+        if after > before {
+            log_failure("pool memory", self.fit_pool());
         }
     }
 

@@ -7,6 +7,7 @@
 //! | A buffer is dropped | Its block is *parked* with the work that may still be using it. Nothing is put on any stream. | `release` |
 //! | A stream allocates | It takes a parked block of that size that no other stream is using. Failing that, it frees its own parked blocks in its own order, for the pool to use again. | `allocate` |
 //! | Growing would pass the *budget* | The stream first waits for the work on other streams' parked blocks, and takes those too. | `stock` |
+//! | A mapping grows past the budget | The pool gives back its idle memory, and more as the work on parked blocks finishes. | `heap` |
 //! | A parked block's work has finished | It is freed if the cache is full, or has had no use for it for a second. | `heap`, `tidy` |
 //!
 //! So memory is only ever freed on a stream by a call that was given that stream, and it does not matter who made it.

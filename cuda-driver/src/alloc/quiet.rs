@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::context::wait::{Waited, wait_by_unloading};
 use crate::error::Result;
 use crate::order::{self, Uses};
-use crate::runtime::background::{QUIET, RELEASES};
+use crate::runtime::background::{RELEASES, quiet_worker};
 use crate::runtime::current::RawContext;
 use crate::runtime::failure::log_failure;
 
@@ -32,7 +32,7 @@ pub(crate) fn after(
             let (raw, outcome) = (held.raw(), Arc::new(OnceLock::new()));
             let (given, polled) = (Arc::clone(&outcome), Arc::clone(&outcome));
             // That thread may block behind anyone's kernel, which must not hold up other releases.
-            QUIET.soon(raw.id, move || {
+            quiet_worker(held.device().ordinal()).soon(raw.id, move || {
                 wait(raw, deadline);
                 given.get_or_init(|| raw.release(call));
             });

@@ -33,7 +33,7 @@ impl Shared {
             Physical::new(context, size, DESCRIPTOR)
         })?;
         reservation.push(&memory, size, &[read_write(context.device())])?;
-        heap.stock().add_in_use(size);
+        heap.count_mapping(0, size);
         Ok(Self {
             ours: Some(memory),
             reservation,
@@ -153,7 +153,7 @@ impl Backing for Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         if self.ours.is_some() {
-            Heap::device(&self.reservation.context).stock().in_use -= self.reservation.bytes;
+            Heap::device(&self.reservation.context).count_mapping(self.reservation.bytes, 0);
         }
     }
 }

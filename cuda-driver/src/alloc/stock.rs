@@ -50,6 +50,10 @@ pub(super) enum Need {
 pub(super) struct Stock {
     pub(super) in_use: usize,
     pub(super) peak: usize,
+    /// The part of `in_use` that is a mapping, and so takes nothing from the pool.
+    pub(super) mapped: usize,
+    /// Whether the pool is over its budget, and has to shrink as the work on dropped buffers finishes.
+    pub(super) pool_must_shrink: bool,
     /// How much may stay parked for speed alone.
     pub(super) cache: usize,
     parked: BTreeMap<Key, (CUdeviceptr, Uses)>,
@@ -87,9 +91,14 @@ impl Stock {
     }
 
     /// The most that the heap should hold once `more` bytes are in use.
-    pub(super) fn budget(&self, more: usize) -> usize {
+    fn budget(&self, more: usize) -> usize {
         let peak = self.peak_with(more);
         peak.saturating_add(peak / 4).saturating_add(self.cache)
+    }
+
+    /// The part of that which is left for the pool.
+    pub(super) fn pool_budget(&self, more: usize) -> usize {
+        self.budget(more) - self.mapped
     }
 
     /// What it would hold after growing by `more`, apart from what is idle in the pool.
@@ -216,10 +225,25 @@ impl Stock {
         self.remove(key)
     }
 
-    /// Takes out the oldest block of this size, if it is worth waiting for.
-    pub(super) fn take_busy(&mut self, origin: Origin, bytes: usize, need: Need) -> Option<Parked> {
-        let (key, _) = self.alike(origin, bytes).next()?;
-        (need == Need::Everything || self.is_over_budget(bytes)).then(|| self.remove(key))?
+    /// Takes out a block of this size or up to twice that, if that is better than growing. It may have to be waited for.
+    ///
+    /// Memory from outside a pool cannot be given back beside a running kernel, so each size would keep a block of its own.
+    pub(super) fn take_spare(
+        &mut self,
+        origin: Origin,
+        bytes: usize,
+        need: Need,
+    ) -> Option<Parked> {
+        if need == Need::Budget && !self.is_over_budget(bytes) {
+            return None;
+        }
+        let fitting =
+            || self.range((origin, bytes, 0)..=(origin, bytes.saturating_mul(2), u64::MAX));
+        let finished = fitting()
+            .take(WINDOW)
+            .find(|(_, uses)| is_clear(uses, None));
+        let (key, _) = finished.or_else(|| fitting().next())?;
+        self.remove(key)
     }
 
     /// The place of `queue` in `freed`.

@@ -10,7 +10,7 @@ use super::quiet::{self, PATIENCE};
 use super::stock::{Key, Stock, WINDOW};
 use crate::error::Result;
 use crate::order::{Use, Uses};
-use crate::runtime::background::{QUIET, TIDYING};
+use crate::runtime::background::{TIDYING, quiet_worker};
 use crate::runtime::failure::{is_over, leak, log_failure};
 use crate::runtime::locks::MutexGuard;
 
@@ -134,7 +134,7 @@ impl Tidier {
             }
         };
         let waiting = Arc::clone(&self.waiting);
-        QUIET.soon(heap.context.id, move || {
+        quiet_worker(heap.device.ordinal()).soon(heap.context.id, move || {
             handle.with(free);
             drop(waiting);
         });

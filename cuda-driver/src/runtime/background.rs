@@ -24,9 +24,18 @@ pub(crate) static WAKES: Worker = Worker::new(
 /// Gives parked memory back. Nobody flushes it, so its jobs may wait for time to pass.
 pub(crate) static TIDYING: Worker =
     Worker::new("cuda-tidy", Duration::ZERO, Duration::from_millis(2));
-/// Makes the calls that have to wait for everyone's kernels.
-pub(crate) static QUIET: Worker =
-    Worker::new("cuda-quiet", Duration::ZERO, Duration::from_millis(1));
+/// Those of [`quiet_worker`], by device.
+static QUIET: LeafMutex<Vec<&'static Worker>> = LeafMutex::new(Vec::new());
+
+/// Makes the calls that have to wait for everyone's kernels on the device with this ordinal.
+pub(crate) fn quiet_worker(device: usize) -> &'static Worker {
+    let mut all = QUIET.lock();
+    while all.len() <= device {
+        let worker = Worker::new("cuda-quiet", Duration::ZERO, Duration::from_millis(1));
+        all.push(Box::leak(Box::new(worker)));
+    }
+    all[device]
+}
 
 /// How long exit waits for a driver call that a background thread has begun.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -403,7 +412,8 @@ pub(super) fn as_this_job(part: impl FnOnce()) -> impl FnOnce() {
 pub(crate) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.
     if process::begin_exit() && !cfg!(windows) {
-        for worker in [&RELEASES, &WAKES, &TIDYING, &QUIET] {
+        let quiet = QUIET.lock().clone();
+        for worker in [&RELEASES, &WAKES, &TIDYING].into_iter().chain(quiet) {
             let is_busy = |state: &mut State| state.lanes.iter().any(|lane| lane.busy);
             let wait = |state| {
                 guard_of(

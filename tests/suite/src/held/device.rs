@@ -1,5 +1,6 @@
 //! Device memory.
 
+use std::any::Any;
 use std::time::Duration;
 
 use cuda_driver::sys::CUresult;
@@ -8,7 +9,8 @@ use cuda_harness::{TestResult, cuda_test, on_simulator};
 use cuda_sim::Failure;
 
 use super::{
-    CACHE, MIB, afresh, assert_within_budget, grain, held, on_every_stream, others_get, within,
+    CACHE, MIB, afresh, assert_within_budget, grain, held, is_within_budget, on_every_stream,
+    others_get, within,
 };
 use crate::common::{Gpu, HostStream, LONG, SLOW, assert_busy, gpu, paused, raw};
 
@@ -56,6 +58,57 @@ fn temporaries_of_ever_new_sizes_reuse_each_others_memory() -> TestResult {
         }
         Ok(())
     })
+}
+
+#[cuda_test(not_sanitized)]
+fn memory_that_is_mapped_takes_the_place_of_what_the_pool_keeps() -> TestResult {
+    const BYTES: usize = 4 * CACHE;
+    let grow = |g: &Gpu, stream: &Stream| -> Result<Box<dyn Any>> {
+        let mut cache = g.context.reserve::<u8>(BYTES)?;
+        cache.resize(stream, BYTES).map(|()| Box::new(cache) as _)
+    };
+    let capture = |g: &Gpu, _: &Stream| -> Result<Box<dyn Any>> {
+        Ok(Box::new(g.c.capture(|it| used(g, it, BYTES).map(drop))?))
+    };
+    for map in [grow, capture] {
+        on_every_stream(|g, stream| {
+            used(g, stream, BYTES)?;
+            stream.synchronize()?;
+            let _mapped = map(g, stream)?;
+            assert_within_budget(&g.context);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[cuda_test(not_sanitized)]
+fn the_pool_makes_way_for_a_graph_once_the_warm_up_has_finished() -> TestResult {
+    on_every_stream(|g, stream| {
+        let _graph = paused(|| {
+            g.k.spin(stream, LONG)?;
+            used(g, stream, 4 * CACHE)?;
+            let graph = g.c.capture(|it| used(g, it, 4 * CACHE).map(drop));
+            assert_busy(stream);
+            graph
+        })?;
+        assert!(within(5000, || is_within_budget(&g.context))?);
+        Ok(())
+    })
+}
+
+#[cuda_test(simulator)]
+fn a_pool_that_outgrew_the_budget_behind_a_long_kernel_shrinks_after_it() -> TestResult {
+    let g = gpu()?;
+    paused(|| -> TestResult {
+        g.k.spin(&g.a, LONG)?;
+        used(&g, &g.a, 4 * CACHE)?;
+        used(&g, &g.a, 5 * CACHE)?;
+        assert!(!is_within_budget(&g.context)?);
+        Ok(())
+    })?;
+    assert!(within(5000, || is_within_budget(&g.context))?);
+    Ok(())
 }
 
 #[cuda_test(not_sanitized)]

@@ -6,7 +6,7 @@ mod pinned;
 use std::time::{Duration, Instant};
 
 use cuda_driver::sys::CUresult;
-use cuda_driver::{Context, Result, Stream};
+use cuda_driver::{Context, MemoryUsage, Result, Stream};
 use cuda_harness::{TestResult, on_gpu, sys};
 
 use crate::common::{Gpu, HostStream, gpu_in, raw};
@@ -64,11 +64,18 @@ pub fn held(context: &Context) -> Result<usize> {
     Ok(usage.in_use + usage.cached)
 }
 
+fn keeps_budget(usage: MemoryUsage) -> bool {
+    usage.in_use + usage.cached <= usage.peak + usage.peak / 4 + CACHE + grain()
+}
+
+fn is_within_budget(context: &Context) -> Result<bool> {
+    context.memory_usage().map(keeps_budget)
+}
+
 #[track_caller]
 pub fn assert_within_budget(context: &Context) {
     let usage = context.memory_usage().unwrap();
-    let budget = usage.peak + usage.peak / 4 + CACHE + grain();
-    assert!(usage.in_use + usage.cached <= budget, "{usage:?}");
+    assert!(keeps_budget(usage), "{usage:?}");
 }
 
 /// Whether another allocator in the process gets `bytes` now.

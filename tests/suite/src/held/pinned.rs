@@ -83,6 +83,35 @@ fn a_host_that_runs_ahead_with_new_pinned_buffers_is_held_back() -> TestResult {
     })
 }
 
+/// Nothing can be unpinned until the stream is let go.
+#[cuda_test(simulator)]
+fn pinned_buffers_of_many_sizes_share_memory_beside_work_that_does_not_end() -> TestResult {
+    let g = gpu()?;
+    let (go, gate) = mpsc::channel::<()>();
+    g.c.run_on_host(move || while gate.recv().is_ok() {})?;
+    for step in (16..=32).rev() {
+        PinnedBuffer::<u8>::zeros(&g.context, step * 2 * MIB)?;
+        assert!(pinned(&g.context)? <= 80 * MIB + PINNED_CACHE);
+    }
+    drop(go);
+    assert_eq!(g.context.memory_usage()?.pinned_in_use, 0);
+    Ok(())
+}
+
+#[cuda_test(configure(|machine| machine.devices = 2))]
+fn work_on_one_device_does_not_hold_up_unpinning_for_another() -> TestResult {
+    let (busy, idle) = (gpu()?, Context::primary(1)?);
+    let (go, gate) = mpsc::channel::<()>();
+    busy.c.run_on_host(move || while gate.recv().is_ok() {})?;
+    PinnedBuffer::<u8>::zeros(&busy.context, PINNED_CACHE + MIB)?;
+    let is_waiting = || Ok(cuda_sim::counts().of("cuModuleUnload") > 0);
+    assert!(within(10_000, is_waiting)?);
+    PinnedBuffer::<u8>::zeros(&idle, PINNED_CACHE + MIB)?;
+    assert!(within(10_000, || Ok(pinned(&idle)? == 0))?);
+    drop(go);
+    Ok(())
+}
+
 /// Calls `release` beside a long kernel, and asserts that it `is_done` in the end with nobody stalled.
 fn assert_no_stall(
     g: &Gpu,
