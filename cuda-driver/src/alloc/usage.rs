@@ -30,9 +30,16 @@ use crate::sys::CUresult;
 /// A context holds at most 1.25 times the peak that it has had in use, plus the caches below. Within that, a new
 /// buffer never waits for another stream. Beyond it, the allocating stream waits on the GPU for a dropped buffer's
 /// work and takes its memory, and a new `PinnedBuffer` waits on the host. So to overlap work on very large buffers,
-/// keep two of them alive. The driver does not join the pieces that it has got back. So if a larger buffer takes the
-/// pool past the bound, its allocation waits on the host, for at most a second, until the earlier ones can be given
-/// back.
+/// keep two of them alive.
+///
+/// The bound can only be passed while work is running that keeps memory from being given back:
+///
+/// - The driver does not join the pieces that it has got back. So if a larger buffer takes the pool past the bound, its
+///   allocation waits on the host until the earlier ones can be given back. After a second it goes ahead.
+/// - A graph's arena, a growable buffer and a shareable one cannot take the pool's memory, and do not wait for it. The
+///   pool shrinks by as much once the work on dropped buffers has finished.
+/// - Nothing is unpinned beside a running kernel. At the bound, a pinned buffer takes a dropped one's memory if that has
+///   up to twice its size, all of which then counts as in use. Any other is pinned anew.
 ///
 /// | Cache | At most | Given back |
 /// |---|---|---|
@@ -45,10 +52,12 @@ use crate::sys::CUresult;
 /// there can be no pool, allocations are plain ones, which are kept like pinned memory.
 ///
 /// Unpinning memory, or freeing a plain allocation, makes the driver stall every thread behind running kernels. So the
-/// library waits in the background for a moment when no long kernel is running, its own or anyone's. It makes the call
-/// regardless after eight waits that find none, or after a second if the memory is registered, taken over or above the
-/// bound. Large results of `download_async` pass through a pool of pinned memory instead, where the driver has one,
-/// which stalls nobody.
+/// library waits in the background until the kernels that are queued in the context have finished, its own or anyone's,
+/// and looks for a moment when no long one follows. For memory that is registered, taken over or above the bound it
+/// only looks for a second, and then makes the call. Each look uses up a blank module. Two are loaded with the
+/// context's first module, and up to eight at quiet moments. A context that is never idle runs out, and loading the
+/// next eight stalls other threads once. Large results of `download_async` pass through a pool of pinned memory
+/// instead, where the driver has one, which stalls nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUsage {

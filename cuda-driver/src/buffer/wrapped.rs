@@ -225,6 +225,7 @@ fn is_from_pool(context: &Context, address: CUdeviceptr) -> Result<bool> {
 
 impl<T: Pod> DeviceBuffer<T> {
     /// Takes over an allocation, and frees it in the background once its work has finished. If this fails the caller still owns it.
+    /// Unless it is from a pool, that [waits for a quiet moment](crate::MemoryUsage).
     ///
     /// # Errors
     /// As [`wrap`](Self::wrap).

@@ -25,7 +25,7 @@
 //!
 //! DLPack sends no event back, and a consumer may destroy its stream before it calls the deleter, as CuPy does. So by
 //! default an export keeps no handle of the consumer's. The deleter *parks* it, and a background thread waits for all
-//! work that is in the context by then. That wait breaks no capture and holds up no other thread's launches.
+//! work that is in the context by then. That wait breaks no capture, and [seldom](#limits) holds up other threads.
 //!
 //! | `stream` | The tensor is ready on | Its memory is kept for the work on | A replay waits |
 //! |---|---|---|---|
@@ -60,9 +60,9 @@
 //!   A capture of a blocking stream that another thread begins between those two calls is lost, unless you chose
 //!   `synchronize_on_release(true)`. PyTorch's side streams and ours are not blocking.
 //! - Parking waits by unloading a blank module, for which the driver waits for the whole context. `cuda.h` does not
-//!   promise that. It holds on driver 580, and the repository's `dlpack::parking` tests check it on yours. Eight are
-//!   kept ready, since loading one stalls other threads' launches until the queued work has finished. So in a context
-//!   that is never idle, one wait in eight does that. Under compute-sanitizer, or if no module loads, parking frees a
+//!   promise that. It holds on driver 580, and the repository's `dlpack::parking` tests check it on yours. Two to eight
+//!   are kept ready, since loading one stalls other threads' launches until the queued work has finished. So in a context
+//!   that is never idle, the third wait does that, and then one in eight. Under compute-sanitizer, or if no module loads, parking frees a
 //!   byte of pinned memory instead, which stalls other threads' launches while it waits.
 //! - If this library imports an export, it lets go only when its work on it has finished. Call `Context::flush` before
 //!   a replay that conflicts.

@@ -50,11 +50,15 @@ fn no_drop_waits_for_a_full_queue() -> TestResult {
         full.copy(&its_own, &mut pinned)?;
         full.record(&event)?;
         let (clone, idle) = (full.clone(), g.context.create_stream()?);
+        // The cache has no room for it, so its drop frees it.
+        let large = g.b.uninit::<u8>(2 * crate::held::CACHE)?;
+        g.b.synchronize()?;
         with_full_queue(
             full,
             || g.k.add(full, 1, &mut x),
             || {
                 drop((its_own, others, pinned, event, graph, wrapped, clone, idle));
+                drop(large);
                 Ok(())
             },
         )?;
