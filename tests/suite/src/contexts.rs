@@ -268,13 +268,14 @@ fn the_oldest_driver_does_everything() -> TestResult {
 #[cuda_test(not_sanitized)]
 fn equal_contexts_wait_for_each_others_work() -> TestResult {
     let g = gpu()?;
-    // SAFETY: the primary context outlives it.
+    // SAFETY: it is closed while `g` keeps the context alive.
     let same = unsafe { Context::borrow_raw(g.context.as_raw())? };
     let stream = same.create_stream()?;
     g.k.spin(&stream, LONG)?;
     g.context.synchronize()?;
     assert!(same == g.context && paused(|| stream.query())?);
-    Ok(())
+    drop(stream);
+    Ok(same.close()?)
 }
 
 /// No wait is queued for work that the host has seen finish, and compute-sanitizer must not take that for a race.
@@ -283,7 +284,7 @@ fn a_later_equal_context_uses_and_frees_memory_that_is_ready() -> TestResult {
     let g = gpu()?;
     let mut x = g.a.zeros::<u32>(4)?;
     g.context.synchronize()?;
-    // SAFETY: the primary context outlives it.
+    // SAFETY: it is closed while `g` keeps the context alive.
     let same = unsafe { Context::borrow_raw(g.context.as_raw())? };
     same.create_stream()?.fill(7, &mut x)?;
     assert_eq!(g.a.download(&x)?, [7; 4]);
@@ -291,13 +292,14 @@ fn a_later_equal_context_uses_and_frees_memory_that_is_ready() -> TestResult {
     g.a.synchronize()?;
     // SAFETY: the allocation was given up, and its work has finished.
     let taken = unsafe { DeviceBuffer::<u32>::from_raw(Ready::Now(&same), address, 4)? };
-    Ok(taken.close()?)
+    taken.close()?;
+    Ok(same.close()?)
 }
 
 #[cuda_test(simulator)]
 fn a_module_outlives_its_launch_on_a_stream_of_an_equal_context() -> TestResult {
     let g = gpu()?;
-    // SAFETY: the primary context outlives it.
+    // SAFETY: it is closed while `g` keeps the context alive.
     let same = unsafe { Context::borrow_raw(g.context.as_raw())? };
     let (stream, kernels) = (same.create_stream()?, Kernels::load(&g.context)?);
     cuda_sim::reset_counts();
@@ -308,5 +310,6 @@ fn a_module_outlives_its_launch_on_a_stream_of_an_equal_context() -> TestResult 
         format!("{:?}", cuda_sim::counts())
     });
     assert!(!counts.contains("cuModuleUnload"), "{counts}");
-    Ok(())
+    drop(stream);
+    Ok(same.close()?)
 }
