@@ -137,7 +137,7 @@ impl Request<'_> {
         }
     }
 
-    /// Whether one of the oldest blocks of this size turns out to have finished.
+    /// Whether one of the oldest blocks of this size, or of the next that would do, turns out to have finished.
     fn ask_driver(&self) -> bool {
         let stock = self.heap.stock();
         let alike = || stock.alike(self.origin, self.bytes);
@@ -146,8 +146,8 @@ impl Request<'_> {
             Origin::DevicePool => usize::from(alike().nth(PILE - 1).is_some()),
             _ => 4,
         };
-        let oldest = alike().take(questions).map(|(_, uses)| uses.clone());
-        let oldest: Vec<_> = oldest.collect();
+        let oldest = alike().chain(stock.larger(self.origin, self.bytes));
+        let oldest = Vec::from_iter(oldest.take(questions).map(|(_, uses)| uses.clone()));
         drop(stock);
         oldest.iter().any(|uses| uses.poll().unwrap_or(false))
     }
@@ -161,13 +161,13 @@ impl Request<'_> {
                 self.heap.settle(&[], WINDOW);
                 (self.block(pool.allocate_now(self.bytes)?), None)
             }
-            (None, _) => match self.wait_for_spare(need) {
+            (None, _) => match self.wait_for_busy(need) {
                 Some(found) => found,
                 None => (Block::allocate(self.origin, self.bytes)?, None),
             },
         };
         let mut stock = self.heap.stock();
-        stock.add_in_use(found.0.bytes);
+        stock.add_in_use(self.bytes);
         let budget = stock.pool_budget(0);
         if !self.origin.is_pool() && stock.is_over_budget(0) {
             tidy::watch(self.heap, stock);
@@ -188,15 +188,12 @@ impl Request<'_> {
         }
     }
 
-    /// With no pool, a block can only be used whole. Has the stream wait for one, or for a pinned buffer the host.
-    fn wait_for_spare(&self, need: Need) -> Option<Found> {
+    /// With no pool, a block cannot be cut up. Has the stream wait for one of this size, or for a pinned buffer the host.
+    fn wait_for_busy(&self, need: Need) -> Option<Found> {
         if self.queue.is_none() && !self.origin.is_on_host() {
             return None;
         }
-        let parked = self
-            .heap
-            .stock()
-            .take_spare(self.origin, self.bytes, need)?;
+        let parked = self.heap.stock().take_busy(self.origin, self.bytes, need)?;
         let waited = match self.queue {
             Some(queue) => queue.wait_for(&parked.uses, AGAIN),
             None => parked.uses.wait(),
@@ -258,13 +255,16 @@ impl Request<'_> {
         let mut stock = self.heap.stock();
         let room = stock.take_excess(self.origin, queue);
         (self.heap).while_leaving(stock, || self.free_in_order(pool, queue, room))?;
-        self.catch_up(queue)?;
-        self.heap.fit_pool()
+        // Once the frees have run, what is left cannot be given back. Later trims would only make the pool grow again.
+        match self.catch_up(queue)? {
+            true => pool.trim_below(budget),
+            false => self.heap.fit_pool(),
+        }
     }
 
-    /// Waits on the host until the frees on `queue` have run, or patience runs out.
+    /// Waits on the host until the frees on `queue` have run, and returns true, or until patience runs out.
     #[cold]
-    fn catch_up(&self, queue: &Queue) -> Result<()> {
+    fn catch_up(&self, queue: &Queue) -> Result<bool> {
         let event = self.event()?;
         // SAFETY: `submit_now` gives a live stream that is not capturing.
         queue.submit_now(Operation::new(&[]), AGAIN, |raw| unsafe {
@@ -278,7 +278,7 @@ impl Request<'_> {
         // A query does not make the driver let go of the memory.
         has_run.then(|| event.synchronize()).transpose()?;
         self.heap.events.give_back([event]);
-        Ok(())
+        Ok(has_run)
     }
 
     /// Gives `room` to the pool, so that the next allocation on `queue` can have it.
@@ -301,6 +301,7 @@ impl Request<'_> {
         }
         let mut stock = self.heap.stock();
         let earlier = stock.freed_on(queue).map(|at| stock.freed.swap_remove(at));
+        let drops = earlier.as_ref().map_or(stock.drops, |freed| freed.drops);
         drop(stock);
         let mut bytes = earlier.as_ref().map_or(0, |freed| freed.bytes);
         let event = earlier.map_or_else(|| self.event(), |freed| Ok(freed.event));
@@ -320,6 +321,7 @@ impl Request<'_> {
             self.heap.stock().freed.push(Freed {
                 bytes,
                 after,
+                drops,
                 event,
             });
             queued.map(drop)

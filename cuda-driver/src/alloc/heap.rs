@@ -206,7 +206,7 @@ impl Heap {
 
     /// Frees each of these pool blocks that is still parked and `is_due`. Their work must be over, and the context current.
     pub(super) fn free_pooled(&self, keys: &[Key], is_due: impl Fn(&Stock, Key) -> bool) -> bool {
-        let mut any = false;
+        let mut first_drop = None;
         for &key in keys {
             // If the block were neither parked nor in the pool for a moment, an allocation would make the pool grow.
             let mut stock = self.stock();
@@ -219,15 +219,15 @@ impl Heap {
                 freed => {
                     drop(stock);
                     log_failure("pool memory", freed);
-                    any = true;
+                    first_drop = Some(key.2.min(first_drop.unwrap_or(u64::MAX)));
                 }
             }
         }
-        if any && let Some(pool) = self.existing_pool() {
+        if let (Some(number), Some(pool)) = (first_drop, self.existing_pool()) {
             log_failure("pool memory", pool.trim_to_threshold());
-            self.go_on_shrinking();
+            self.shrink_if_overdue(number);
         }
-        any
+        first_drop.is_some()
     }
 
     /// Lets other allocators have the memory of the frees whose work `is_over`. The context must be current.
@@ -235,9 +235,9 @@ impl Heap {
         let mut stock = self.stock();
         let over: Vec<_> = stock.freed.extract_if(.., |one| is_over(one)).collect();
         drop(stock);
-        if over.is_empty() {
+        let Some(first_drop) = over.iter().map(|freed| freed.drops).min() else {
             return;
-        }
+        };
         for freed in over {
             // SAFETY: the event is alive. It has finished, so the call does not wait.
             match unsafe { call!(check, cuEventSynchronize(freed.event.handle())) } {
@@ -250,30 +250,31 @@ impl Heap {
                 }
             }
         }
-        self.go_on_shrinking();
+        self.shrink_if_overdue(first_drop);
     }
 
-    /// Brings the pool within its budget: now, or else as dropped buffers' work finishes. The context must be current.
+    /// Brings the pool within its budget: now, or else as the work on what has been dropped so far finishes.
+    /// The context must be current.
     pub(super) fn fit_pool(&self) -> Result<()> {
-        let Some(pool) = self.existing_pool() else {
-            return Ok(());
-        };
-        // Set before the trim, so that a free on another thread either comes before that or is followed by its own.
-        let check = || {
-            let mut stock = self.stock();
-            let budget = stock.pool_budget(0);
-            stock.pool_must_shrink = pool.reserved_bytes()? > budget;
-            Ok::<_, Error>(stock.pool_must_shrink.then_some(budget))
-        };
-        match check()? {
-            Some(budget) => pool.trim_below(budget).and_then(|()| check().map(drop)),
-            None => Ok(()),
+        let mut stock = self.stock();
+        stock.overdue = stock.drops;
+        self.trim_to_budget(stock)
+    }
+
+    /// For when the pool has got back the memory of the drop with this number.
+    fn shrink_if_overdue(&self, number: u64) {
+        let stock = self.stock();
+        if number <= stock.overdue {
+            log_failure("pool memory", self.trim_to_budget(stock));
         }
     }
 
-    fn go_on_shrinking(&self) {
-        if self.stock().pool_must_shrink {
-            log_failure("pool memory", self.fit_pool());
+    fn trim_to_budget(&self, stock: MutexGuard<'_, Stock>) -> Result<()> {
+        let budget = stock.pool_budget(0);
+        drop(stock);
+        match self.existing_pool() {
+            Some(pool) if pool.reserved_bytes()? > budget => pool.trim_below(budget),
+            _ => Ok(()),
         }
     }
 

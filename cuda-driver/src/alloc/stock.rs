@@ -25,6 +25,8 @@ pub(super) struct Freed {
     /// At least as much as has not been allocated again. The pool does not tell which memory it hands out.
     pub(super) bytes: usize,
     pub(super) after: Use,
+    /// The number of drops when the first of it was freed.
+    pub(super) drops: u64,
     /// The driver keeps the memory from other allocators until this has been synchronised with. A query will not do.
     pub(super) event: RawEvent,
 }
@@ -52,8 +54,8 @@ pub(super) struct Stock {
     pub(super) peak: usize,
     /// The part of `in_use` that is a mapping, and so takes nothing from the pool.
     pub(super) mapped: usize,
-    /// Whether the pool is over its budget, and has to shrink as the work on dropped buffers finishes.
-    pub(super) pool_must_shrink: bool,
+    /// The drops up to this number may be keeping the pool over its budget, so it is trimmed as their memory comes back.
+    pub(super) overdue: u64,
     /// How much may stay parked for speed alone.
     pub(super) cache: usize,
     parked: BTreeMap<Key, (CUdeviceptr, Uses)>,
@@ -172,6 +174,22 @@ impl Stock {
         self.range(of_size(origin, bytes))
     }
 
+    /// The parked blocks of more than `bytes` that it is better to use than to get another, smallest first.
+    pub(super) fn larger(
+        &self,
+        origin: Origin,
+        bytes: usize,
+    ) -> impl Iterator<Item = (Key, &Uses)> {
+        let excess = match origin {
+            // The pool would have to be given the block, would cut it up, and might then have to grow for its size again.
+            Origin::DevicePool if !self.has_room_for(bytes) => bytes / 16,
+            // Nothing is unpinned beside a running kernel, so each size would keep a block of its own.
+            Origin::Pinned | Origin::WriteCombined if self.is_over_budget(bytes) => bytes,
+            _ => 0,
+        };
+        self.range((origin, bytes, u64::MAX)..=(origin, bytes.saturating_add(excess), u64::MAX))
+    }
+
     /// The parked blocks of one origin, largest first.
     pub(super) fn largest(&self, origin: Origin) -> impl Iterator<Item = (Key, &Uses)> {
         self.range((origin, 0, 0)..=(origin, usize::MAX, 0)).rev()
@@ -208,42 +226,24 @@ impl Stock {
         self.remove(key)
     }
 
-    /// The same for one that is a little larger, if the pool would otherwise have to be given memory back.
-    /// It would cut the block up, and might then have to grow for the larger size again.
+    /// The same for one of the [`larger`](Self::larger) blocks.
     pub(super) fn take_near(
         &mut self,
         origin: Origin,
         bytes: usize,
         queue: Option<&Queue>,
     ) -> Option<Parked> {
-        if origin != Origin::DevicePool || self.has_room_for(bytes) {
-            return None;
-        }
-        let near =
-            self.range((origin, bytes, 0)..=(origin, bytes.saturating_add(bytes / 16), u64::MAX));
-        let (key, _) = near.take(WINDOW).find(|(_, uses)| is_clear(uses, queue))?;
+        let larger = self.larger(origin, bytes);
+        let (key, _) = larger
+            .take(WINDOW)
+            .find(|(_, uses)| is_clear(uses, queue))?;
         self.remove(key)
     }
 
-    /// Takes out a block of this size or up to twice that, if that is better than growing. It may have to be waited for.
-    ///
-    /// Memory from outside a pool cannot be given back beside a running kernel, so each size would keep a block of its own.
-    pub(super) fn take_spare(
-        &mut self,
-        origin: Origin,
-        bytes: usize,
-        need: Need,
-    ) -> Option<Parked> {
-        if need == Need::Budget && !self.is_over_budget(bytes) {
-            return None;
-        }
-        let fitting =
-            || self.range((origin, bytes, 0)..=(origin, bytes.saturating_mul(2), u64::MAX));
-        let finished = fitting()
-            .take(WINDOW)
-            .find(|(_, uses)| is_clear(uses, None));
-        let (key, _) = finished.or_else(|| fitting().next())?;
-        self.remove(key)
+    /// Takes out the oldest block of this size, if it is worth waiting for.
+    pub(super) fn take_busy(&mut self, origin: Origin, bytes: usize, need: Need) -> Option<Parked> {
+        let (key, _) = self.alike(origin, bytes).next()?;
+        (need == Need::Everything || self.is_over_budget(bytes)).then(|| self.remove(key))?
     }
 
     /// The place of `queue` in `freed`.

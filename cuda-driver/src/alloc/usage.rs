@@ -38,8 +38,8 @@ use crate::sys::CUresult;
 ///   allocation waits on the host until the earlier ones can be given back. After a second it goes ahead.
 /// - A graph's arena, a growable buffer and a shareable one cannot take the pool's memory, and do not wait for it. The
 ///   pool shrinks by as much once the work on dropped buffers has finished.
-/// - Nothing is unpinned beside a running kernel. At the bound, a pinned buffer takes a dropped one's memory if that has
-///   up to twice its size, all of which then counts as in use. Any other is pinned anew.
+/// - Nothing is unpinned beside a running kernel. At the bound, a pinned buffer takes the idle memory of a dropped one of
+///   up to twice its size, all of which then counts as in use, or waits for one of its own size. Any other is pinned anew.
 ///
 /// | Cache | At most | Given back |
 /// |---|---|---|

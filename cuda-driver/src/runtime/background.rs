@@ -37,7 +37,7 @@ pub(crate) fn quiet_worker(device: usize) -> &'static Worker {
     all[device]
 }
 
-/// How long exit waits for a driver call that a background thread has begun.
+/// How long exit waits for the driver calls that background threads have begun.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 per_thread! {
@@ -412,16 +412,11 @@ pub(super) fn as_this_job(part: impl FnOnce()) -> impl FnOnce() {
 pub(crate) extern "C" fn stop_at_exit() {
     // Windows has already ended the other threads when a DLL's handlers run.
     if process::begin_exit() && !cfg!(windows) {
-        let quiet = QUIET.lock().clone();
+        let (quiet, start) = (QUIET.lock().clone(), Instant::now());
         for worker in [&RELEASES, &WAKES, &TIDYING].into_iter().chain(quiet) {
             let is_busy = |state: &mut State| state.lanes.iter().any(|lane| lane.busy);
-            let wait = |state| {
-                guard_of(
-                    worker
-                        .progressed
-                        .wait_timeout_while(state, EXIT_GRACE, is_busy),
-                )
-            };
+            let left = EXIT_GRACE.saturating_sub(start.elapsed());
+            let wait = |state| guard_of(worker.progressed.wait_timeout_while(state, left, is_busy));
             drop(worker.state.lock().wait_with(wait));
         }
     }

@@ -111,6 +111,33 @@ fn a_pool_that_outgrew_the_budget_behind_a_long_kernel_shrinks_after_it() -> Tes
     Ok(())
 }
 
+/// Memory that was given away stays in the pool, and is no longer in use.
+#[cuda_test(simulator)]
+fn a_pool_that_cannot_get_within_the_budget_does_not_hold_back_a_steady_loop() -> TestResult {
+    let g = gpu()?;
+    let address = used(&g, &g.a, 4 * CACHE)?.into_raw(&g.a)?;
+    for round in 0..4 {
+        let waits = cuda_sim::counts().of("cuEventSynchronize");
+        let x = used(&g, &g.a, 4 * CACHE)?;
+        assert!(round == 0 || cuda_sim::counts().of("cuEventSynchronize") == waits);
+        g.a.synchronize()?;
+        drop(x);
+        assert_eq!(cuda_sim::device_memory(0).current as usize / CACHE, 8);
+    }
+    // SAFETY: the memory was given up to us on that stream.
+    Ok(unsafe { DeviceBuffer::<u32>::from_raw(&g.a, address, CACHE) }?.close()?)
+}
+
+#[cuda_test(configure(|machine| machine.pools = false))]
+fn without_pools_a_lasting_buffer_does_not_keep_the_block_of_a_larger_temporary() -> TestResult {
+    let g = gpu()?;
+    let most = most(&g)?;
+    used(&g, &g.a, most)?;
+    let _lasting = used(&g, &g.a, most / 16 * 9)?;
+    assert_eq!(used(&g, &g.a, most)?.len(), most / 4);
+    Ok(())
+}
+
 #[cuda_test(not_sanitized)]
 fn a_small_buffer_that_a_slow_stream_has_read_has_no_effect_on_another_loop() -> TestResult {
     on_every_stream(|g, stream| {

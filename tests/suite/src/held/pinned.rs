@@ -98,6 +98,22 @@ fn pinned_buffers_of_many_sizes_share_memory_beside_work_that_does_not_end() -> 
     Ok(())
 }
 
+#[cuda_test(simulator)]
+fn a_pinned_buffer_takes_a_larger_idle_block_and_does_not_wait_for_a_busy_one() -> TestResult {
+    let (g, (go, gate)) = (gpu()?, mpsc::channel::<()>());
+    let mut x = g.a.zeros::<u8>(2)?;
+    g.c.run_on_host(move || while gate.recv().is_ok() {})?;
+    for (at, stream, bytes) in [(0, &g.b, 64 * MIB), (1, &g.c, 48 * MIB)] {
+        let host = PinnedBuffer::<u8>::zeros(&g.context, bytes)?;
+        stream.copy(&host.slice(..1), &mut x.slice_mut(at..=at))?;
+    }
+    g.b.synchronize()?;
+    let _third = PinnedBuffer::<u8>::zeros(&g.context, 40 * MIB)?;
+    assert_eq!(pinned(&g.context)?, 112 * MIB);
+    drop(go);
+    Ok(())
+}
+
 #[cuda_test(configure(|machine| machine.devices = 2))]
 fn work_on_one_device_does_not_hold_up_unpinning_for_another() -> TestResult {
     let (busy, idle) = (gpu()?, Context::primary(1)?);
