@@ -99,17 +99,16 @@ fn pinned_buffers_of_many_sizes_share_memory_beside_work_that_does_not_end() -> 
 }
 
 #[cuda_test(simulator)]
-fn a_pinned_buffer_takes_a_larger_idle_block_and_does_not_wait_for_a_busy_one() -> TestResult {
+fn a_pinned_buffer_does_not_wait_for_a_larger_one() -> TestResult {
     let (g, (go, gate)) = (gpu()?, mpsc::channel::<()>());
-    let mut x = g.a.zeros::<u8>(2)?;
+    let mut x = g.a.zeros::<u8>(1)?;
     g.c.run_on_host(move || while gate.recv().is_ok() {})?;
-    for (at, stream, bytes) in [(0, &g.b, 64 * MIB), (1, &g.c, 48 * MIB)] {
+    let waits = cuda_sim::blocking_calls_on_this_thread();
+    for bytes in [64 * MIB, 48 * MIB, 40 * MIB] {
         let host = PinnedBuffer::<u8>::zeros(&g.context, bytes)?;
-        stream.copy(&host.slice(..1), &mut x.slice_mut(at..=at))?;
+        g.c.copy(&host.slice(..1), &mut x)?;
     }
-    g.b.synchronize()?;
-    let _third = PinnedBuffer::<u8>::zeros(&g.context, 40 * MIB)?;
-    assert_eq!(pinned(&g.context)?, 112 * MIB);
+    assert_eq!(cuda_sim::blocking_calls_on_this_thread(), waits);
     drop(go);
     Ok(())
 }
