@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::context::{Context, Layer, Service};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::current::RawContext;
@@ -196,18 +197,35 @@ impl Drop for Pool {
             // SAFETY: as above.
             release(&mut || unsafe { call!(cuStreamDestroy_v2(self.setup)) });
         }
-        let mut retired = RETIRED.lock();
-        retired.push((self.context.id, self.handle));
-        retired.retain(|&(context, pool)| {
-            if context != self.context.id {
-                return true;
-            }
-            let mut left = false;
-            // SAFETY: the pool is ours, and it leaves the list unless it is known to be still there.
-            release(&mut || unsafe { destroy_if_empty(pool) }.map(|destroyed| left = !destroyed));
-            left
-        });
+        RETIRED.lock().push((self.context.id, self.handle));
+        destroy_retired(self.context);
     }
+}
+
+/// Has `context` look at the [retired](RETIRED) pools as it ends, since it may free the last memory of one.
+pub(crate) fn sweep_at_end(context: &Context) {
+    struct Sweeper(RawContext);
+    impl Service for Sweeper {}
+    impl Drop for Sweeper {
+        fn drop(&mut self) {
+            destroy_retired(self.0);
+        }
+    }
+    context.service(Layer::Pools, || Sweeper(context.raw()));
+}
+
+/// Destroys the context's retired pools that are empty.
+fn destroy_retired(context: RawContext) {
+    RETIRED.lock().retain(|&(id, pool)| {
+        if id != context.id {
+            return true;
+        }
+        let mut left = false;
+        // SAFETY: the pool is ours, and it leaves the list unless it is known to be still there.
+        let destroy = || unsafe { destroy_if_empty(pool) }.map(|destroyed| left = !destroyed);
+        context.release_or_log("the memory pool", destroy);
+        left
+    });
 }
 
 /// Turns the driver's refusal to make a pool into `None`, unless it would refuse any call here.

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::device::DeviceBuffer;
 use crate::alloc::place::{Place, byte_len, check_aligned};
-use crate::alloc::{kinds, quiet};
+use crate::alloc::{kinds, pool, quiet};
 use crate::context::Context;
 use crate::error::{Doing, Error, IntoRawError, Result};
 use crate::event::Event;
@@ -238,13 +238,10 @@ impl<T: Pod> DeviceBuffer<T> {
         address: CUdeviceptr,
         len: usize,
     ) -> Result<Self> {
-        Self::adopt(
-            ready.into(),
-            kinds::DEVICE,
-            address,
-            len,
-            Box::new(TakenOver(address)),
-        )
+        let backing = Box::new(TakenOver(address));
+        let taken = Self::adopt(ready.into(), kinds::DEVICE, address, len, backing)?;
+        pool::sweep_at_end(taken.context());
+        Ok(taken)
     }
 
     /// Uses someone else's memory, and calls `release` exactly once: on the background thread, after the buffer

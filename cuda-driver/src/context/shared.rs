@@ -31,6 +31,7 @@ pub(crate) trait Service: Any + Send + Sync {
 pub(crate) enum Layer {
     Order,
     Memory,
+    Pools,
     Mappings,
     Staging,
     Replays,
@@ -40,7 +41,7 @@ pub(crate) enum Layer {
     Waits,
 }
 
-type Services = [OnceLock<Box<dyn Service>>; 8];
+type Services = [OnceLock<Box<dyn Service>>; 9];
 
 pub(super) struct Shared {
     pub(super) raw: RawContext,

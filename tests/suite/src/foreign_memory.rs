@@ -344,6 +344,23 @@ fn memory_that_spans_several_mappings_can_be_wrapped() -> TestResult {
     Ok(())
 }
 
+#[cuda_test(simulator)]
+fn a_context_that_frees_the_last_memory_of_anothers_pool_destroys_that() -> TestResult {
+    let host = cuda_driver::Context::primary(0)?;
+    // SAFETY: it is closed while `host` keeps the context alive.
+    let plug_in = unsafe { cuda_driver::Context::borrow_raw(host.as_raw())? };
+    let stream = host.create_stream()?;
+    let x = plug_in.create_stream()?.zeros::<u32>(4)?;
+    let address = x.into_raw(&stream)?;
+    plug_in.close()?;
+    // SAFETY: the memory was given up to us on that stream.
+    drop(unsafe { DeviceBuffer::<u32>::from_raw(&stream, address, 4)? });
+    drop(stream);
+    host.close()?;
+    assert_eq!(cuda_sim::counts().of("cuMemPoolDestroy"), 1);
+    Ok(())
+}
+
 #[cuda_test]
 fn a_pool_outlasts_its_context_while_memory_that_was_given_up_is_out() -> TestResult {
     let g = gpu()?;
