@@ -12,6 +12,7 @@ use crate::alloc::{allocate, kinds};
 use crate::buffer::guard::wait_for_host_access;
 use crate::error::Result;
 use crate::order::{self, Capture, Holder, Mode, Operation, Resource, Upload};
+use crate::runtime::failure::outlast;
 use crate::stream::Stream;
 use crate::sys::CUdeviceptr;
 
@@ -69,8 +70,11 @@ pub(super) fn uploaded<'a>(
 /// Runs `work` to its end outside the capture, since the replays cannot be made to wait for it.
 fn run_now(target: Region<'_>, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
     let stream = target.context().create_stream()?;
-    let queued = work(&stream);
-    queued.and(stream.synchronize())
+    let (queued, waited) = (work(&stream), stream.synchronize());
+    if waited.is_err() {
+        outlast(|| stream.queue().latest().wait())?;
+    }
+    queued.and(waited)
 }
 
 impl Upload for CapturedUpload {

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use cuda_driver::sys::CUdeviceptr;
+use cuda_driver::sys::{CUdeviceptr, CUresult};
 use cuda_driver::{Copy2d, DeviceBuffer, ErrorKind, PinnedBuffer, Result, Stream, View, ViewMut};
 use cuda_harness::{TestResult, cuda_test};
+use cuda_sim::Failure;
 
 use super::foreign::HostGraph;
 use crate::common::{
@@ -69,6 +70,23 @@ impl Host {
         }
         Ok(())
     }
+}
+
+#[cuda_test(simulator)]
+fn a_fill_that_is_done_at_once_is_over_before_the_replay_though_its_wait_has_failed() -> TestResult
+{
+    let host = Host::new()?;
+    let (graph, x) = host.capture(|stream| {
+        let mut x = stream.uninit::<u32>(4)?;
+        cuda_sim::inject(Failure::new(CUresult::CUDA_ERROR_UNKNOWN).only(&["cuEventSynchronize"]));
+        assert!(stream.fill(7, &mut x).is_err());
+        Ok(x)
+    })?;
+    assert_eq!(cuda_sim::take_failure(), Some("cuEventSynchronize"));
+    graph.replay(&host.raw)?;
+    assert_eq!(host.stream.download(&x)?, [7; 4]);
+    assert_eq!(cuda_sim::take_findings().len(), 0);
+    Ok(())
 }
 
 #[cuda_test]
