@@ -371,11 +371,13 @@ impl<'a> Machine<'a> {
         {
             return Ok(None);
         }
+        // This does not depend on anything that an earlier failure could have left in doubt.
+        let is_barred = captured && !ours && self.model.touches_pinned(effects);
         let refused = call.invalid
             || match (captured, ours) {
                 (false, _) => early || self.model.reads_unborn(effects),
                 (true, true) => call.uncapturable || self.elsewhere,
-                (true, false) => call.uncapturable || self.model.touches_pinned(effects),
+                (true, false) => call.uncapturable || is_barred,
             };
         let certain = !call.doubtful && !self.shaken;
         let value = match make(self) {
@@ -383,7 +385,7 @@ impl<'a> Machine<'a> {
             Ok(value) => Some(value),
             Err(error) if self.excuses(&error) => {
                 // What would have been refused has not been begun.
-                if refused && certain {
+                if refused && certain || is_barred {
                     return Ok(None);
                 }
                 None
