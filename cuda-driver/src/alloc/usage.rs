@@ -32,10 +32,11 @@ use crate::sys::CUresult;
 /// work and takes its memory, and a new `PinnedBuffer` waits on the host. So to overlap work on very large buffers,
 /// keep two of them alive.
 ///
-/// The bound can only be passed while work is running that keeps memory from being given back:
+/// The bound is passed for as long as the driver cannot take memory back:
 ///
 /// - The driver does not join the pieces that it has got back. So if a larger buffer takes the pool past the bound, its
-///   allocation waits on the host until the earlier ones can be given back. After a second it goes ahead.
+///   allocation waits on the host until the earlier ones can be given back. After a second it goes ahead. A piece stays
+///   while any of it is in a buffer, or has been given away by `into_raw`.
 /// - A graph's arena, a growable buffer and a shareable one cannot take the pool's memory, and do not wait for it. The
 ///   pool shrinks by as much once the work on dropped buffers has finished.
 /// - Nothing is unpinned beside a running kernel. At the bound, a pinned buffer takes the idle memory of a dropped one of

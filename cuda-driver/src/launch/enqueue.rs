@@ -145,8 +145,6 @@ pub(super) unsafe fn enqueue_arguments(
 
 /// The same, outside check mode, for a kernel that uses no variables. The last of `operands` is its code.
 ///
-/// No call gets `operands` before they are submitted, so the compiler knows what they are.
-///
 /// # Safety
 /// As for [`enqueue_arguments`].
 #[cfg_attr(not(debug_assertions), inline(always))]
