@@ -34,13 +34,13 @@ fn sharded() -> Tiny {
 
 #[cuda_test(no_driver)]
 fn a_missing_file_is_named() -> TestResult {
-    for (model, name) in [
-        (Tiny::plain(), "config.json"),
-        (Tiny::plain(), "model.safetensors"),
-        (sharded(), "model-00002-of-00002.safetensors"),
+    for (model, name, problem) in [
+        (Tiny::plain(), "config.json", "cannot read"),
+        (Tiny::plain(), "model.safetensors", "has neither"),
+        (sharded(), "model-00002-of-00002.safetensors", "cannot read"),
     ] {
         let remove = |folder: &Path| Ok(fs::remove_file(folder.join(name))?);
-        assert_refused(&model, remove, &[name])?;
+        assert_refused(&model, remove, &[problem, name])?;
     }
     Ok(())
 }
