@@ -90,6 +90,16 @@ pub fn assert_busy(stream: &Stream) {
     );
 }
 
+/// Runs `body` [`paused`], and [`assert_busy`] in the same pause. Between two, background threads could finish the work.
+#[track_caller]
+pub fn leaves_busy<R>(stream: &Stream, body: impl FnOnce() -> R) -> R {
+    paused(|| {
+        let value = body();
+        assert_busy(stream);
+        value
+    })
+}
+
 #[track_caller]
 pub fn assert_error<T: Debug>(result: Result<T>, kind: ErrorKind, parts: &[&str]) {
     let error = result.expect_err("the call succeeded");

@@ -3,7 +3,7 @@
 use cuda_driver::ErrorKind::{InUse, InvalidArgument, OutOfMemory, Unsupported};
 use cuda_harness::{TestResult, cuda_test};
 
-use crate::common::{HostStream, LONG, SLOW, assert_busy, assert_error, gpu, paused};
+use crate::common::{HostStream, LONG, SLOW, assert_error, gpu, leaves_busy, paused};
 use crate::graphs::foreign::HostGraph;
 use crate::held::{MIB, afresh};
 use crate::ways::Way;
@@ -61,8 +61,7 @@ fn resizing_waits_for_no_kernel() -> TestResult {
     g.k.slow_fill(&g.b, LONG, 1, &mut x.slice_mut(GRAIN..=GRAIN))?;
     paused(|| x.resize(&g.a, 4 * GRAIN))?;
     assert_eq!(g.a.download(&x.slice(4 * GRAIN - 1..))?, [0]);
-    paused(|| x.resize(&g.a, 1))?;
-    assert_busy(&g.b);
+    leaves_busy(&g.b, || x.resize(&g.a, 1))?;
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use cuda_driver::{ErrorKind, PinnedBuffer, Ready};
 use cuda_harness::{TestResult, cuda_test, on_simulator};
 
-use crate::common::{Calls, LONG, SLOW, assert_busy, assert_error, gpu, paused, raw};
+use crate::common::{Calls, LONG, SLOW, assert_error, gpu, leaves_busy, paused, raw};
 
 #[cuda_test]
 fn overwriting_the_source_of_a_queued_upload_waits_for_it() -> TestResult {
@@ -39,13 +39,12 @@ fn copies_return_at_once_and_guards_wait_only_for_what_conflicts() -> TestResult
     g.a.copy(&host.slice(..4), &mut x)?;
     g.k.add(&g.a, 1, &mut x)?;
     g.a.copy(&x, &mut host.slice_mut(4..8))?;
-    paused(|| -> TestResult {
+    leaves_busy(&g.a, || -> TestResult {
         assert_eq!(*host.slice(..4).read()?, [1; 4]);
         assert!(host.slice_mut(..4).try_write()?.is_none() && host.try_read()?.is_none());
         host.slice_mut(8..).try_write()?.unwrap().fill(3);
         Ok(())
     })?;
-    assert_busy(&g.a);
     assert_eq!(*host.read()?, [1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3]);
     Ok(())
 }

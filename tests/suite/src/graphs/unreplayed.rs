@@ -9,7 +9,7 @@ use cuda_sim::Failure;
 
 use super::foreign::HostGraph;
 use crate::common::{
-    Calls, Gpu, HostMemory, HostStream, LONG, SLOW, assert_busy, assert_error, gpu, paused, raw,
+    Calls, Gpu, HostMemory, HostStream, LONG, SLOW, assert_error, gpu, leaves_busy, paused, raw,
 };
 
 /// A host's stream, as the host and as the library have it.
@@ -187,12 +187,11 @@ fn a_replay_counts_on_any_stream_that_follows_it_and_is_waited_for_once() -> Tes
     h.g.b.wait_stream(&h.stream)?;
     paused(|| h.g.k.add(&h.g.a, 10, &mut x))?;
     h.g.k.spin(&h.g.b, LONG)?;
-    paused(|| {
+    leaves_busy(&h.g.b, || {
         h.g.k
             .add(&h.g.b, 10, &mut y)
             .and(h.g.k.add(&h.g.b, 10, &mut x))
     })?;
-    assert_busy(&h.g.b);
     assert_eq!([h.g.c.download(&x)?, h.g.c.download(&y)?], [[25], [16]]);
     Ok(())
 }
@@ -326,8 +325,7 @@ fn borrowed_memory_goes_back_without_a_wait_while_an_upload_to_it_is_unreplayed(
     let mut x = unsafe { ViewMut::<u32>::borrow_raw(&h.stream, memory.0, 2)? };
     let (graph, ()) = h.capture(|stream| stream.copy(&[5], &mut x.slice_mut(..1)))?;
     h.g.k.slow_fill(&h.g.a, LONG, 6, &mut x.slice_mut(1..))?;
-    paused(|| drop(x));
-    assert_busy(&h.g.a);
+    leaves_busy(&h.g.a, || drop(x));
     h.replay(&graph)?;
     assert_eq!(memory.read(h.raw.0)?, [5, 6]);
     Ok(())

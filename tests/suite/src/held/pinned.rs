@@ -9,7 +9,7 @@ use cuda_driver::{Context, Copy2d, PinnedBuffer, Result, StagingOptions, Stream}
 use cuda_harness::{TestResult, cuda_test, on_gpu, on_simulator};
 
 use super::{MIB, PINNED_CACHE, afresh, on_every_stream, within};
-use crate::common::{Gpu, HostStream, LONG, assert_busy, gpu, paused, raw};
+use crate::common::{Gpu, HostStream, LONG, gpu, leaves_busy, paused, raw};
 
 fn pinned(context: &Context) -> Result<usize> {
     let usage = context.memory_usage()?;
@@ -255,8 +255,9 @@ fn a_small_rectangle_is_uploaded_without_waiting() -> TestResult {
         let mut x = stream.upload(&[0u8; 5])?;
         g.k.spin(stream, LONG)?;
         let shape = Copy2d::new(2, 2).source_pitch(4).target_pitch(3);
-        paused(|| stream.copy_2d(&[1, 2, 0, 0, 3, 4], &mut x, shape))?;
-        assert_busy(stream);
+        leaves_busy(stream, || {
+            stream.copy_2d(&[1, 2, 0, 0, 3, 4], &mut x, shape)
+        })?;
         assert_eq!(stream.download(&x)?, [1, 2, 0, 3, 4]);
         Ok(())
     })

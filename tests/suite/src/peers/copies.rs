@@ -5,7 +5,9 @@ use cuda_driver::{
 };
 use cuda_harness::{TestResult, cuda_test};
 
-use crate::common::{Gpu, LONG, SLOW, assert_busy, assert_error, gpu, gpu_in, gpu_on, paused};
+use crate::common::{
+    Gpu, LONG, SLOW, assert_busy, assert_error, gpu, gpu_in, gpu_on, leaves_busy, paused,
+};
 use crate::contexts::create_raw_context;
 
 /// Enough elements for a transfer in several pieces.
@@ -84,13 +86,12 @@ fn keep_the_order_of_the_stream(near: &Gpu, far: &Gpu) -> TestResult {
     let mut pinned = PinnedBuffer::zeros(&near.context, 1)?;
     // The copy comes after the stream's earlier work, and holds up neither its caller nor other streams' copies.
     near.k.spin(&near.a, LONG)?;
-    paused(|| -> Result<()> {
+    leaves_busy(&near.a, || -> Result<()> {
         near.a.copy(&[3], &mut x)?;
         near.a.copy(&y, &mut pinned)?;
         assert_eq!(near.b.download(&y)?, [2]);
         Ok(())
     })?;
-    assert_busy(&near.a);
     assert_eq!(far.b.download(&x)?, [3]);
     assert_eq!(*pinned.read()?, [2]);
     // The stream's later work comes after the copy.

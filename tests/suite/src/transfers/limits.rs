@@ -7,7 +7,7 @@ use cuda_driver::{Result, StagingOptions};
 use cuda_harness::{TestResult, child, cuda_test, entry, output};
 
 use super::{KIB, MIB, Staging, TIGHT, assert_same, noise, round_trip};
-use crate::common::{LONG, assert_busy, gpu, paused};
+use crate::common::{LONG, gpu, leaves_busy, paused};
 
 #[cuda_test(not_checked, simulator)]
 fn pinned_memory_keeps_to_the_budget_and_trim_frees_it() -> TestResult {
@@ -38,8 +38,9 @@ fn small_uploads_never_wait_even_past_the_budget() -> TestResult {
         let (data, mut x) = (noise(len * count, 4), g.a.uninit::<u8>(len * count)?);
         g.k.spin(&g.a, 2 * LONG)?;
         let mut parts = data.chunks(len).zip(x.chunks_mut(len)?);
-        paused(|| parts.try_for_each(|(from, mut to)| g.a.copy(from, &mut to)))?;
-        assert_busy(&g.a);
+        leaves_busy(&g.a, || {
+            parts.try_for_each(|(from, mut to)| g.a.copy(from, &mut to))
+        })?;
         assert_same(&g.b.download(&x)?, &data);
     }
     Ok(())
