@@ -17,7 +17,7 @@
 /// | up to 256 KiB | One piece, on the calling thread. |
 /// | up to 1 MiB | An upload never waits for the GPU. If the pinned memory is all in use, its bytes wait in device memory. |
 /// | from 1 MiB | Helper threads share the CPU's copy: up to 12 threads for an upload, and 8 for a download. |
-/// | from 4 MiB | The pages of a new `Vec` are faulted in by all threads first, as huge pages where Linux allows. |
+/// | from 4 MiB | Up to 16 threads fault in the pages of a new `Vec` and fill them, as huge pages where Linux allows. |
 ///
 /// `copy_2d` moves a slice in the same way, in bands of up to 8 MiB that are packed on one side and spread out on the
 /// other. `download_async` pins its whole result, and the same threads then copy that into the `Vec`, so no poll takes
@@ -41,10 +41,10 @@ pub struct StagingOptions {
 }
 
 impl StagingOptions {
-    /// The defaults: up to 12 threads and 64 MiB.
+    /// The defaults: up to 16 threads and 64 MiB.
     pub const fn new() -> Self {
         Self {
-            threads: 12,
+            threads: 16,
             pinned_bytes: 64 << 20,
         }
     }

@@ -28,9 +28,9 @@ static HELPERS: LazyLock<Box<[OnceLock<Helper>]>> = LazyLock::new(|| {
     (1..cores).map(|_| OnceLock::new()).collect()
 });
 
-/// Whether there is a core for any helper.
-pub(super) fn can_help() -> bool {
-    !HELPERS.is_empty()
+/// How many helpers there are cores for.
+pub(super) fn most_helpers() -> usize {
+    HELPERS.len()
 }
 
 /// Work that has been offered to helpers. Dropping it does what they have left, and waits for the rest.
@@ -53,10 +53,10 @@ struct Blocks<F: ?Sized = dyn Fn(Range<usize>) + Send + Sync> {
 }
 
 impl CopyJob {
-    /// Has `work` called once for each block of `0..len`, by up to `helpers` other threads and the one that drops
-    /// the job. No call outlasts that drop. `work` must not panic.
+    /// Has `work` called once for each block of `0..len`, by the `helpers` with these numbers and the thread that
+    /// drops the job. No call outlasts that drop. `work` must not panic.
     pub(super) fn start(
-        helpers: usize,
+        helpers: Range<usize>,
         len: usize,
         block: usize,
         work: impl Fn(Range<usize>) + Send + Sync + 'static,
@@ -70,7 +70,8 @@ impl CopyJob {
             waker,
             work,
         });
-        let (wanted, mut has_helpers) = (HELPERS.iter().take(helpers.min(len / block)), false);
+        let wanted = HELPERS.iter().skip(helpers.start);
+        let (wanted, mut has_helpers) = (wanted.take(helpers.len().min(len / block)), false);
         for helper in wanted.filter_map(|place| place.get_or_init(start_helper).as_ref()) {
             // A helper that is gone leaves its share to the others.
             has_helpers |= helper.send(Arc::clone(&blocks)).is_ok();
@@ -79,6 +80,10 @@ impl CopyJob {
             blocks,
             has_helpers,
         }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.blocks.is_done()
     }
 
     /// Whether it is done. If not, `waker` is woken when it is worth asking again. With no helper, each call does one block.

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::copy_threads::{self, CopyJob};
+use super::copy_threads::CopyJob;
 use super::plan::Plan;
 
 /// What a thread copies at a time. The threads finish within one block of each other.
@@ -13,20 +13,20 @@ const BLOCK: usize = 32 << 10;
 pub(super) const TURN: usize = 128 << 10;
 
 const PAGE: usize = 4 << 10;
-const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 /// Starts copying `source` to `target`, which has the same size. It is done when the result has been dropped.
 ///
 /// # Safety
 /// Until then both must stay valid, nothing may write to `source`, and nothing else may touch `target`.
 pub(super) unsafe fn start_copy(
-    plan: &Plan,
+    helpers: Range<usize>,
+    uncached: bool,
     source: &[u8],
     target: &mut [MaybeUninit<u8>],
 ) -> Option<CopyJob> {
     assert_eq!(source.len(), target.len());
-    let uncached = plan.uncached;
-    if plan.helpers == 0 {
+    if helpers.is_empty() {
         copy(source, target, uncached);
         return None;
     }
@@ -34,44 +34,21 @@ pub(super) unsafe fn start_copy(
         source.as_ptr().expose_provenance(),
         target.as_mut_ptr().expose_provenance(),
     );
-    Some(CopyJob::start(
-        plan.helpers,
-        source.len(),
-        BLOCK,
-        move |block| {
-            let first = std::ptr::with_exposed_provenance(from + block.start);
-            // SAFETY: the block is within both slices and is ours alone, and the caller keeps them until the job ends.
-            let (source, target) = unsafe {
-                (
-                    std::slice::from_raw_parts(first, block.len()),
-                    part(to, block),
-                )
-            };
-            copy(source, target, uncached);
-        },
-    ))
+    Some(CopyJob::start(helpers, source.len(), BLOCK, move |block| {
+        let first = std::ptr::with_exposed_provenance(from + block.start);
+        // SAFETY: the block is within both slices and is ours alone, and the caller keeps them until the job ends.
+        let (source, target) = unsafe {
+            (
+                std::slice::from_raw_parts(first, block.len()),
+                part(to, block),
+            )
+        };
+        copy(source, target, uncached);
+    }))
 }
 
-/// If the plan says so, has the system map the pages of `target`, as huge ones where it can. Its bytes are lost.
-///
-/// Left to the copy, several threads would fault on each huge page at once, and each would clear one.
-pub(super) fn fault_in(plan: &Plan, target: &mut [MaybeUninit<u8>]) {
-    let Some(helpers) = plan.fault_in else { return };
-    let pages = whole_huge_pages(target);
-    advise(pages, Advice::HugePages);
-    let start = pages.as_mut_ptr().expose_provenance();
-    drop(CopyJob::start(
-        helpers,
-        pages.len(),
-        HUGE_PAGE,
-        move |block| {
-            // SAFETY: the block is within `pages` and is ours alone, and the job ends before the borrow does.
-            populate(unsafe { part(start, block) });
-        },
-    ));
-}
-
-fn populate(pages: &mut [MaybeUninit<u8>]) {
+/// Has the system map these pages. Their bytes are lost.
+pub(super) fn populate(pages: &mut [MaybeUninit<u8>]) {
     if !advise(pages, Advice::PopulateForWriting) {
         for byte in pages.iter_mut().step_by(PAGE) {
             // SAFETY: a reference is valid for a write.
@@ -80,7 +57,7 @@ fn populate(pages: &mut [MaybeUninit<u8>]) {
     }
 }
 
-/// Like [`fault_in`] and then [`start_copy`], as one job that the calling thread takes no part in unless it is alone.
+/// Like [`start_copy`], to a new allocation. The calling thread takes no part unless it is alone.
 ///
 /// # Safety
 /// As for [`start_copy`].
@@ -92,7 +69,7 @@ pub(super) unsafe fn start_copy_to_fresh(
     assert_eq!(source.len(), target.len());
     let (helpers, uncached) = plan.map_or((0, false), |plan| (plan.helpers, plan.uncached));
     let huge = plan.and_then(|plan| plan.fault_in);
-    let huge = huge.filter(|&helpers| helpers > 0 && copy_threads::can_help());
+    let huge = huge.filter(|&helpers| helpers > 0);
     let block = huge.map_or(TURN, |_| HUGE_PAGE);
     let (from, to) = (
         source.as_ptr().expose_provenance(),
@@ -101,7 +78,7 @@ pub(super) unsafe fn start_copy_to_fresh(
     // The job counts from the boundary before the target, so that no two threads share a huge page.
     let skew = to % block;
     if huge.is_some() {
-        advise(whole_huge_pages(target), Advice::HugePages);
+        ask_for_huge_pages(target);
     }
     let work = move |range: Range<usize>| {
         let range = range.start.saturating_sub(skew)..range.end - skew;
@@ -118,18 +95,21 @@ pub(super) unsafe fn start_copy_to_fresh(
         }
         copy(source, target, uncached);
     };
-    CopyJob::start(huge.unwrap_or(helpers), skew + source.len(), block, work)
+    CopyJob::start(0..huge.unwrap_or(helpers), skew + source.len(), block, work)
 }
 
-fn whole_huge_pages(bytes: &mut [MaybeUninit<u8>]) -> &mut [MaybeUninit<u8>] {
+/// Returns the addresses of the huge pages that lie whole within `bytes`. The system may use small ones all the same.
+pub(super) fn ask_for_huge_pages(bytes: &mut [MaybeUninit<u8>]) -> Range<usize> {
     let head = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
     let whole = (bytes.len() - head) / HUGE_PAGE * HUGE_PAGE;
-    &mut bytes[head..][..whole]
+    let pages = &mut bytes[head..][..whole];
+    advise(pages, Advice::HugePages);
+    pages.as_ptr().addr()..pages.as_ptr().addr() + whole
 }
 
 /// # Safety
 /// The range must be within a slice whose address `start` has been exposed, and nothing else may touch it for `'a`.
-unsafe fn part<'a>(start: usize, range: Range<usize>) -> &'a mut [MaybeUninit<u8>] {
+pub(super) unsafe fn part<'a>(start: usize, range: Range<usize>) -> &'a mut [MaybeUninit<u8>] {
     let first = std::ptr::with_exposed_provenance_mut(start + range.start);
     // SAFETY: passed on from the caller.
     unsafe { std::slice::from_raw_parts_mut(first, range.len()) }

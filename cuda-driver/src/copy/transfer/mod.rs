@@ -17,6 +17,7 @@ mod plain;
 mod plan;
 mod receive;
 mod send;
+mod unfilled;
 mod unload;
 
 use std::mem::MaybeUninit;

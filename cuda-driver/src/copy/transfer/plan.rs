@@ -1,5 +1,6 @@
 //! How a transfer of a given size is cut up and shared out. `cargo xtask bench` shows the effect of each number.
 
+use super::copy_threads;
 use crate::alloc::staging;
 use crate::alloc::staging_options::StagingOptions;
 
@@ -21,6 +22,9 @@ const UNCACHED_UPLOAD: usize = 64 << 10;
 /// From this size on a download would not end up in the caller's cache anyway.
 const UNCACHED_DOWNLOAD: usize = SHARED;
 
+/// More helpers than this only take the host's memory bandwidth from the GPU.
+const UPLOAD_HELPERS: usize = 11;
+
 /// With more helpers than this, the GPU writes a download's pieces more slowly.
 const DOWNLOAD_HELPERS: usize = 7;
 
@@ -30,18 +34,22 @@ const UNMAPPED: usize = 4 << 20;
 pub(super) struct Plan {
     /// The size of every piece but the last.
     pub(super) piece: usize,
-    /// How many threads may help the caller, if there are cores for them.
+    /// How many threads may help the caller.
     pub(super) helpers: usize,
     /// Whether the CPU writes past its caches.
     pub(super) uncached: bool,
-    /// If the target's pages are faulted in first, how many threads may help with that.
+    /// If the target's pages have to be faulted in, how many threads may help with that and fill them.
     pub(super) fault_in: Option<usize>,
 }
 
 impl Plan {
     /// `None` if it is left to the driver.
     pub(super) fn upload(bytes: usize, options: StagingOptions) -> Option<Self> {
-        Self::new(bytes, options, UNCACHED_UPLOAD)
+        let plan = Self::new(bytes, options, UNCACHED_UPLOAD)?;
+        Some(Self {
+            helpers: plan.helpers.min(UPLOAD_HELPERS),
+            ..plan
+        })
     }
 
     /// `None` if it is left to the driver. `fresh` says that the target has just been allocated.
@@ -54,12 +62,18 @@ impl Plan {
         })
     }
 
+    /// How many of a download's pieces helpers may be emptying while the caller turns to the next.
+    pub(super) fn backlog(&self) -> usize {
+        self.fault_in
+            .map_or(self.helpers.min(1), |helpers| helpers.min(staging::DEPTH))
+    }
+
     fn new(bytes: usize, options: StagingOptions, uncached_from: usize) -> Option<Self> {
         let piece = (bytes / 4).next_power_of_two().max(SMALLEST_PIECE);
         let threads = if bytes < SHARED {
             1
         } else {
-            bytes / BYTES_PER_THREAD
+            (bytes / BYTES_PER_THREAD).min(1 + copy_threads::most_helpers())
         };
         Some(Self {
             piece: piece.min(staging::slab_bytes(options)?),

@@ -4,10 +4,10 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
-use super::copy_threads::CopyJob;
 use super::pieces::Pieces;
+use super::plain;
 use super::plan::Plan;
-use super::{host, plain};
+use super::unfilled::{CopyJobs, Unfilled};
 use crate::alloc::place::Region;
 use crate::alloc::staging::{DEPTH, PieceInUse, Slabs};
 use crate::copy::advice::NO_SLICE_IN_GRAPH;
@@ -32,8 +32,8 @@ struct Request<'a> {
     held: PieceInUse<'a>,
 }
 
-/// A piece that the CPU is emptying. The job is first, so that it ends before the piece goes back.
-type Emptying<'a> = (Option<CopyJob>, PieceInUse<'a>);
+/// A piece that the CPU is emptying. The jobs are first, so that they end before the piece goes back.
+type Emptying<'a> = (CopyJobs, PieceInUse<'a>);
 
 pub(super) fn download(
     stream: &Stream,
@@ -58,8 +58,13 @@ pub(super) fn download(
                 rest: source,
             };
             requests.top_up()?;
-            host::fault_in(plan, target);
-            let (mut unfilled, mut emptying) = (target, None::<Emptying<'_>>);
+            // SAFETY: it does not leave this closure.
+            let mut unfilled = unsafe { Unfilled::new(plan, target) };
+            // Behind a slow kernel there is time for all the pages.
+            while unfilled.lacks_pages() && requests.is_waiting()? {
+                unfilled.fault_in_one();
+            }
+            let mut emptying = SmallVec::<[Emptying<'_>; 2]>::new();
             while !requests.pending.is_empty() {
                 let Request {
                     copy,
@@ -67,22 +72,22 @@ pub(super) fn download(
                     held,
                 } = requests.pending.remove(0);
                 copy.wait()?;
-                let front;
-                (front, unfilled) = unfilled.split_at_mut(landing.len());
-                // SAFETY: the GPU has written the whole piece. An `Emptying` ends its job before it lets go of
-                // the piece, and none outlives `target`, of which we do not touch `front` again.
-                let job = unsafe { host::start_copy(plan, &*landing, front) };
-                // Helpers go on to this piece while we finish the one before it and ask for another.
-                drop(emptying.replace((job, held)));
+                // SAFETY: the GPU has written the whole piece. An `Emptying` ends its jobs before it lets go of
+                // the piece, and none outlives `target`.
+                emptying.push((unsafe { unfilled.start_copy(&*landing) }, held));
+                // Helpers go on to this piece while we finish an earlier one and ask for another.
+                if emptying.len() > plan.backlog() {
+                    emptying.remove(0);
+                }
                 requests.top_up()?;
-                if requests.pending.is_empty()
-                    || plan.helpers > 0 && !requests.pending[0].copy.poll()?
+                while !emptying.is_empty()
+                    && (requests.pending.is_empty() || requests.is_waiting()?)
                 {
-                    drop(emptying.take());
+                    emptying.remove(0);
                     requests.top_up()?;
                 }
             }
-            match unfilled {
+            match unfilled.into_rest() {
                 [] => Ok(()),
                 rest => plain::download(stream, requests.rest, rest),
             }
@@ -91,6 +96,11 @@ pub(super) fn download(
 }
 
 impl Requests<'_> {
+    /// Whether the next piece has been asked for, and has not arrived.
+    fn is_waiting(&self) -> Result<bool> {
+        (self.pending.first()).map_or(Ok(false), |next| Ok(!next.copy.poll()?))
+    }
+
     /// Asks for as many more pieces as there is pinned memory for.
     fn top_up(&mut self) -> Result<()> {
         while self.pending.len() < DEPTH && self.rest.bytes() > 0 {

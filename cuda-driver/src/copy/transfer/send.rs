@@ -53,7 +53,9 @@ pub(super) fn upload(
                     // Helpers go on to this piece while we see the one before it off.
                     Some(mut piece) => {
                         // SAFETY: a `Filling` ends its job before it lets go of the piece, and none outlives `source`.
-                        let job = unsafe { host::start_copy(plan, bytes, piece.bytes()) };
+                        let job = unsafe {
+                            host::start_copy(0..plan.helpers, plan.uncached, bytes, piece.bytes())
+                        };
                         let to = target.part(offset, bytes.len());
                         send(filling.replace(Filling { job, piece, to }))?;
                         offset += bytes.len();

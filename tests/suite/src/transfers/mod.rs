@@ -4,9 +4,9 @@ mod failures;
 mod limits;
 
 use cuda_driver::{ErrorKind, PinnedBuffer, StagingOptions, Stream};
-use cuda_harness::{TestResult, cuda_test};
+use cuda_harness::{TestResult, cuda_test, on_gpu};
 
-use crate::common::{HostStream, SLOW, assert_busy, assert_error, elsewhere, gpu, paused, raw};
+use crate::common::{HostStream, SLOW, assert_error, elsewhere, gpu, leaves_busy, paused, raw};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -99,6 +99,22 @@ fn every_setting_gives_the_same_bytes() -> TestResult {
     Ok(())
 }
 
+/// Behind a kernel all its pages are faulted in first. Otherwise that goes on while the pieces arrive.
+#[cuda_test]
+fn a_large_new_vec_is_whole_whether_its_pages_or_its_bytes_come_first() -> TestResult {
+    // More than the helpers are ahead, on a machine of many cores.
+    let data = noise(if on_gpu() { 100 * MIB } else { 18 * MIB } + 5, 10);
+    let (g, new) = (gpu()?, StagingOptions::new());
+    let x = g.a.upload(&data)?;
+    for options in [new, new.threads(1), new.threads(3), TIGHT] {
+        let _staging = Staging::set(&g.a, options)?;
+        assert_same(&g.a.download(&x.slice(1..))?, &data[1..]);
+        g.k.spin(&g.a, SLOW)?;
+        assert_same(&paused(|| g.a.download(&x))?, &data);
+    }
+    Ok(())
+}
+
 #[cuda_test]
 fn default_and_wrapped_streams_stage_too() -> TestResult {
     let g = gpu()?;
@@ -164,8 +180,9 @@ fn a_small_upload_keeps_its_bytes_for_a_driver_that_reads_them_late() -> TestRes
         g.context.set_staging(&options)?;
         let mut x = g.a.zeros::<u8>(data.len())?;
         let mut parts = data.chunks(16 * KIB).zip(x.chunks_mut(16 * KIB)?);
-        paused(|| parts.try_for_each(|(from, mut to)| g.a.copy(from, &mut to)))?;
-        assert_busy(&g.a);
+        leaves_busy(&g.a, || {
+            parts.try_for_each(|(from, mut to)| g.a.copy(from, &mut to))
+        })?;
         assert_same(&g.b.download(&x)?, &data);
     }
     Ok(())
