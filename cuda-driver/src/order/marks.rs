@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering::Acquire, fence};
 
-use crate::runtime::prefetch::prefetch;
+use super::footprint::Footprint;
 use crate::runtime::raw_event::RawEvent;
 
 /// How many marks a timeline keeps. A consumer that is further behind than this waits a little longer than it needs to.
@@ -15,9 +16,10 @@ pub(super) const FEW_MARKS: usize = 16;
 /// The oldest and the newest, which are the least that will do.
 pub(super) const FEWEST_MARKS: usize = 2;
 
-/// An event that finishes when the first `count` operations have.
+/// An event that finishes when the first `count` operations have. It is not recorded again while a clone is left.
+#[derive(Clone)]
 pub(super) struct Mark {
-    pub(super) event: RawEvent,
+    pub(super) event: Arc<RawEvent>,
     pub(super) count: u64,
 }
 
@@ -25,77 +27,86 @@ pub(super) struct Mark {
 #[derive(Default)]
 pub(super) struct Marks {
     /// Oldest first.
-    pub(super) ring: VecDeque<Arc<Mark>>,
-    /// Those that have left the ring. One that somebody is still waiting for stays here until they let go.
-    spare: Vec<Arc<Mark>>,
+    pub(super) ring: VecDeque<Mark>,
+    /// The events of those that left the ring while somebody was still waiting for them.
+    spare: Vec<Arc<RawEvent>>,
     /// The marks up to this count stay in the ring until they have finished.
     pub(super) kept: u64,
 }
 
 impl Marks {
     /// The oldest that covers `count`.
-    pub(super) fn covering(&self, count: u64) -> Option<&Arc<Mark>> {
+    pub(super) fn covering(&self, count: u64) -> Option<&Mark> {
         // Work that has no mark yet needs no search.
         self.ring.back().filter(|newest| newest.count >= count)?;
         self.ring
             .get(self.ring.partition_point(|mark| mark.count < count))
     }
 
-    /// Has the CPU fetch what the next [`push`](Self::push) touches.
-    pub(super) fn prefetch(&self) {
-        prefetch(&self.spare[..]);
-        self.ring
-            .iter()
-            .take(FEWEST_MARKS)
-            .for_each(|mark| prefetch::<Mark>(mark));
+    /// Adds what a [`push`](Self::push) touches on a stream that keeps the fewest marks.
+    pub(super) fn add_to(&self, footprint: &mut Footprint) {
+        if let Some(newest) = self.ring.back() {
+            footprint.add_list(newest, self.ring.capacity(), size_of::<Mark>());
+            footprint.add_shared(&newest.event);
+        }
     }
 
-    /// Adds the newest, and returns one that nobody else has, to be recorded again.
+    /// Adds the newest, and returns an event that nobody else has, to be recorded again.
     pub(super) fn push(
         &mut self,
-        mark: Arc<Mark>,
+        mark: Mark,
         finished: u64,
         capacity: usize,
-    ) -> Option<Arc<Mark>> {
+    ) -> Option<Arc<RawEvent>> {
         self.ring.push_back(mark);
         // The oldest only leaves once it has finished. On a stream that stays far behind its host, no other stays put
         // long enough to show any progress.
-        if self.ring[0].count <= finished {
-            self.spare.extend(self.ring.pop_front());
+        let old = if self.ring[0].count <= finished {
+            self.ring.pop_front()
         } else if self.ring.len() > capacity {
             return self.thin();
-        }
-        self.unused()
+        } else {
+            None
+        };
+        self.unused(old)
     }
 
     /// Takes an old mark out of the ring, so that the one after it stands for its work too. Returns as `push` does.
-    pub(super) fn thin(&mut self) -> Option<Arc<Mark>> {
+    pub(super) fn thin(&mut self) -> Option<Arc<RawEvent>> {
         let first = match self.kept {
             0 => 1,
             kept => self.ring.partition_point(|mark| mark.count <= kept).max(1),
         };
-        if first + 1 < self.ring.len() {
-            self.spare.extend(self.ring.remove(first));
-        }
-        self.unused()
+        let old = (first + 1 < self.ring.len()).then(|| self.ring.remove(first));
+        self.unused(old.flatten())
     }
 
-    fn unused(&mut self) -> Option<Arc<Mark>> {
-        let unused = self
-            .spare
-            .iter()
-            .rposition(|mark| Arc::strong_count(mark) == 1)?;
+    /// An event that nobody else has: that of `old`, which has just left the ring, or a spare one.
+    fn unused(&mut self, old: Option<Mark>) -> Option<Arc<RawEvent>> {
+        match old {
+            Some(old) if is_unused(&old.event) => return Some(old.event),
+            old => self.spare.extend(old.map(|old| old.event)),
+        }
+        let unused = self.spare.iter().rposition(is_unused)?;
         Some(self.spare.swap_remove(unused))
     }
 
-    /// Takes all out, unless somebody is waiting for one.
-    pub(super) fn take_all(&mut self) -> Option<Vec<Arc<Mark>>> {
-        let is_unused = self
-            .ring
-            .iter()
-            .chain(&self.spare)
-            .all(|mark| Arc::strong_count(mark) == 1);
-        let taken = is_unused.then(|| std::mem::take(self))?;
-        Some(taken.ring.into_iter().chain(taken.spare).collect())
+    /// Takes all events out, unless somebody is waiting for one.
+    pub(super) fn take_all(&mut self) -> Option<Vec<Arc<RawEvent>>> {
+        let mut events = (self.ring.iter().map(|mark| &mark.event)).chain(&self.spare);
+        let Self { ring, spare, .. } = events.all(is_unused).then(|| std::mem::take(self))?;
+        Some(
+            ring.into_iter()
+                .map(|mark| mark.event)
+                .chain(spare)
+                .collect(),
+        )
     }
+}
+
+/// Whether nobody else has it. If so, the calls of all who had it come before our next.
+fn is_unused(event: &Arc<RawEvent>) -> bool {
+    let is_unused = Arc::strong_count(event) == 1;
+    fence(Acquire);
+    is_unused
 }

@@ -88,6 +88,7 @@ mod attempt;
 mod batch;
 mod capture;
 mod conflicts;
+mod footprint;
 mod further_shortcuts;
 mod future;
 mod gates;

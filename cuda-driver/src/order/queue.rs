@@ -88,6 +88,8 @@ impl Queue {
         ownership: Ownership,
     ) -> Result<Self> {
         let _current = context.raw().make_current()?;
+        let registry = Registry::of(context);
+        let needs_footprint = registry.begin_turn(raw);
         let kind = StreamKind::of(raw);
         if matches!(ownership, Ownership::Owned) {
             kind.check_can_be_owned()?;
@@ -108,7 +110,10 @@ impl Queue {
             // SAFETY: as above.
             unsafe {
                 call!(cuStreamGetId(raw, &mut id))?;
-                Registry::of(context).witness.inform(raw)?;
+                registry.witness.inform(raw)?;
+            }
+            if needs_footprint {
+                registry.take_footprint(raw, id);
             }
             identity = Identity::Known(id);
         }

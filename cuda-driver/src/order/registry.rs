@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Weak};
 
+use super::footprint::{Footprint, Footprints};
 use super::hold_record::HoldRecord;
 use super::quick_map::QuickMap;
 use super::submit_state::SubmitState;
@@ -13,7 +14,6 @@ use crate::context::{Context, Layer, Service};
 use crate::error::Result;
 use crate::runtime::locks::{LeafMutex, Mutex, rank};
 use crate::runtime::per_context::PerContext;
-use crate::runtime::prefetch::prefetch;
 use crate::runtime::sanitizer::Witness;
 use crate::runtime::spare_events::SpareEvents;
 use crate::runtime::{failure, process};
@@ -68,6 +68,8 @@ pub(super) struct SharedRegistry {
 #[derive(Default)]
 struct Timelines {
     all: QuickMap<Key, Arc<Timeline>>,
+    /// They are cleared at each sweep, so there are no more of them than timelines.
+    footprints: Footprints,
     sweep_at: usize,
     /// The greatest id of a stream whose timeline was retired, and how often one up to that has been wrapped since.
     last_retired: u64,
@@ -92,6 +94,24 @@ impl Registry {
             }
         })
     }
+
+    /// Has the CPU fetch what a call on `stream` touches, if it is of a large pool.
+    /// Returns whether it is time to [take its footprint](Self::take_footprint).
+    pub(super) fn begin_turn(&self, stream: CUstream) -> bool {
+        let mut list = self.timelines.lock();
+        list.is_large_pool() && list.footprints.fetch(stream)
+    }
+
+    /// For the stream with this handle and id.
+    #[cold]
+    pub(super) fn take_footprint(&self, stream: CUstream, id: u64) {
+        let (mut list, mut footprint) = (self.timelines.lock(), Footprint::default());
+        if let Some(timeline) = list.all.get(&Key::Stream(id)) {
+            footprint.add(timeline);
+            timeline.add_to(&mut footprint);
+            list.footprints.set(stream, footprint);
+        }
+    }
 }
 
 /// The timeline for a new queue, which is counted in.
@@ -101,20 +121,22 @@ pub(super) fn timeline_for(context: &Context, identity: Identity) -> Arc<Timelin
         Identity::Known(id) => list.all.get(&Key::Stream(id)),
         _ => None,
     };
-    let known = known.inspect(|timeline| prefetch::<Timeline>(timeline));
     let timeline = known
         .cloned()
         .unwrap_or_else(|| list.add(context, identity));
     timeline.queues.fetch_add(1, Relaxed);
     // A pool's size only shows with time, so this is judged anew at each wrap.
-    if matches!(identity, Identity::Known(_)) && list.all.len() + list.returns > LARGE_POOL {
-        drop(list);
-        timeline.begin_turn_in_large_pool();
+    if matches!(identity, Identity::Known(_)) && list.is_large_pool() {
+        timeline.join_large_pool();
     }
     timeline
 }
 
 impl Timelines {
+    fn is_large_pool(&self) -> bool {
+        self.all.len() + self.returns > LARGE_POOL
+    }
+
     fn add(&mut self, context: &Context, identity: Identity) -> Arc<Timeline> {
         // The driver numbers streams as it makes them. So one that is no newer than a retired one has most likely come
         // back, and its pool is larger than what is kept.
@@ -146,6 +168,7 @@ impl Timelines {
             }
             is_kept
         });
+        self.footprints = Footprints::default();
         self.all.shrink_to(2 * self.all.len().max(KEPT));
         // What is kept for a pool that has gone shrinks again.
         self.returns -= self.returns.min(retired / 4);

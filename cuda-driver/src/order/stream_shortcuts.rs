@@ -4,10 +4,10 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::footprint::Footprint;
 use super::quick_map::QuickMap;
 use super::span::Span;
 use crate::runtime::locks::AtomicU64;
-use crate::runtime::prefetch::prefetch;
 
 /// A stream that has this many shortcuts for views starts afresh.
 const MOST_VIEWS: usize = 1 << 12;
@@ -63,12 +63,16 @@ impl StreamShortcuts {
         self.all.get(&key).map(|padded| &padded.0)
     }
 
-    /// Has the CPU fetch a few of them.
-    pub(super) fn prefetch(&self) {
-        self.all
-            .values()
-            .take(4)
-            .for_each(|padded| prefetch::<CachePadded>(padded));
+    /// Adds a few of them, and the table if it is short.
+    pub(super) fn add_to(&self, footprint: &mut Footprint) {
+        if let Some(key) = self.all.keys().next() {
+            footprint.add_list(
+                key,
+                self.all.capacity(),
+                size_of::<(Key, Arc<CachePadded>)>(),
+            );
+        }
+        (self.all.values().take(3)).for_each(|padded| footprint.add::<CachePadded>(padded));
     }
 
     /// Whether this view was used not long ago. Many are only used once, and not worth a shortcut.

@@ -16,6 +16,7 @@ use super::uses::{Use, Uses};
 use super::{hold, unreplayed};
 use crate::error::Result;
 use crate::runtime::locks::{AtomicU64, MutexGuard};
+use crate::runtime::prefetch::prefetch_handle;
 use crate::runtime::process;
 use crate::sys::CUstream;
 
@@ -59,6 +60,9 @@ impl Queue {
                 }
                 if let Some(label) = operation.label {
                     self.timeline.recent.note(count, label);
+                }
+                if marks && let Some(event) = &state.spare_event {
+                    prefetch_handle(event.handle().0);
                 }
                 let queued = enqueue(self.raw);
                 if !marks {

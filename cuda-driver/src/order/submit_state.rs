@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::marks::Mark;
 use super::stream_shortcuts::StreamShortcuts;
 use crate::error::Error;
+use crate::runtime::raw_event::RawEvent;
 use crate::runtime::spare_events::SpareEvents;
 use crate::sys::CUstream;
 
@@ -39,9 +40,9 @@ pub(super) struct SubmitState {
     pub(super) failure: Option<Error>,
     /// What the stream has to wait for before its next operation or mark. It is only not empty between two operations
     /// if the driver has refused a wait.
-    pub(super) due_waits: SmallVec<[Arc<Mark>; 2]>,
+    pub(super) due_waits: SmallVec<[Mark; 2]>,
     /// The event for the next mark.
-    pub(super) spare_mark: Option<Arc<Mark>>,
+    pub(super) spare_event: Option<Arc<RawEvent>>,
     /// Where more come from. A timeline outlives its context, so it lets go of this when it is retired.
     pub(super) events: Option<Arc<SpareEvents>>,
     /// Whether a background thread is about to take the mark that someone wants.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use super::footprint::Footprint;
 use super::marks::{FEW_MARKS, FEWEST_MARKS, MARKS, Mark, Marks};
 use super::stream_kind::{StreamKind, is_capturing};
 use super::submit_state::{Privacy, SubmitState};
@@ -15,7 +16,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::background::{Lane, RELEASES};
 use crate::runtime::current::RawContext;
 use crate::runtime::locks::{self, AtomicBool, AtomicU64, AtomicUsize, Mutex, rank, thread};
-use crate::runtime::prefetch::prefetch;
 use crate::runtime::raw_event::RawEvent;
 use crate::runtime::recent::Recent;
 use crate::runtime::sanitizer;
@@ -56,7 +56,7 @@ pub(super) struct Timeline {
 /// What stands for some operations.
 pub(super) enum Cover {
     Finished,
-    Mark(Arc<Mark>),
+    Mark(Mark),
     Unmarked,
 }
 
@@ -113,16 +113,19 @@ impl Timeline {
         self.marks_all.store(true, Relaxed);
     }
 
-    /// For a stream that has just been wrapped again. All that its next operation touches has left the CPU's caches since
-    /// its last turn, and is fetched faster together than piece by piece.
-    pub(super) fn begin_turn_in_large_pool(&self) {
+    pub(super) fn join_large_pool(&self) {
         self.is_one_of_many.store(true, Relaxed);
-        prefetch::<Recent>(&self.recent);
-        if let (Some(state), Some(marks)) = (self.submit.try_lock(), self.marks.try_lock()) {
-            (state.spare_mark.iter()).for_each(|mark| prefetch::<Mark>(mark));
-            marks.prefetch();
-            state.shortcuts.prefetch();
+    }
+
+    /// Adds what a launch touches. It never waits for the stream.
+    pub(super) fn add_to(self: &Arc<Self>, footprint: &mut Footprint) {
+        footprint.add_shared(self);
+        footprint.add::<Recent>(&self.recent);
+        if let Some(state) = self.submit.try_lock() {
+            state.shortcuts.add_to(footprint);
+            (state.spare_event.iter()).for_each(|event| footprint.add_shared(event));
         }
+        self.marks.lock().add_to(footprint);
     }
 
     pub(super) fn note_lacking_mark(&self) {
@@ -160,7 +163,7 @@ impl Timeline {
     }
 
     /// The oldest mark that covers `count`, which is taken now if there is none. `None` if `count` has finished.
-    pub(super) fn wait_for_mark(&self, count: u64) -> Result<Option<Arc<Mark>>> {
+    pub(super) fn wait_for_mark(&self, count: u64) -> Result<Option<Mark>> {
         locks::assert_unlocked("waiting for a mark");
         let mut rounds = 0;
         loop {
@@ -190,7 +193,7 @@ impl Timeline {
         marks.kept = self.count();
         // No mark is thinned out any more, so only news of progress keeps their number down.
         let is_growing = marks.ring.len() > MARKS && !self.is_known_finished(marks.ring[0].count);
-        let early = is_growing.then(|| Arc::clone(&marks.ring[MARKS / 4]));
+        let early = is_growing.then(|| marks.ring[MARKS / 4].clone());
         drop(marks);
         drop(early.map(|mark| self.query(&mark)));
     }
@@ -236,15 +239,12 @@ impl Timeline {
         let mut record = || {
             // SAFETY: passed on from the caller.
             unsafe { make_due_waits(state, stream) }?;
-            let mut mark = match state.spare_mark.take() {
-                Some(mark) => mark,
-                None => self.another_mark(state)?,
+            let event = match state.spare_event.take() {
+                Some(event) => event,
+                None => self.another_event(state)?,
             };
-            Arc::get_mut(&mut mark)
-                .expect("nobody else has a spare")
-                .count = count;
             // SAFETY: as above.
-            unsafe { mark.event.record(stream) }?;
+            unsafe { event.record(stream) }?;
             let capacity = match (
                 self.is_one_of_many.load(Relaxed),
                 self.has_lacked_mark.load(Relaxed),
@@ -253,10 +253,11 @@ impl Timeline {
                 (true, true) => FEW_MARKS,
                 (true, false) => FEWEST_MARKS,
             };
-            state.spare_mark = self
-                .marks
-                .lock()
-                .push(mark, self.finished.load(Acquire), capacity);
+            state.spare_event = self.marks.lock().push(
+                Mark { event, count },
+                self.finished.load(Acquire),
+                capacity,
+            );
             state.failure = None;
             Ok(())
         };
@@ -265,14 +266,15 @@ impl Timeline {
 
     /// Rather than wait for the driver to make an event, it gives up one of its older marks.
     #[cold]
-    fn another_mark(&self, state: &SubmitState) -> Result<Arc<Mark>> {
+    fn another_event(&self, state: &SubmitState) -> Result<Arc<RawEvent>> {
         let can_thin = self.marks.lock().ring.len() > FEWEST_MARKS;
         let spare = (state.events.as_ref()).and_then(|events| events.take(can_thin));
         if let Some(old) = spare.is_none().then(|| self.marks.lock().thin()).flatten() {
             return Ok(old);
         }
-        let event = spare.map_or_else(|| RawEvent::new(self.context), Ok)?;
-        Ok(Arc::new(Mark { event, count: 0 }))
+        spare
+            .map_or_else(|| RawEvent::new(self.context), Ok)
+            .map(Arc::new)
     }
 
     /// Notes that `error` keeps work on `stream` from being marked. Whoever needs that mark will try to take it.
@@ -420,14 +422,14 @@ impl Timeline {
             return Ok(false);
         };
         state.due_waits.clear();
-        let Some(marks) = self.marks.lock().take_all() else {
+        let Some(used) = self.marks.lock().take_all() else {
             return Ok(false);
         };
         let old = std::mem::take(&mut *state);
         state.failure = failure;
         if let Some(events) = old.events {
-            let marks = marks.into_iter().chain(old.spare_mark);
-            events.give_back(marks.filter_map(Arc::into_inner).map(|mark| mark.event));
+            let used = used.into_iter().chain(old.spare_event);
+            events.give_back(used.filter_map(Arc::into_inner));
         }
         Ok(true)
     }

@@ -1,18 +1,28 @@
-//! Asking the CPU for memory before it is needed.
+//! Asking the CPU for memory before it is needed. Any address will do, since this reads nothing and cannot fault.
 
-/// Has the CPU begin to load `value` into its caches.
+use std::ops::Range;
+
+/// About what the driver keeps at the address that the handle of a stream or an event is.
+const DRIVER_OBJECT: usize = 512;
+
+/// Has the CPU begin to load these addresses into its caches.
 #[cfg(target_arch = "x86_64")]
 #[inline]
-pub(crate) fn prefetch<T: ?Sized>(value: &T) {
+pub(crate) fn prefetch(addresses: Range<usize>) {
     use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
     const LINE: usize = 64;
-    let start = std::ptr::from_ref(value).addr();
-    for line in (start / LINE * LINE..start + size_of_val(value)).step_by(LINE) {
+    for line in (addresses.start / LINE * LINE..addresses.end).step_by(LINE) {
         // SAFETY: every x86-64 CPU has SSE, and a prefetch may name any address.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(line)) };
     }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) fn prefetch<T: ?Sized>(_: &T) {}
+pub(crate) fn prefetch(_: Range<usize>) {}
+
+/// The same, for a handle that the driver is about to be given.
+#[inline]
+pub(crate) fn prefetch_handle<T>(handle: *mut T) {
+    prefetch(handle.addr()..handle.addr().saturating_add(DRIVER_OBJECT));
+}
