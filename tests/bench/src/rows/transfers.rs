@@ -1,13 +1,12 @@
 //! Copies between the host and the device, each timed until its data has arrived.
 
-use std::sync::Barrier;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::On;
 use crate::libraries::Library;
-use crate::measure::Target::{Beside, Rate, Under, Within};
+use crate::measure::Target::{Rate, Under, Within};
 use crate::measure::{BARE, CUDARC, Contenders, OURS, Row, Sampler, time, verify};
 use crate::rig::{Rig, largest};
 
@@ -19,7 +18,6 @@ const HEADLINE: usize = 256 << 20;
 const VEC_GB_PER_S: f64 = 30.0;
 
 const PINNED: &str = "pinned memory";
-const CROWDED: &str = "pinned memory and a copy on the CPU";
 
 type SetUp = fn(&Rig, usize) -> Result<Contenders<'_>>;
 
@@ -44,12 +42,11 @@ pub fn rows(check: bool) -> Vec<Row> {
     let staged = Row::new(
         "staged-upload",
         "Upload 256 MiB from a slice, against pinned memory",
-        &[Rate(0.9, PINNED), Beside(CROWDED)],
+        &[Rate(0.9, PINNED)],
         move |rig| {
             Ok(vec![
                 (OURS, upload(rig, &rig.ours, words(bytes))?),
                 (PINNED, pinned(rig, &rig.bare, words(bytes), true)?),
-                (CROWDED, crowded(rig, words(bytes))?),
             ])
         },
     );
@@ -224,37 +221,5 @@ fn pinned<'a, L: Library>(
             library.look(&host, |found| verify(found, rig.random(len)))??;
         }
         Ok(whole)
-    }))
-}
-
-/// The memory traffic of a staged upload with none of its waiting: a pinned upload, while threads copy as much elsewhere.
-fn crowded(rig: &Rig, len: usize) -> Result<Sampler<'_>> {
-    const THREADS: usize = 8;
-    let mut upload = pinned(rig, &rig.bare, len, true)?;
-    let (source, mut target) = (rig.random(len), vec![0; len]);
-    Ok(Box::new(move |check| {
-        let (gate, share) = (&Barrier::new(THREADS + 1), len / THREADS);
-        let took = std::thread::scope(|scope| {
-            let shares = std::iter::zip(source.chunks(share), target.chunks_mut(share));
-            let threads = Vec::from_iter(shares.map(|(from, to)| {
-                scope.spawn(move || {
-                    gate.wait();
-                    to.copy_from_slice(from);
-                    Instant::now()
-                })
-            }));
-            gate.wait();
-            let start = Instant::now();
-            threads
-                .into_iter()
-                .try_fold(upload(check)?, |took, thread| {
-                    let end = thread.join().map_err(|_| anyhow!("a thread panicked"))?;
-                    anyhow::Ok(took.max((end - start).as_secs_f64() * 1e9))
-                })
-        })?;
-        if check {
-            verify(&target, source)?;
-        }
-        Ok(took)
     }))
 }
