@@ -301,8 +301,11 @@ impl Request<'_> {
         }
         let mut stock = self.heap.stock();
         let earlier = stock.freed_on(queue).map(|at| stock.freed.swap_remove(at));
-        let drops = earlier.as_ref().map_or(stock.drops, |freed| freed.drops);
         drop(stock);
+        let first_drop = earlier.as_ref().map_or(u64::MAX, |freed| freed.first_drop);
+        let first_drop = room
+            .first_drop
+            .map_or(first_drop, |ours| ours.min(first_drop));
         let mut bytes = earlier.as_ref().map_or(0, |freed| freed.bytes);
         let event = earlier.map_or_else(|| self.event(), |freed| Ok(freed.event));
         let freed = event.and_then(|event| {
@@ -321,7 +324,7 @@ impl Request<'_> {
             self.heap.stock().freed.push(Freed {
                 bytes,
                 after,
-                drops,
+                first_drop,
                 event,
             });
             queued.map(drop)

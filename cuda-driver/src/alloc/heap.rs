@@ -235,7 +235,7 @@ impl Heap {
         let mut stock = self.stock();
         let over: Vec<_> = stock.freed.extract_if(.., |one| is_over(one)).collect();
         drop(stock);
-        let Some(first_drop) = over.iter().map(|freed| freed.drops).min() else {
+        let Some(first_drop) = over.iter().map(|freed| freed.first_drop).min() else {
             return;
         };
         for freed in over {
@@ -269,7 +269,8 @@ impl Heap {
         }
     }
 
-    fn trim_to_budget(&self, stock: MutexGuard<'_, Stock>) -> Result<()> {
+    /// The context must be current.
+    pub(super) fn trim_to_budget(&self, stock: MutexGuard<'_, Stock>) -> Result<()> {
         let budget = stock.pool_budget(0);
         drop(stock);
         match self.existing_pool() {

@@ -18,8 +18,8 @@ use crate::sys::{
 /// Pools whose context has gone while some of their memory was still out, as after `into_raw`.
 ///
 /// The driver promises to put off destroying such a pool, but driver 580 then crashes in a later
-/// `cuCtxSynchronize`. So they wait here, keeping nothing, with the id of
-/// their driver context, and each pool of that context that is dropped looks at them again.
+/// `cuCtxSynchronize`. So they wait here, keeping nothing, with the id of their driver context. They are looked at
+/// again when another pool of that context is dropped, and by [`sweep_at_end`].
 static RETIRED: LeafMutex<Vec<(u64, CUmemoryPool)>> = LeafMutex::new(Vec::new());
 
 const RESERVED: CUmemPool_attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;

@@ -25,8 +25,8 @@ pub(super) struct Freed {
     /// At least as much as has not been allocated again. The pool does not tell which memory it hands out.
     pub(super) bytes: usize,
     pub(super) after: Use,
-    /// The number of drops when the first of it was freed.
-    pub(super) drops: u64,
+    /// The number of the earliest drop that parked any of it.
+    pub(super) first_drop: u64,
     /// The driver keeps the memory from other allocators until this has been synchronised with. A query will not do.
     pub(super) event: RawEvent,
 }
@@ -37,6 +37,8 @@ pub(super) struct Room {
     pub(super) blocks: Vec<Parked>,
     /// Frees on other streams that it should wait for.
     pub(super) frees: Uses,
+    /// The number of the earliest drop that parked one of the blocks.
+    pub(super) first_drop: Option<u64>,
 }
 
 /// For which parked blocks an allocation would wait, if other streams are using them.
@@ -299,7 +301,7 @@ impl Stock {
                     room.frees.add(&after);
                 } else if let Some(key) = block {
                     taken += key.1;
-                    room.blocks.extend(self.remove(key));
+                    self.move_to(&mut room, key);
                 } else {
                     break;
                 }
@@ -319,14 +321,23 @@ impl Stock {
         let frees = theirs.map(|it| it.after.clone()).collect();
         let own = (self.largest(origin)).filter(|(_, uses)| is_clear(uses, Some(queue)));
         let own = Vec::from_iter(own.map(|(key, _)| key));
-        let mut blocks = Vec::from_iter(own.into_iter().filter_map(|key| self.remove(key)));
+        let mut room = Room {
+            frees,
+            ..Room::default()
+        };
+        own.into_iter().for_each(|key| self.move_to(&mut room, key));
         while let excess @ 1.. =
             (self.in_use + self.pooled + self.unpooled).saturating_sub(self.budget(0))
             && let Some(key) = self.best_fit(origin, excess, |_| true)
         {
-            blocks.extend(self.remove(key));
+            self.move_to(&mut room, key);
         }
-        Room { blocks, frees }
+        room
+    }
+
+    fn move_to(&mut self, room: &mut Room, key: Key) {
+        room.blocks.extend(self.remove(key));
+        room.first_drop = Some(room.first_drop.map_or(key.2, |first| first.min(key.2)));
     }
 
     /// The smallest block of at least `bytes`, or else the largest. So a small block that a slow stream is using is

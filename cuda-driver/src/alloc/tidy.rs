@@ -67,6 +67,13 @@ impl Tidier {
         let is_tidy = stock.pooled == 0 && stock.freed.is_empty() && stock.unpooled <= stock.cache;
         if is_tidy && is_new_period && self.stale == stock.drops {
             stock.is_watched = false;
+            drop(stock);
+            // A buffer may have kept a piece of the pool from going back when that was due. No loop is running now
+            // that would make the pool grow again.
+            if heap.existing_pool().is_some() {
+                let trim = || heap.trim_to_budget(heap.stock());
+                heap.context.release_or_log("pool memory", trim);
+            }
             return true;
         }
         let is_urgent = stock.unpooled > 0 && stock.is_over_budget(0);

@@ -12,7 +12,7 @@ use super::{
     CACHE, MIB, afresh, assert_within_budget, grain, held, is_within_budget, on_every_stream,
     others_get, within,
 };
-use crate::common::{Gpu, HostStream, LONG, SLOW, assert_busy, gpu, paused, raw};
+use crate::common::{Gpu, HostStream, LONG, SLOW, assert_busy, gpu, leaves_busy, paused, raw};
 
 /// A new buffer of `bytes` that a kernel has used.
 fn used(g: &Gpu, stream: &Stream, bytes: usize) -> Result<DeviceBuffer<u32>> {
@@ -95,6 +95,24 @@ fn the_pool_makes_way_for_a_graph_once_the_warm_up_has_finished() -> TestResult 
         assert!(within(5000, || is_within_budget(&g.context))?);
         Ok(())
     })
+}
+
+/// The new buffer is cut from the warm-up's piece of the pool, which so outlasts the warm-up.
+#[cuda_test(not_sanitized)]
+fn the_pool_makes_way_for_a_graph_once_a_buffer_in_the_warm_ups_memory_is_dropped() -> TestResult {
+    let g = gpu()?;
+    let small = g.b.zeros::<u32>(1)?;
+    let (_graph, later) = leaves_busy(&g.a, || -> Result<_> {
+        g.k.spin(&g.a, LONG)?;
+        used(&g, &g.a, 4 * CACHE)?;
+        let graph = g.c.capture(|it| used(&g, it, 4 * CACHE).map(drop))?;
+        drop(small);
+        Ok((graph, used(&g, &g.a, CACHE / 4)?))
+    })?;
+    g.a.synchronize()?;
+    drop(later);
+    assert!(within(8000, || is_within_budget(&g.context))?);
+    Ok(())
 }
 
 #[cuda_test(simulator)]
