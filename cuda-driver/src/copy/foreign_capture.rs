@@ -13,6 +13,7 @@ use crate::buffer::guard::wait_for_host_access;
 use crate::error::Result;
 use crate::order::{self, Capture, Holder, Mode, Operation, Resource, Upload};
 use crate::runtime::failure::outlast;
+use crate::runtime::process;
 use crate::stream::Stream;
 use crate::sys::CUdeviceptr;
 
@@ -72,7 +73,11 @@ fn run_now(target: Region<'_>, work: impl FnOnce(&Stream) -> Result<()>) -> Resu
     let stream = target.context().create_stream()?;
     let (queued, waited) = (work(&stream), stream.synchronize());
     if waited.is_err() {
-        outlast(|| stream.queue().latest().wait())?;
+        // During exit no wait of ours succeeds, and nothing is released.
+        outlast(|| match process::is_running() {
+            true => stream.queue().latest().wait(),
+            false => Ok(()),
+        })?;
     }
     queued.and(waited)
 }

@@ -6,8 +6,8 @@
 //! | is due to a capture | The stream cannot be asked until the capture ends. On the legacy stream, that of any blocking stream counts. | The work is not over yet. Ask again later. |
 //! | is any other | We cannot tell what the GPU is doing. | Return the error. With no caller to return it to, log it and leak what the work may be using. |
 //!
-//! A borrowed slice cannot be leaked, since its owner gets it back when our call returns. There the only
-//! safe course is to go on asking, which [`outlast`] does.
+//! Some memory cannot be leaked, since others use it as soon as our call returns: a borrowed slice, or a buffer in someone
+//! else's graph. There the only safe course is to go on asking, which [`outlast`] does.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,7 @@ pub(crate) fn ended(waited: Result<()>) -> Result<()> {
     waited.or_else(|error| if error.is_fatal() { Ok(()) } else { Err(error) })
 }
 
-/// Calls `wait` until it succeeds or the context is lost, for work on memory whose borrow is about to end.
+/// Calls `wait` until it succeeds or the context is lost, for work on memory that others are about to use.
 pub(crate) fn outlast(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
     let (start, mut is_logged) = (Instant::now(), false);
     loop {
@@ -41,7 +41,7 @@ pub(crate) fn outlast(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
             Err(error) if is_temporary(&error) && start.elapsed() < Duration::from_secs(1) => {}
             Err(error) if !error.is_fatal() => {
                 if !std::mem::replace(&mut is_logged, true) {
-                    log(error.doing("tell whether the GPU is done with borrowed memory, so the call goes on waiting"));
+                    log(error.doing("tell whether the GPU is done with some memory, so the call goes on waiting"));
                 }
             }
             over => return over,
