@@ -18,7 +18,7 @@ use crate::runtime::current::RawContext;
 use crate::runtime::failure::{ended, log_failure};
 use crate::runtime::locks::{Mutex, rank};
 
-/// How many slabs one stream's large transfers keep busy. More would not speed it up, and would starve other streams.
+/// How many slabs one stream's large transfers keep busy on the GPU. More would not speed it up, and would starve other streams.
 pub(crate) const DEPTH: usize = 4;
 
 const LARGEST_SLAB: usize = 4 << 20;

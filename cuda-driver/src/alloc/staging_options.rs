@@ -23,9 +23,9 @@
 /// other. `download_async` pins its whole result, and the same threads then copy that into the `Vec`, so no poll takes
 /// long.
 ///
-/// A context pins at most 64 MiB for this, 4 MiB at a time as it is needed, and `Context::trim` frees it. The helper
+/// By default a context pins at most 64 MiB for this, 4 MiB at a time as it is needed, and `Context::trim` frees it. The helper
 /// threads are never more than the cores, make no driver calls, and sleep 200 µs after their last piece. A copy that
-/// waits for a kernel holds no thread and at most five pieces of pinned memory, so copies on other streams go ahead.
+/// waits for a kernel holds no thread and at most seven pieces of pinned memory, so copies on other streams go ahead.
 ///
 /// A download or a large upload that gets no pinned memory is made by the driver's own call. While that call waits for
 /// a kernel, it holds up other streams' pageable copies in the same direction, so the library waits for the stream

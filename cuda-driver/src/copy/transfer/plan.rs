@@ -31,6 +31,9 @@ const DOWNLOAD_HELPERS: usize = 7;
 /// From this size on a new allocation is likely to be fresh from the system, and spans whole huge pages.
 const UNMAPPED: usize = 4 << 20;
 
+/// A new allocation is filled by one helper for each huge page, so it takes several pieces to keep them busy.
+const BACKLOG: usize = 3;
+
 pub(super) struct Plan {
     /// The size of every piece but the last.
     pub(super) piece: usize,
@@ -40,6 +43,8 @@ pub(super) struct Plan {
     pub(super) uncached: bool,
     /// If the target's pages have to be faulted in, how many threads may help with that and fill them.
     pub(super) fault_in: Option<usize>,
+    /// How many of a download's pieces helpers may still be emptying when the caller asks for more.
+    pub(super) backlog: usize,
 }
 
 impl Plan {
@@ -55,17 +60,19 @@ impl Plan {
     /// `None` if it is left to the driver. `fresh` says that the target has just been allocated.
     pub(super) fn download(bytes: usize, fresh: bool, options: StagingOptions) -> Option<Self> {
         let plan = Self::new(bytes, options, UNCACHED_DOWNLOAD)?;
+        let is_new = fresh && bytes >= UNMAPPED;
+        // Two such downloads leave some slabs for other streams.
+        let share = (options.pinned_bytes / staging::slab_bytes(options)? - 1) / 2;
+        let backlog = match is_new {
+            true => share.saturating_sub(staging::DEPTH).clamp(1, BACKLOG),
+            false => 1,
+        };
         Some(Self {
             helpers: plan.helpers.min(DOWNLOAD_HELPERS),
-            fault_in: (fresh && bytes >= UNMAPPED).then_some(plan.helpers),
+            fault_in: is_new.then_some(plan.helpers),
+            backlog: backlog.min(plan.helpers),
             ..plan
         })
-    }
-
-    /// How many of a download's pieces helpers may be emptying while the caller turns to the next.
-    pub(super) fn backlog(&self) -> usize {
-        self.fault_in
-            .map_or(self.helpers.min(1), |helpers| helpers.min(staging::DEPTH))
     }
 
     fn new(bytes: usize, options: StagingOptions, uncached_from: usize) -> Option<Self> {
@@ -80,6 +87,7 @@ impl Plan {
             helpers: threads.min(options.threads).saturating_sub(1),
             uncached: bytes >= uncached_from,
             fault_in: None,
+            backlog: 0,
         })
     }
 }

@@ -76,7 +76,7 @@ pub(super) fn download(
                 // the piece, and none outlives `target`.
                 emptying.push((unsafe { unfilled.start_copy(&*landing) }, held));
                 // Helpers go on to this piece while we finish an earlier one and ask for another.
-                if emptying.len() > plan.backlog() {
+                if emptying.len() > plan.backlog {
                     emptying.remove(0);
                 }
                 requests.top_up()?;

@@ -2,7 +2,8 @@
 //!
 //! The system takes longer to clear the pages of a new allocation than we take to fill them. Left to the copy, several
 //! threads would fault on each huge page at once, and each would clear one. So each huge page has one helper, which
-//! faults it in a little ahead and later fills it. Clearing and copying then overlap, and share the CPU's caches.
+//! faults it in a little ahead. While that goes on, the same helper fills it, so that clearing and copying overlap and
+//! neither waits for the other's threads. Once all pages are there, pieces are shared out as for any other target.
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
@@ -124,5 +125,12 @@ impl<'a> Unfilled<'a> {
             let job = CopyJob::start(self.helper_for(page), HUGE_PAGE, HUGE_PAGE, work);
             self.faulting.push_back((page, job));
         }
+    }
+}
+
+/// This also keeps the target borrowed for as long as a helper may be at work on it.
+impl Drop for Unfilled<'_> {
+    fn drop(&mut self) {
+        self.faulting.drain(..).for_each(|(_, job)| job.cancel());
     }
 }

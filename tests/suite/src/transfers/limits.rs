@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use cuda_driver::{Result, StagingOptions};
-use cuda_harness::{TestResult, child, cuda_test, entry, output};
+use cuda_harness::{TestResult, child, cuda_test, entry, on_gpu, output};
 
 use super::{KIB, MIB, Staging, TIGHT, assert_same, noise, round_trip};
 use crate::common::{LONG, gpu, leaves_busy, paused};
@@ -64,6 +64,21 @@ fn a_slow_stream_leaves_pinned_memory_for_the_others() -> TestResult {
     let mut x = g.a.uninit::<u8>(data.len())?;
     paused(|| (0..6).try_for_each(|_| g.a.copy(&data, &mut x)))?;
     assert!(cuda_sim::pinned_memory().peak <= 32 * MIB as u64);
+    Ok(())
+}
+
+#[cuda_test(not_checked)]
+fn a_download_into_a_new_vec_leaves_pinned_memory_for_the_others() -> TestResult {
+    let g = gpu()?;
+    let x =
+        g.a.zeros::<u8>(if on_gpu() { 256 * MIB } else { 40 * MIB })?;
+    for (budget, most) in [(64, 28), (32, 20)] {
+        let _staging = Staging::set(&g.a, StagingOptions::new().pinned_bytes(budget * MIB))?;
+        g.context.trim()?;
+        g.a.download(&x)?;
+        let pinned = g.context.memory_usage()?.pinned_cached;
+        assert!((1..=most * MIB).contains(&pinned), "{pinned} bytes");
+    }
     Ok(())
 }
 
