@@ -37,10 +37,14 @@ pub(super) fn find(choice: Option<&PathBuf>, root: &Path) -> Result<Compiler> {
         ),
     };
     found.ok_or_else(|| {
+        let install = match choice.and_then(|choice| choice.to_str()) {
+            Some("clang") => "install clang, which is the one that was chosen".to_owned(),
+            Some(NONE) => "take back the choice of `none`".to_owned(),
+            _ => how_to_install(),
+        };
         Error::missing_compiler(format!(
             "cannot build kernels: there is no CUDA compiler ({tried}); name one in \
-             `CUDA_DRIVER_COMPILER`, commit output with `Kernels::prebuilt`, or {}",
-            how_to_install()
+             `CUDA_DRIVER_COMPILER`, commit output with `Kernels::prebuilt`, or {install}"
         ))
     })
 }

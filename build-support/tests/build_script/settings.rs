@@ -71,7 +71,12 @@ fn a_missing_compiler_can_be_told_from_other_errors(compiler: &Compiler) {
     project.env("CUDA_DRIVER_COMPILER", "clang").env("PATH", "");
     project.refuse(
         &SCRIPT,
-        &["no CUDA compiler", "`PATH`", "Kernels::prebuilt"],
+        &[
+            "no CUDA compiler",
+            "`PATH`",
+            "Kernels::prebuilt",
+            "install clang",
+        ],
     );
     assert_eq!(project.run(&SCRIPT).status.code(), Some(NO_COMPILER.into()));
     assert_eq!(project.run(&["file", "absent.cu"]).status.code(), Some(1));
