@@ -104,7 +104,7 @@ impl Marks {
     }
 }
 
-/// Whether nobody else has it. If so, the calls of all who had it come before our next.
+/// Whether nobody else has it. If so, every earlier holder's driver calls happen before we record it again.
 fn is_unused(event: &Arc<RawEvent>) -> bool {
     let is_unused = Arc::strong_count(event) == 1;
     fence(Acquire);

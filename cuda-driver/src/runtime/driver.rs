@@ -129,7 +129,8 @@ impl Driver {
         self.0.0.source()
     }
 
-    /// The raw function table.
+    /// The raw function table. Each method of it gives one of the driver's functions, or an error if the driver lacks that.
+    /// [`Error::check`] shows a call.
     #[must_use]
     pub fn as_raw(self) -> &'static sys::Driver {
         &self.0.0

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// About what the driver keeps at the address that the handle of a stream or an event is.
+/// About how many bytes the driver keeps behind a stream's or an event's handle.
 const DRIVER_OBJECT: usize = 512;
 
 /// Has the CPU begin to load these addresses into its caches.

@@ -188,7 +188,7 @@ impl Stream {
 
     /// The driver's handle, valid while this stream is. Whoever uses it follows the rules of [`wrap`](Self::wrap).
     ///
-    /// From then on the stream records an event after each operation, which costs a little.
+    /// From then on the stream records an event after each operation outside a [batch](Self::batch), which costs a little.
     /// To use buffers in another library's call, see [`with_raw`](Self::with_raw).
     #[must_use]
     pub fn as_raw(&self) -> CUstream {
@@ -270,9 +270,11 @@ impl Stream {
     /// work is queued as `body` goes, and is ordered as ever. `body` runs with the context current. Batches can nest.
     ///
     /// A batch is one call, so the stream's owner must not begin or end a capture during it; see [`wrap`](Self::wrap).
-    /// Our own captures, [`with_raw`](Self::with_raw), and a capture that is open already are all fine. Only a
-    /// capture through a second wrap of the stream is refused, if that was made in a capture or with another `Context`.
-    /// After [`as_raw`](Self::as_raw), and on the two default streams, the calls cost what they do outside a batch.
+    /// Our own captures, [`with_raw`](Self::with_raw), and a capture that is open already are all fine. Begin ours
+    /// through this `Stream` or a clone: another wrap of the same handle may be refused.
+    ///
+    /// On the two default streams a batch saves nothing, and neither does the rest of a `body` that has called
+    /// [`as_raw`](Self::as_raw).
     ///
     /// ```
     /// # unsafe { cuda_driver::Driver::install("simulator", cuda_sim::lookup) }?;
