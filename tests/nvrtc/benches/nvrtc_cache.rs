@@ -99,8 +99,16 @@ fn main() -> Result<()> {
     );
     println!("| Source | Miss | First hit of a process | Later hit |\n|---|--:|--:|--:|");
     for (row, (label, ..)) in ROWS.iter().enumerate() {
-        let [miss, first, later] = measure(&compiler, row, &cache)?;
-        println!("| {label} | {miss:.0} | {first:.2} | {later:.2} |");
+        match measure(&compiler, row, &cache) {
+            Ok([miss, first, later]) => {
+                println!("| {label} | {miss:.0} | {first:.2} | {later:.2} |")
+            }
+            // The wheels that come with PyTorch have only some of CUDA's headers.
+            Err(error) if error.to_string().contains("cannot open source file") => {
+                println!("| {label} | a header is not installed | | |");
+            }
+            Err(error) => return Err(error),
+        }
     }
     Ok(())
 }
