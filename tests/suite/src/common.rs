@@ -91,7 +91,6 @@ pub fn assert_busy(stream: &Stream) {
 }
 
 /// Runs `body` [`paused`], and [`assert_busy`] in the same pause. Between two, background threads could finish the work.
-#[track_caller]
 pub fn leaves_busy<R>(stream: &Stream, body: impl FnOnce() -> R) -> R {
     paused(|| {
         let value = body();

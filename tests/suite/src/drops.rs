@@ -7,7 +7,7 @@ use cuda_driver::{DeviceBuffer, Driver, ErrorKind, PinnedBuffer, Ready, Stream};
 use cuda_harness::{TestResult, child, cuda_test, entry, output, take_logs};
 
 use crate::common::{
-    Calls, Gpu, HostMemory, HostStream, Kernels, LONG, SLOW, assert_busy, expect_fault, gpu,
+    Calls, Gpu, HostMemory, HostStream, Kernels, LONG, SLOW, expect_fault, gpu, leaves_busy,
     paused, raw,
 };
 
@@ -43,7 +43,7 @@ pub fn busy_handles(g: &Gpu, ms: u32) -> TestResult<impl Send + use<>> {
 #[cuda_test(not_sanitized)]
 fn no_drop_waits_for_the_gpu() -> TestResult {
     let g = gpu()?;
-    paused(|| busy_handles(&g, LONG).map(drop).map(|()| assert_busy(&g.a)))?;
+    leaves_busy(&g.a, || busy_handles(&g, LONG).map(drop))?;
     Ok(g.context.flush()?)
 }
 

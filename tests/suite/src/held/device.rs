@@ -85,12 +85,10 @@ fn memory_that_is_mapped_takes_the_place_of_what_the_pool_keeps() -> TestResult 
 #[cuda_test(not_sanitized)]
 fn the_pool_makes_way_for_a_graph_once_the_warm_up_has_finished() -> TestResult {
     on_every_stream(|g, stream| {
-        let _graph = paused(|| {
+        let _graph = leaves_busy(stream, || {
             g.k.spin(stream, LONG)?;
             used(g, stream, 4 * CACHE)?;
-            let graph = g.c.capture(|it| used(g, it, 4 * CACHE).map(drop));
-            assert_busy(stream);
-            graph
+            g.c.capture(|it| used(g, it, 4 * CACHE).map(drop))
         })?;
         assert!(within(5000, || is_within_budget(&g.context))?);
         Ok(())
@@ -199,13 +197,12 @@ fn streams_that_take_turns_with_one_temporary_wait_rather_than_grow() -> TestRes
 #[cuda_test(not_sanitized)]
 fn within_the_budget_a_stream_grows_rather_than_wait() -> TestResult {
     on_every_stream(|g, stream| {
-        paused(|| -> TestResult {
+        leaves_busy(&g.b, || -> TestResult {
             let mut x = used(g, stream, CACHE)?;
             g.k.slow_fill(&g.b, 2 * LONG, 1, &mut x.slice_mut(..1))?;
             drop(x);
             let _y = used(g, stream, CACHE)?;
             stream.synchronize()?;
-            assert_busy(&g.b);
             Ok(())
         })
     })
@@ -253,13 +250,12 @@ fn memory_is_given_back_while_an_unrelated_stream_holds_on_to_its_own() -> TestR
     on_every_stream(|g, stream| {
         let mut small = (0..200).map(|_| g.b.zeros(1)).collect::<Result<Vec<_>>>()?;
         g.context.set_pool_threshold(0)?;
-        paused(|| -> TestResult {
+        leaves_busy(&g.b, || -> TestResult {
             g.k.spin(&g.b, 4 * LONG)?;
             (small.drain(..)).try_for_each(|mut x| g.k.add(&g.b, 1, &mut x))?;
             used(g, stream, 4 * CACHE)?;
             stream.synchronize()?;
             assert!(held(&g.context)? <= grain());
-            assert_busy(&g.b);
             Ok(())
         })
     })
@@ -329,7 +325,7 @@ fn churn_of_mixed_sizes_on_a_nearly_full_device_never_fails_without_pools() -> T
 fn an_allocation_that_can_never_fit_fails_at_once() -> TestResult {
     on_every_stream(|g, stream| {
         let total = g.context.memory_usage()?.total;
-        paused(|| -> TestResult {
+        leaves_busy(stream, || -> TestResult {
             g.k.spin(stream, LONG)?;
             assert!(
                 stream
@@ -341,7 +337,6 @@ fn an_allocation_that_can_never_fit_fails_at_once() -> TestResult {
                 let pinned = PinnedBuffer::<u8>::zeros(&g.context, 1 << 50);
                 assert!(pinned.unwrap_err().is_out_of_memory());
             }
-            assert_busy(stream);
             Ok(())
         })?;
         assert!(g.context.memory_usage()?.peak < MIB);
